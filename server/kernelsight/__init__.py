@@ -1,0 +1,1 @@
+"""Kernelsight shows what the compiler made of a GPU kernel."""

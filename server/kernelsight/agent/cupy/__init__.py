@@ -1,0 +1,1 @@
+"""Compiles with CuPy and NVRTC."""

@@ -1,0 +1,71 @@
+"""What the server and an agent say to each other: one line of JSON each way."""
+
+from __future__ import annotations
+
+from typing import Any, NotRequired, TypedDict
+
+Position = tuple[str, int, int, int, int]
+"""A file, then line (from 1), column (in UTF-8 bytes), end line and end column, as in Python's `ast`."""
+
+
+class Greeting(TypedDict, total=False):
+    """Sent once, when the library is imported or has failed to be."""
+
+    compiler: str
+    error: str
+
+
+class Reply(TypedDict, total=False):
+    cubin: str
+    """Base64."""
+    ptx: str
+    log: str
+    details: dict[str, Any]
+    dependencies: list[str]
+    fault: str
+    """The library failed in a way that says nothing of the user's code."""
+    signal: int
+    """The compile was ended by this signal."""
+
+
+class Step(TypedDict):
+    """One step of a slice: a `statement` that the server wrote, or a `function` of the user's to define."""
+
+    statement: NotRequired[str]
+    function: NotRequired[str]
+    file: NotRequired[str]
+    variable: NotRequired[str]
+
+
+class NumbaRequest(TypedDict):
+    arch: str
+    steps: list[Step]
+    decorator: str
+    """An expression over the slice's variables that makes the kernel's dispatcher."""
+    signature: str
+    """An expression for a signature, or a list of them, as `cuda.jit` takes it."""
+    overload: int
+    """Which of a list of signatures to compile."""
+
+
+class NumbaError(TypedDict):
+    message: str
+    chain: list[Position]
+    """Where it arose, then the calls that led there."""
+
+
+class NumbaDetails(TypedDict, total=False):
+    symbol: str
+    signature: str
+    types: list[tuple[Position, list[str]]]
+    error: NumbaError
+
+
+class CupyRequest(TypedDict):
+    arch: str
+    source: str
+    file: str
+    """The name that errors and line tables give the source."""
+    options: list[str]
+    name_expressions: list[str]
+    translate_cucomplex: bool

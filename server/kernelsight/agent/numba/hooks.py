@@ -1,0 +1,90 @@
+"""Every private name of numba-cuda that the agent relies on. `compiler.start` tests them all with one compile."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+from unittest import mock
+
+from numba.cuda import codegen, compiler, dispatcher
+from numba.cuda.core import interpreter, sigutils, typed_passes, typeinfer
+from numba.cuda.cudadrv import driver
+
+from ..inference import Observer
+from ..signatures import parse_signature
+
+_device = SimpleNamespace(compute_capability=(9, 0), suffix="")
+
+
+def _wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
+    original = getattr(owner, name)
+    setattr(owner, name, lambda *args, **kwargs: wrapper(original, *args, **kwargs))
+
+
+def _ensure_cc(_library: Any, cc: Any) -> Any:
+    """As on a device, where numba targets the architecture-specific variant from sm_90 on."""
+    return cc or (*_device.compute_capability, _device.suffix or ("a" if _device.compute_capability >= (9, 0) else ""))
+
+
+def _with_line_info(original: Any, *args: Any, **options: Any) -> Any:
+    """Line info changes no machine code, but each device function needs its own."""
+    return original(*args, **options | {"lineinfo": not options.get("debug")})
+
+
+def _linkable(original: Any, library: Any) -> list[str]:
+    """LTO refuses to merge this module flag with that of linked C unless its behaviour is 1 (error)."""
+    return [re.sub(r'i32 2(, !"Debug Info Version")', r"i32 1\1", text) for text in original(library)]
+
+
+def _verbose(original: Any, *args: Any, **kwargs: Any) -> Any:
+    options = original(*args, **kwargs)
+    line_info = bool(options.link_time_optimization) or options.lineinfo
+    return dataclasses.replace(options, ptxas_options=["-v", "-annotate"], lineinfo=line_info)
+
+
+def install(observer: Observer) -> None:
+    """Make the launch path work with no driver, and let the observer watch type inference."""
+    from numba.cuda import types
+
+    dispatcher.get_current_device = compiler.get_current_device = lambda: _device
+    codegen.CUDACodeLibrary._ensure_cc = _ensure_cc
+    dispatcher._Kernel.bind = lambda _kernel: None
+    dispatcher.CUDADispatcher.enable_caching = lambda _dispatcher: None
+    sigutils._parse_signature_string = lambda text: parse_signature(text, types)
+    _wrap(dispatcher, "compile_cuda", _with_line_info)
+    _wrap(driver._Linker, "_get_linker_options", _verbose)
+    read_ir = codegen.CUDACodeLibrary.llvm_strs.fget
+    codegen.CUDACodeLibrary.llvm_strs = property(lambda library: _linkable(read_ir, library))
+    _wrap(interpreter.Interpreter, "_dispatch", observer.mark_position)
+    _wrap(typed_passes.NopythonTypeInference, "run_pass", observer.note_types)
+    for name, constraint in vars(typeinfer).items():
+        if re.fullmatch(r"\w+Constraint|Propagate", name) and "__call__" in vars(constraint):
+            _wrap(constraint, "__call__", observer.note_failure)
+
+
+def set_target(arch: str) -> None:
+    digits = arch.removeprefix("sm_").rstrip("af")
+    _device.compute_capability, _device.suffix = divmod(int(digits), 10), arch[3 + len(digits) :]
+
+
+def undecided(decorate: Callable[[], Any]) -> Any:
+    """The kernel's dispatcher, without the compiles that signatures in its decorator would start."""
+    with mock.patch.object(dispatcher.CUDADispatcher, "compile"), mock.patch.object(
+        dispatcher.CUDADispatcher, "disable_compile"
+    ):
+        return decorate()
+
+
+def argument_types(signature: Any) -> tuple[Any, ...]:
+    return tuple(sigutils.normalize_signature(signature)[0])
+
+
+def build(kernel: Any, arguments: tuple[Any, ...]) -> tuple[str, bytes, str, str]:
+    """What a launch with these types would load: its symbol, cubin, PTX and the linker's log."""
+    compiled = dispatcher._Kernel(kernel.py_func, arguments, **kernel.targetoptions)
+    library = compiled.library
+    cubin = bytes(library.get_cubin().code)
+    return compiled.entry_name, cubin, library.get_asm_str(), library.get_linkerinfo(_ensure_cc(library, None))

@@ -1,0 +1,30 @@
+"""Runs a slice: the few definitions that one kernel needs, as the server cut them."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+import types
+from typing import Any
+
+from .messages import Step
+
+
+def _define(source: str, file: str) -> Any:
+    """A function from its text. No decorator, default or annotation is evaluated, and its globals start empty."""
+    linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
+    node = next(node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef))
+    module = compile(ast.Module([node], []), file, "exec", dont_inherit=True)
+    code = [c for c in module.co_consts if isinstance(c, types.CodeType) and c.co_name == node.name][-1]
+    return types.FunctionType(code, {"__name__": "__main__", "__builtins__": __builtins__})
+
+
+def run(steps: list[Step]) -> dict[str, Any]:
+    """The slice's variables."""
+    variables: dict[str, Any] = {}
+    for step in steps:
+        if "function" in step:
+            variables[step["variable"]] = _define(step["function"], step["file"])
+        else:
+            exec(step["statement"], variables)
+    return variables

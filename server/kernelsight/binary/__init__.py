@@ -1,0 +1,1 @@
+"""Reading a cubin: resources, instructions and occupancy."""

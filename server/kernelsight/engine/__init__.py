@@ -1,0 +1,1 @@
+"""Analysis of a document: compiling, running rules and experiments, caching and scheduling."""

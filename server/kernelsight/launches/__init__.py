@@ -1,0 +1,1 @@
+"""What host code says: constants, dtypes, shapes, value ranges and launch sites."""

@@ -1,0 +1,1 @@
+"""Reads Python host code by abstract interpretation, so that none of it runs."""

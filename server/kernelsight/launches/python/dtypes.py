@@ -1,0 +1,75 @@
+"""NumPy's dtypes by name, and how they combine."""
+
+from __future__ import annotations
+
+import re
+
+from kernelsight.launches.python.values import Symbol, Value, library_name
+
+DTYPE_LIBRARIES = ("numpy", "cupy", "torch", "numba")
+_CODES = {"b": "int8", "B": "uint8", "h": "int16", "H": "uint16", "i": "int32", "I": "uint32", "l": "int64"}
+_CODES |= {"L": "uint64", "q": "int64", "Q": "uint64", "e": "float16", "f": "float32", "d": "float64", "?": "bool"}
+_CODES |= {"F": "complex64", "D": "complex128"}
+_ALIASES = {"bool_": "bool", "boolean": "bool", "b1": "bool", "int": "int64", "int_": "int64", "intp": "int64"}
+_ALIASES |= {"long": "int64", "longlong": "int64", "uint": "uint64", "uintp": "uint64", "intc": "int32"}
+_ALIASES |= {"uintc": "uint32", "short": "int16", "byte": "int8", "ubyte": "uint8", "half": "float16"}
+_ALIASES |= {"single": "float32", "float": "float64", "double": "float64", "complex": "complex128"}
+_ALIASES |= {"csingle": "complex64", "cdouble": "complex128"}
+_KINDS = {"i": "int", "u": "uint", "f": "float", "c": "complex"}
+DTYPES = frozenset(_CODES.values())
+
+
+def dtype_of(value: Value) -> str | None:
+    """The dtype that a value stands for where one is expected, such as `np.float32`, `"f4"` or `float`."""
+    if isinstance(value, Symbol) and value.callee in ("numpy.dtype", "cupy.dtype"):
+        return dtype_of(value.argument(0, "dtype"))
+    if isinstance(value, str):
+        name = _CODES.get(value, value)
+    else:
+        library, _, name = library_name(value).rpartition(".")
+        if library.partition(".")[0] not in (*DTYPE_LIBRARIES, "builtins"):
+            return None
+        if library == "torch":
+            name = {"float": "float32", "int": "int32", "cfloat": "complex64"}.get(name, name)
+    if sized := re.fullmatch(r"[<=]?([iufc])(\d+)", name):
+        name = f"{_KINDS[sized[1]]}{int(sized[2]) * 8}"
+    name = _ALIASES.get(name, name)
+    return str(name) if name in DTYPES else None
+
+
+def as_value(dtype: str) -> Symbol:
+    return Symbol("call", parts=(Symbol("name", "numpy.dtype"), dtype))
+
+
+def split(dtype: str) -> tuple[str, int]:
+    """The kind and the bits."""
+    kind = dtype.rstrip("0123456789")
+    return kind, int(dtype[len(kind) :] or 8)
+
+
+def limits(dtype: str) -> tuple[int, int] | None:
+    kind, bits = split(dtype)
+    return {"int": (-(1 << bits - 1), (1 << bits - 1) - 1), "uint": (0, (1 << bits) - 1)}.get(kind)
+
+
+def promote(a: str, b: str) -> str:
+    """As `numpy.promote_types`."""
+    order = ("bool", "uint", "int", "float", "complex")
+    (low, low_bits), (high, high_bits) = sorted((split(a), split(b)), key=lambda each: order.index(each[0]))
+    if low == "bool":
+        return b if a == "bool" else a
+    if low == high:
+        return f"{high}{max(low_bits, high_bits)}"
+    if high == "int":
+        return "float64" if low_bits == 64 else f"int{max(2 * low_bits, high_bits)}"
+    needed = low_bits if low == "float" else min(2 * low_bits, 64)
+    return f"{high}{max(high_bits, needed * (2 if high == 'complex' else 1))}"
+
+
+def promote_weakly(dtype: str, python: str) -> str:
+    """An array or NumPy scalar with a Python number, which takes the other's width where the kind allows."""
+    rank = {"bool": 0, "uint": 1, "int": 1, "float": 2, "complex": 3}
+    kind, other = split(dtype)[0], split(python)[0]
+    if rank[other] <= rank[kind]:
+        return dtype
+    return promote(dtype, "complex64") if kind == "float" else python

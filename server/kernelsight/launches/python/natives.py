@@ -1,0 +1,140 @@
+"""The builtins, standard functions and methods that are worked out here. All are pure, and bounded."""
+
+from __future__ import annotations
+
+import builtins
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any
+
+from kernelsight.launches.python import dtypes, operators, strings
+from kernelsight.launches.python.arrays import as_int
+from kernelsight.launches.python.dtypes import dtype_of
+from kernelsight.launches.python.operators import FAILURES, MAX_ITEMS, derived, failed, items
+from kernelsight.launches.python.values import (
+    MISSING,
+    SCALARS,
+    Method,
+    Site,
+    Symbol,
+    Value,
+    describe,
+    is_known,
+    library_name,
+)
+
+CONSTANTS = {f"math.{name}": getattr(math, name) for name in ("pi", "e", "tau", "inf", "nan")}
+CONSTANTS |= {"typing.TYPE_CHECKING": False, "cupy_backends.cuda.api.runtime.is_hip": False}
+CONSTANTS |= {"cupy.cuda.runtime.is_hip": False}
+MUTATORS = frozenset({"append", "extend", "insert", "pop", "remove", "clear", "sort", "reverse", "update", "add"})
+MUTATORS |= {"setdefault"}
+
+_UNBOUNDED = ("factorial", "comb", "perm", "prod")
+_ON_DATA: dict[str, Callable[..., Any]] = {
+    f"builtins.{name}": getattr(builtins, name)
+    for name in "abs bin bool chr complex divmod float hex int max min ord range repr round slice sorted sum all any".split()  # noqa: SIM905
+} | {f"math.{name}": value for name, value in vars(math).items() if callable(value) and name not in _UNBOUNDED}
+_ON_DATA |= {"math.prod": lambda values: math.prod(values[:64]) if len(values) <= 64 else MISSING}
+_ON_DATA |= {"math.factorial": lambda n: math.factorial(n) if n < 500 else MISSING, "textwrap.dedent": strings.dedent}
+_ON_DATA |= {"builtins.str": lambda value="": strings.formatted(value, "s", "")}
+_ON_ITEMS: dict[str, Callable[..., Any]] = {
+    "builtins.tuple": tuple,
+    "builtins.list": list,
+    "builtins.set": set,
+    "builtins.frozenset": frozenset,
+    "builtins.len": len,
+    "builtins.reversed": lambda each: each[::-1],
+    "builtins.zip": lambda *each, strict=False: list(zip(*each, strict=strict)),
+    "itertools.chain": lambda *each: list(itertools.chain(*each)),
+    "itertools.product": lambda *each: list(itertools.product(*each)) if math.prod(map(len, each)) < MAX_ITEMS else MISSING,
+}
+_PLAIN_METHODS = """lower upper title capitalize split rsplit splitlines startswith endswith count find index isdigit
+    partition rpartition removeprefix removesuffix bit_length is_integer""".split()  # noqa: SIM905
+_C_NAMES = {"float64": "double", "float32": "float", "float16": "float16", "bool": "bool", "int8": "signed char"}
+_C_NAMES |= {"complex64": "thrust::complex<float>", "complex128": "thrust::complex<double>", "int16": "short"}
+_C_NAMES |= {"int32": "int", "int64": "long long", "uint8": "unsigned char", "uint16": "unsigned short"}
+_C_NAMES |= {"uint32": "unsigned int", "uint64": "unsigned long long"}
+
+
+def _isinstance(value: Value, kinds: Value) -> Value:
+    names = [library_name(kind).partition(".") for kind in (kinds if isinstance(kinds, tuple) else (kinds,))]
+    if not isinstance(value, (*SCALARS, tuple, list, dict)) or any(library != "builtins" for library, _, _ in names):
+        return MISSING
+    return isinstance(value, tuple(getattr(builtins, name) for _, _, name in names))
+
+
+def _of_dtypes(name: str, arguments: list[Value]) -> Value:
+    given = [dtype for each in arguments if (dtype := dtype_of(each))]
+    if not given or len(given) < len(arguments) or name.partition(".")[0] not in ("numpy", "cupy"):
+        return MISSING
+    if name.endswith(".get_typename"):
+        return _C_NAMES[given[0]]
+    return dtypes.as_value(dtypes.promote(*given)) if name.endswith((".promote_types", ".result_type")) else MISSING
+
+
+def call(name: str, arguments: list[Value], keywords: dict[str, Value], site: Site) -> Value:
+    """The result of a library function, or MISSING where it is not worked out here."""
+    try:
+        if name in _ON_ITEMS and None not in (lists := [items(each) for each in arguments]):
+            return _ON_ITEMS[name](*lists, **keywords)
+        if name == "builtins.enumerate" and (listed := items(arguments[0])) is not None:
+            return list(enumerate(listed, *arguments[1:], **keywords))
+        if name == "builtins.len" and (data := describe(arguments[0])) and data.shape and data.shape[0] is not None:
+            return data.shape[0]
+        if name == "builtins.int" and arguments and as_int(arguments[0]) is not None:
+            return as_int(arguments[0])
+        if name == "builtins.dict" and all(isinstance(each, dict | list) for each in arguments):
+            return dict(*arguments, **keywords)
+        if name == "builtins.isinstance":
+            return _isinstance(*arguments)
+        bounded = all(items(each) is not None for each in arguments if isinstance(each, range))
+        if name in _ON_DATA and is_known(arguments) and is_known(keywords) and bounded:
+            return _ON_DATA[name](*arguments, **keywords)
+        return _of_dtypes(name, arguments)
+    except FAILURES as error:
+        return failed(error, site)
+
+
+def template_method(template: Symbol, name: str, arguments: list[Value], keywords: dict[str, Value], site: Site) -> Value:
+    """`string.Template(text).substitute(...)`."""
+    text = template.argument(0, "template")
+    if not is_known((text, arguments, keywords)):
+        return derived((text, arguments, keywords), site)
+    try:
+        return strings.substitute_dollars(text, dict(*arguments, **keywords), name == "safe_substitute")
+    except FAILURES as error:
+        return failed(error, site)
+
+
+def _string_method(text: str, name: str, arguments: list[Value], keywords: dict[str, Value]) -> Value:
+    if name == "format":
+        return strings.format_braces(text, arguments, keywords)
+    if name == "format_map":
+        return strings.format_braces(text, (), *arguments)
+    if name in ("strip", "lstrip", "rstrip"):
+        return strings.strip(text, name, *arguments)
+    if name == "join":
+        return strings.join(text, *arguments)
+    return strings.replace(text, *arguments) if name == "replace" and len(arguments) == 2 else MISSING
+
+
+def method(bound: Method, arguments: list[Value], keywords: dict[str, Value], site: Site) -> Value:
+    receiver, name = bound.receiver, bound.name
+    try:
+        if isinstance(receiver, dict) and name == "get":
+            return operators.lookup(receiver, arguments[0], arguments[1] if arguments[1:] else None, site)
+        if isinstance(receiver, dict) and name in ("items", "keys", "values"):
+            return list(getattr(receiver, name)()) if items(receiver) is not None else derived(list(receiver), site)
+        if isinstance(receiver, list | dict | set) and name in (*MUTATORS, "copy") and not keywords.get("key"):
+            if name in ("extend", "update") and arguments and items(arguments[0]) is None:
+                return MISSING
+            return getattr(receiver, name)(*arguments, **keywords)
+        if is_known((receiver, arguments, keywords)):
+            if name in _PLAIN_METHODS:
+                return getattr(receiver, name)(*arguments, **keywords)
+            if isinstance(receiver, str):
+                return _string_method(receiver, name, arguments, keywords)
+    except FAILURES as error:
+        return failed(error, site)
+    return MISSING

@@ -1,0 +1,68 @@
+"""Which imports are the user's own, and which other files may launch a file's kernels."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from kernelsight.launches.python.values import Module
+from kernelsight.model.snapshot import Snapshot, project_root
+from kernelsight.model.text import Source
+
+LIBRARIES = ("numpy", "numba", "numba_cuda_mlir", "cupy", "cupyx.jit", "cupy_backends", "torch")
+"""Known by name, and never read, even from a file that is part of one."""
+
+
+def is_library(name: str) -> bool:
+    return name.partition(".")[0] in sys.stdlib_module_names or any(f"{name}.".startswith(f"{n}.") for n in LIBRARIES)
+
+
+class Project:
+    def __init__(self, snapshot: Snapshot, path: Path) -> None:
+        self.snapshot, self._path = snapshot, path
+        self._root = project_root(path)
+        self._package = self._top_package(path)
+        folders = [self._package.parent if self._package else path.parent, path.parent]
+        self._search = list(dict.fromkeys(folders + ([self._root, self._root / "src"] if self._root else [])))
+
+    def _top_package(self, path: Path) -> Path | None:
+        top = None
+        for folder in path.parents:
+            if not self.snapshot.read(folder / "__init__.py"):
+                break
+            top = folder
+        return top
+
+    def source(self, module: Module) -> Source | None:
+        location: Path = module.location
+        return self.snapshot.read(location / "__init__.py") or self.snapshot.read(Path(f"{location}.py"))
+
+    def exists(self, module: Module) -> bool:
+        return bool(self.source(module)) or any(p.suffix == ".py" for p in self.snapshot.files(module.location, deep=False))
+
+    def find(self, name: str, level: int, importer: Path) -> Module | str:
+        """The user's module that an import names, or else the library's dotted name."""
+        parts = name.split(".") if name else []
+        if level:
+            location = importer.parents[min(level, len(importer.parents)) - 1].joinpath(*parts)
+            top = self._top_package(importer)
+            name = ".".join(location.relative_to(top.parent).parts) if top and location.is_relative_to(top) else ""
+            return name if name.startswith(LIBRARIES) and is_library(name) else Module(location)
+        for folder in () if is_library(name) else (*self._search, importer.parent):
+            # What is installed beside an installed package is not the user's.
+            foreign = folder.name == "site-packages" and folder / parts[0] != self._package
+            if not foreign and self.exists(Module(folder / parts[0])):
+                return Module(folder.joinpath(*parts))
+        return name
+
+    def mentioning(self, names: Iterable[str]) -> list[Source]:
+        """The project's other files that import something and hold one of these names."""
+        pattern = re.compile(rf"\b(?:{'|'.join(map(re.escape, names))})\b")
+        stems = {self._path.stem, self._path.parent.name}
+        folder = self._root or self._package
+        paths = self.snapshot.files(folder or self._path.parent, deep=folder is not None)
+        sources = (self.snapshot.peek(path) for path in paths if path.suffix == ".py" and path != self._path)
+        found = [s for s in sources if s and any(stem in s.text for stem in stems) and pattern.search(s.text)]
+        return [source for each in found if (source := self.snapshot.read(each.path))]

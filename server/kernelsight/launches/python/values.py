@@ -1,0 +1,264 @@
+"""What the interpreter computes with.
+
+Numbers, strings and containers are Python's own. Everything that a library would make is a `Symbol`:
+a record of how it would be made, with what is known of it. A value that is not known is a `Symbol` too.
+"""
+
+from __future__ import annotations
+
+import ast
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from kernelsight.model.kernel import Argument
+from kernelsight.model.text import Source, Span
+from kernelsight.syntax.python.module import span_of
+
+Value = Any
+clock = itertools.count()
+"""Orders everything that the interpreter makes or assigns."""
+
+
+@dataclass(eq=False, repr=False)
+class Symbol:
+    op: Literal["unknown", "name", "attribute", "item", "call", "operator", "store"]
+    name: str = ""
+    """Why it is unknown, its dotted name in a library, the attribute, or the operator."""
+    parts: tuple[Value, ...] = ()
+    """The object or callee, then subscripts, arguments or other operands."""
+    keywords: dict[str, Value] = field(default_factory=dict)
+    site: Site | None = None
+    data: Argument | None = None
+    """What is known of it as an array or a scalar."""
+    effects: list[Symbol] = field(default_factory=list)
+    """What may have changed it in place."""
+    time: int = field(default_factory=lambda: next(clock))
+
+    def __repr__(self) -> str:
+        return f"<{self.op} {self.name}>"
+
+    @property
+    def callee(self) -> str:
+        """The dotted name of the library function that this is a call of."""
+        return library_name(self.parts[0]) if self.op == "call" else ""
+
+    def argument(self, position: int, keyword: str, default: Value = None) -> Value:
+        """An argument of a call, however it was passed."""
+        return self.parts[position + 1] if position + 1 < len(self.parts) else self.keywords.get(keyword, default)
+
+
+@dataclass(frozen=True)
+class Site:
+    """The expression that made a value."""
+
+    source: Source
+    node: ast.AST
+
+    @property
+    def span(self) -> Span:
+        return span_of(self.source, self.node)
+
+
+@dataclass(eq=False, repr=False)
+class Scope:
+    """A module, a class body, or one call of a function."""
+
+    source: Source
+    parent: Scope | None = None
+    values: dict[str, Value] = field(default_factory=dict)
+    history: dict[str, list[tuple[int, Value, ast.AST | None]]] = field(default_factory=dict)
+    shared: dict[str, Scope] = field(default_factory=dict)
+    """Where names that were declared `global` or `nonlocal` live."""
+    stars: list[Module | str] = field(default_factory=list)
+    """The modules and libraries of `import *`."""
+    function: Function | None = None
+    is_class: bool = False
+
+    def assign(self, name: str, value: Value, node: ast.AST | None = None) -> None:
+        scope = self.shared.get(name, self)
+        scope.values[name] = value
+        scope.history.setdefault(name, []).append((next(clock), value, node))
+
+    def chain(self) -> Iterator[Scope]:
+        """The scopes that code in this one can see."""
+        yield self
+        scope = self.parent
+        while scope:
+            if not scope.is_class:
+                yield scope
+            scope = scope.parent
+
+    def owner(self, name: str) -> Scope | None:
+        return self.shared.get(name) or next((scope for scope in self.chain() if name in scope.values), None)
+
+    def at(self, name: str, time: int | None) -> tuple[Value, ast.AST | None]:
+        """What a name held at some time, and the target that was assigned."""
+        past = self.history[name]
+        entries = [entry for entry in past if time is None or entry[0] < time] or past[:1]
+        return entries[-1][1], next((node for _, _, node in reversed(entries) if node), None)
+
+
+@dataclass(eq=False, repr=False)
+class Function:
+    node: ast.FunctionDef | ast.Lambda
+    scope: Scope
+    defaults: dict[str, Value] = field(default_factory=dict)
+    receiver: Value = None
+    """`self` or `cls`, in a bound method."""
+    marks: frozenset[str] = frozenset()
+    """Decorators that leave it as it is, by their last name: `staticmethod`, `lru_cache` and so on."""
+
+    @property
+    def name(self) -> str:
+        return getattr(self.node, "name", "<lambda>")
+
+
+@dataclass(eq=False, repr=False)
+class Class:
+    node: ast.ClassDef
+    scope: Scope
+    bases: tuple[Value, ...]
+
+    def find(self, name: str) -> Value:
+        if name in self.scope.values:
+            return self.scope.values[name]
+        inherited = (base.find(name) for base in self.bases if isinstance(base, Class))
+        return next((value for value in inherited if value is not MISSING), MISSING)
+
+
+@dataclass(eq=False, repr=False)
+class Instance:
+    kind: Class
+    attributes: dict[str, Value] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Module:
+    """A module or package of the user's project. It is read when something is first taken from it."""
+
+    location: Any
+    """The path of its file without `.py`, or of its folder."""
+
+
+@dataclass(frozen=True)
+class Imported:
+    """`from module import name`, not yet looked up."""
+
+    module: Module
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    """A method of a string, number or container."""
+
+    receiver: Value
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class OneOf:
+    """Kernels or functions, of which a run-time condition picks one."""
+
+    options: tuple[Value, ...]
+
+
+MISSING: Value = object()
+SCALARS = (type(None), bool, int, float, complex, str, bytes, type(...))
+
+
+def unknown(reason: str, site: Site | None = None, data: Argument | None = None) -> Symbol:
+    return Symbol("unknown", reason, site=site, data=data)
+
+
+def library_name(value: Value) -> str:
+    return value.name if isinstance(value, Symbol) and value.op == "name" else ""
+
+
+def is_known(value: Value, depth: int = 0) -> bool:
+    """Whether a value is plain data throughout."""
+    if isinstance(value, (*SCALARS, range)):
+        return True
+    if isinstance(value, slice):
+        value = (value.start, value.stop, value.step)
+    elif isinstance(value, dict):
+        value = (*value, *value.values())
+    return isinstance(value, tuple | list | set | frozenset) and depth < 20 and all(is_known(v, depth + 1) for v in value)
+
+
+def first_unknown(value: Value) -> Symbol | None:
+    """What keeps a value from being known: an unknown that it was made from, else the earliest library call."""
+    pending, seen, calls = [value], set(), []
+    for each in pending:
+        if id(each) in seen:
+            continue
+        seen.add(id(each))
+        if isinstance(each, Symbol):
+            if each.op == "unknown":
+                return each
+            calls += [each] if each.op == "call" else []
+            pending += (*each.parts, *each.keywords.values())
+        elif isinstance(each, tuple | list | set | dict):
+            pending += each.values() if isinstance(each, dict) else each
+    return min(calls, key=lambda call: call.time, default=value if isinstance(value, Symbol) else None)
+
+
+def why_unknown(value: Value) -> str:
+    """A clause that says why a value cannot be had without running the program."""
+    cause = first_unknown(value)
+    if cause is None:
+        return "it is not plain data"
+    if cause.op == "unknown":
+        return cause.name
+    written = " ".join(cause.site.span.text.split())[:60] if cause.site else cause.name
+    return f"it would take the call `{written}`" if cause.op == "call" else f"it depends on `{written}`"
+
+
+def describe(value: Value) -> Argument | None:
+    """A value as a launch would pass it."""
+    if isinstance(value, Symbol):
+        return value.data
+    if isinstance(value, bool):
+        return Argument(dtype="bool", shape=(), bounds=(int(value), int(value)), python=True)
+    if isinstance(value, int):
+        return Argument(dtype="int64", shape=(), bounds=(value, value), python=True)
+    if isinstance(value, float | complex):
+        return Argument(dtype="float64" if isinstance(value, float) else "complex128", shape=(), python=True)
+    return None
+
+
+def _join_data(a: Argument | None, b: Argument | None) -> Argument | None:
+    if a is None or b is None or a.dtype != b.dtype:
+        return None
+    shape = None
+    if a.shape is not None and b.shape is not None and len(a.shape) == len(b.shape):
+        shape = tuple(x if x == y else None for x, y in zip(a.shape, b.shape, strict=True))
+    layout, origin = a.layout if a.layout == b.layout else None, a.origin if a.origin == b.origin else None
+    return replace(a, shape=shape, layout=layout, bounds=a.bounds if a.bounds == b.bounds else None, origin=origin)
+
+
+def _is_callable(value: Value) -> bool:
+    if isinstance(value, Symbol):
+        return value.op in ("call", "item") and value.data is None
+    return isinstance(value, Function | Class | OneOf)
+
+
+def join(a: Value, b: Value, site: Site | None = None) -> Value:
+    """One value for two that a run-time condition chooses between. None gives way: it marks what is unused."""
+    if a is b or b is None or b is MISSING:
+        return b if a is MISSING else a
+    if a is None or a is MISSING:
+        return b
+    if type(a) is type(b) and (is_known(a) or isinstance(a, Module | Imported)) and a == b:
+        return a
+    if library_name(a) and library_name(a) == library_name(b):
+        return a
+    if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
+        return tuple(join(x, y, site) for x, y in zip(a, b, strict=True))
+    if _is_callable(a) and _is_callable(b):
+        options = (option for each in (a, b) for option in (each.options if isinstance(each, OneOf) else (each,)))
+        return OneOf(tuple(dict.fromkeys(options))[:16])
+    where = f" on line {site.span.line + 1}" if site else ""
+    return unknown(f"it depends on a run-time condition{where}", site, _join_data(describe(a), describe(b)))

@@ -1,0 +1,52 @@
+"""Work for a child process, and what came of it. A job holds all its input, so it is its own cache key."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class NvccJob:
+    main: Path
+    files: tuple[tuple[Path, str], ...]
+    """Text that stands in for these files on disk. `main` is among them."""
+    flags: tuple[str, ...]
+    arch: str
+    stage: Literal["cubin", "probe"] = "cubin"
+    """The probe stops at PTX and caps unrolling: it yields remarks, never counts."""
+
+
+@dataclass(frozen=True)
+class AgentJob:
+    library: str
+    """The package of `kernelsight.agent` that serves the job."""
+    request: str
+    """JSON, of a request type in `kernelsight.agent.messages`."""
+
+
+@dataclass(frozen=True)
+class DisassemblyJob:
+    cubin: bytes
+
+
+Job = NvccJob | AgentJob | DisassemblyJob
+
+
+@dataclass(frozen=True)
+class Result:
+    """A compiler's answer. With no cubin it rejected the code, and `log` or `details` says why."""
+
+    log: str = ""
+    cubin: bytes = field(default=b"", repr=False)
+    ptx: str = field(default="", repr=False)
+    compiler: str = ""
+    details: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    dependencies: tuple[Path, ...] = ()
+    """Files that the compiler read from disk, beyond the toolkit's."""
+
+
+class ToolError(Exception):
+    """A tool is missing, crashed or passed a limit. The code is not known to be at fault."""

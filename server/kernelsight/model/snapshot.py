@@ -1,0 +1,85 @@
+"""An unchanging view of many files: unsaved text first, then the disk."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from pathlib import Path
+
+from kernelsight.model.text import Edit, Source, apply_edits
+
+PROJECT_MARKERS = ("kernelsight.toml", ".git", "pyproject.toml", "setup.py")
+SKIPPED_FOLDERS = frozenset({"node_modules", "site-packages", "__pycache__", "CMakeFiles"})
+MAX_PROJECT_FILES = 20_000
+
+
+@lru_cache(maxsize=512)
+def _load(path: Path, _stamp: tuple[int, int, int]) -> Source:
+    # surrogateescape carries bytes that are not UTF-8 through an edit unchanged.
+    return Source(path, path.read_bytes().decode("utf-8-sig", "surrogateescape"))
+
+
+def load(path: Path) -> Source:
+    """A file as it is on disk. Raises OSError."""
+    status = path.stat()
+    return _load(path, (status.st_mtime_ns, status.st_ctime_ns, status.st_size))
+
+
+def project_root(path: Path) -> Path | None:
+    """The nearest folder above a file that is marked as a project's."""
+    for folder in path.parents:
+        if folder.name == "site-packages" or folder == Path.home():
+            break
+        if any((folder / marker).exists() for marker in PROJECT_MARKERS):
+            return folder
+    return None
+
+
+class Snapshot:
+    """Each file is read once, so one analysis sees one version of it."""
+
+    def __init__(self, overlays: Mapping[Path, Source] | None = None) -> None:
+        self.overlays = dict(overlays or {})
+        self._files: dict[Path, Source | None] = {}
+        self._listings: dict[tuple[Path, bool], tuple[Path, ...]] = {}
+
+    def read(self, path: Path) -> Source | None:
+        if path not in self._files:
+            self._files[path] = self.peek(path)
+        return self._files[path]
+
+    def peek(self, path: Path) -> Source | None:
+        """A file's text for searching: the result does not come to depend on it."""
+        try:
+            return self._files.get(path) or self.overlays.get(path) or (load(path) if path.is_file() else None)
+        except OSError:
+            return None
+
+    @property
+    def consulted(self) -> frozenset[Path]:
+        """Every path asked for so far, found or not: what a result depends on."""
+        return frozenset(self._files.copy())
+
+    def files(self, folder: Path, *, deep: bool = True) -> tuple[Path, ...]:
+        """The files under a folder, without hidden folders and environments."""
+        if (folder, deep) not in self._listings:
+            found = {path for path in self.overlays if path.parent == folder}
+            for parent, folders, names in os.walk(folder):
+                found.update(Path(parent, name) for name in names)
+                folders[:] = sorted(
+                    name
+                    for name in folders
+                    if name[0] != "." and name not in SKIPPED_FOLDERS and not Path(parent, name, "pyvenv.cfg").exists()
+                )
+                if not deep or len(found) > MAX_PROJECT_FILES:
+                    break
+            self._listings[folder, deep] = tuple(sorted(found))
+        return self._listings[folder, deep]
+
+    def edited(self, edits: Iterable[Edit]) -> Snapshot:
+        changed = apply_edits(edits)
+        result = Snapshot(self.overlays | changed)
+        result._files = self._files | changed
+        result._listings = self._listings
+        return result

@@ -1,0 +1,173 @@
+"""Files, ranges in them, and edits. Offsets count code points; lines and columns start at 0."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate, pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+LINE_END = re.compile(r"\r\n|\n|\r")
+
+
+class Place(NamedTuple):
+    """One line of one file."""
+
+    path: Path
+    line: int
+
+
+class Lines:
+    """Converts between offsets and the coordinates that editors and parsers use."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self.starts = [0, *(end.end() for end in LINE_END.finditer(text))]
+
+    def position(self, offset: int) -> tuple[int, int]:
+        line = bisect_right(self.starts, offset) - 1
+        return line, offset - self.starts[line]
+
+    def bounds(self, line: int) -> tuple[int, int]:
+        """Where a line starts and ends, without its line end. A line past the last is empty."""
+        if line >= len(self.starts):
+            return len(self._text), len(self._text)
+        start = self.starts[line]
+        end = LINE_END.search(self._text, start)
+        return start, end.start() if end else len(self._text)
+
+    def offset_of_byte(self, line: int, column: int) -> int:
+        """The offset of a column that is counted in UTF-8 bytes."""
+        start, end = self.bounds(line)
+        text = self._text[start:end]
+        if text.isascii():
+            return min(start + column, end)
+        return start + bisect_right(list(accumulate(len(c.encode(errors="replace")) for c in text)), column)
+
+
+@dataclass(frozen=True)
+class Source:
+    """One version of one file."""
+
+    path: Path
+    text: str = field(repr=False)
+
+    @cached_property
+    def lines(self) -> Lines:
+        return Lines(self.text)
+
+    @cached_property
+    def plain(self) -> str:
+        """The text for parsers and compilers: of equal length, with no BOM and no undecoded byte."""
+        text = self.text.encode(errors="replace").decode()
+        return "\f" + text[1:] if text.startswith("\ufeff") else text
+
+    @cached_property
+    def newline(self) -> str:
+        first = LINE_END.search(self.text)
+        return first.group() if first else "\n"
+
+    def line_span(self, line: int) -> Span:
+        return Span(self, *self.lines.bounds(line))
+
+
+@dataclass(frozen=True)
+class Span:
+    source: Source
+    start: int
+    end: int
+
+    @property
+    def path(self) -> Path:
+        return self.source.path
+
+    @property
+    def text(self) -> str:
+        return self.source.plain[self.start : self.end]
+
+    @property
+    def line(self) -> int:
+        return self.source.lines.position(self.start)[0]
+
+    @property
+    def place(self) -> Place:
+        return Place(self.path, self.line)
+
+    @property
+    def places(self) -> frozenset[Place]:
+        last = self.source.lines.position(max(self.start, self.end - 1))[0]
+        return frozenset(Place(self.path, line) for line in range(self.line, last + 1))
+
+    @property
+    def indent(self) -> str:
+        """The white space that the span's first line starts with."""
+        line = self.source.line_span(self.line).text.lstrip("\f")
+        return line[: len(line) - len(line.lstrip(" \t"))]
+
+    def contains(self, other: Span) -> bool:
+        return self.path == other.path and self.start <= other.start and other.end <= self.end
+
+    def touches(self, other: Span) -> bool:
+        return self.path == other.path and self.start <= other.end and other.start <= self.end
+
+    def replace(self, text: str) -> Edit:
+        """An edit of this span, with the file's own line ends."""
+        return Edit(self, text.replace("\n", self.source.newline))
+
+    def prepend(self, text: str) -> Edit:
+        return Span(self.source, self.start, self.start).replace(text)
+
+    def append(self, text: str) -> Edit:
+        return Span(self.source, self.end, self.end).replace(text)
+
+
+@dataclass(frozen=True)
+class Edit:
+    span: Span
+    text: str
+
+
+class OverlappingEditsError(ValueError):
+    pass
+
+
+def ordered(edits: Iterable[Edit]) -> list[Edit]:
+    """Edits in file order. Insertions at one offset keep the order in which they were given."""
+    result = sorted(edits, key=lambda edit: (edit.span.path, edit.span.start, edit.span.end))
+    for first, second in pairwise(result):
+        if first.span.path == second.span.path and second.span.start < first.span.end:
+            raise OverlappingEditsError(f"two edits overlap on line {second.span.line + 1} of {second.span.path}")
+    return result
+
+
+def apply_edits(edits: Iterable[Edit]) -> dict[Path, Source]:
+    """The new version of every file that the edits touch."""
+    by_file: dict[Source, list[Edit]] = {}
+    for edit in ordered(edits):
+        by_file.setdefault(edit.span.source, []).append(edit)
+    result = {}
+    for source, changes in by_file.items():
+        parts, done = [], 0
+        for edit in changes:
+            parts += [source.text[done : edit.span.start], edit.text]
+            done = edit.span.end
+        result[source.path] = Source(source.path, "".join(parts) + source.text[done:])
+    return result
+
+
+def follow(span: Span, edits: Iterable[Edit]) -> tuple[int, int]:
+    """Where a span's text stands after the edits. It grows to hold what is inserted at its ends."""
+    start, end = span.start, span.end
+    for edit in edits:
+        if edit.span.path != span.path:
+            continue
+        growth = len(edit.text) - (edit.span.end - edit.span.start)
+        if edit.span.start < span.start:
+            start += growth if edit.span.end <= span.start else edit.span.start - span.start
+        if edit.span.start <= span.end:
+            end += growth + max(0, edit.span.end - span.end)
+    return start, end

@@ -1,0 +1,1 @@
+"""What the text of Python and CUDA C++ says."""

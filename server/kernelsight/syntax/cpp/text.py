@@ -1,0 +1,82 @@
+"""CUDA C++ text as compilers and the parser are given it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+import tree_sitter
+import tree_sitter_cuda
+
+from kernelsight.model.mapped import MappedText
+
+Syntax = tree_sitter.Node
+
+_LANGUAGE = tree_sitter.Language(tree_sitter_cuda.language())
+_NEWLINE = r"(?:\r\n|\r|\n)"
+_LITERAL = r"""R"(?P<tag>[^\s()\\]{0,16})\(.*?\)(?P=tag)"|"(?:\\\r\n|\\.|[^"\\\r\n])*"|(?<!\w)'(?:\\.|[^'\\\r\n])*'"""
+_COMMENT = rf"//(?:\\{_NEWLINE}|[^\r\n])*|/\*.*?\*/"
+_TOKEN = re.compile(
+    rf"{_LITERAL}|(?P<splice>\\[ \t]*{_NEWLINE})|(?P<gap>(?:[ \t\f]*+(?:{_COMMENT}|{_NEWLINE}))+)|[ \t\f]+", re.DOTALL
+)
+_UNPARSED = re.compile(rf"{_LITERAL}|(?P<blank>{_COMMENT}|^[ \t\f]*#[ \t]*pragma\b[^\r\n]*)", re.DOTALL | re.MULTILINE)
+_INCLUDE = re.compile(r'^[ \t\f]*#[ \t]*include[ \t]*([<"])([^>"\r\n]+)[>"]', re.MULTILINE)
+
+
+def without_comments(text: MappedText) -> MappedText:
+    """The text less comments and blank lines, so that editing those changes no compile job."""
+    parts: list[str] = []
+    done = 0
+    for found in _TOKEN.finditer(text):
+        if found["splice"]:
+            parts += [text.cut(done, found.start() + 1), "\n"]
+        elif found["gap"] and found["gap"] != "\n":
+            breaks = re.search(r"[\r\n]", re.sub(_COMMENT, "", found["gap"], flags=re.DOTALL))
+            parts += [text.cut(done, found.start()), "" if not found.start() else "\n" if breaks else " "]
+        else:
+            continue
+        done = found.end()
+    return MappedText.concat([*parts, text.cut(done)])
+
+
+@lru_cache(maxsize=256)
+def _parse(text: str) -> tree_sitter.Tree:
+    # The grammar takes a pragma for a loop's body. With one byte for each character, offsets need no conversion.
+    blanked = _UNPARSED.sub(lambda found: " " * len(found[0]) if found["blank"] else found[0], text)
+    return tree_sitter.Parser(_LANGUAGE).parse(re.sub(r"[^\x01-\x7f]", "_", blanked).encode())
+
+
+def parse(text: str) -> Syntax:
+    return _parse(str(text)).root_node
+
+
+def words(node: Syntax | None) -> str:
+    return " ".join((node.text or b"").decode().split()) if node else ""
+
+
+def find(node: Syntax, *kinds: str) -> Iterator[Syntax]:
+    """The nodes of some kinds at or below a node, in source order."""
+    pending = [node]
+    while pending:
+        each = pending.pop()
+        if each.type in kinds:
+            yield each
+        pending += reversed(each.children)
+
+
+def includes(text: str) -> Iterator[re.Match[str]]:
+    """Each `#include`: its opening delimiter, then the name."""
+    return _INCLUDE.finditer(text)
+
+
+def split_arguments(text: str) -> list[str]:
+    """Splits at the commas that stand outside all brackets."""
+    parts, depth = [""], 0
+    for character in text:
+        depth += (character in "<([{") - (character in ">)]}")
+        if character == "," and depth == 0:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return [part.strip() for part in parts if part.strip()]

@@ -1,0 +1,126 @@
+"""A parsed Python file, and the text of its parts."""
+
+from __future__ import annotations
+
+import ast
+import io
+import re
+import tokenize
+import warnings
+from functools import lru_cache
+from typing import Any
+
+from kernelsight.model.kernel import Problem
+from kernelsight.model.mapped import MappedText
+from kernelsight.model.text import Lines, Source, Span
+
+
+class PythonSyntaxError(Exception):
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem.message)
+        self.problem = problem
+
+
+@lru_cache(maxsize=64)
+def parse(source: Source) -> ast.Module:
+    """Raises PythonSyntaxError."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source.plain)
+    except SyntaxError as error:
+        start, end = source.lines.bounds((error.lineno or 1) - 1)
+        first = min(start + max((error.offset or 1) - 1, 0), end)
+        last = start + (error.end_offset or 0) - 1 if error.end_lineno == error.lineno else end
+        span = Span(source, first, min(max(last, first + 1), end))
+        raise PythonSyntaxError(Problem(span, f"Python syntax error: {error.msg}.")) from None
+    except (ValueError, RecursionError, MemoryError) as error:
+        why = str(error) or "it is nested too deeply"
+        raise PythonSyntaxError(Problem(source.line_span(0), f"Python cannot read this file: {why}.")) from None
+
+
+def bounds(lines: Lines, node: Any) -> tuple[int, int]:
+    start = lines.offset_of_byte(node.lineno - 1, node.col_offset)
+    return start, lines.offset_of_byte(node.end_lineno - 1, node.end_col_offset)
+
+
+def span_of(source: Source, node: ast.AST) -> Span:
+    return Span(source, *bounds(source.lines, node))
+
+
+def name_span(source: Source, function: ast.FunctionDef) -> Span:
+    start = span_of(source, function).start
+    found = re.compile(r"def[\s\\]+(\w+)").match(source.plain, start)
+    return Span(source, *found.span(1)) if found else Span(source, start, start + len("def"))
+
+
+def definition_span(source: Source, function: ast.FunctionDef) -> Span:
+    """A function with its decorators."""
+    whole = span_of(source, function)
+    start = span_of(source, function.decorator_list[0]).start if function.decorator_list else whole.start
+    return Span(source, source.plain.rfind("@", 0, start) if function.decorator_list else start, whole.end)
+
+
+@lru_cache(maxsize=512)
+def _kept(text: str) -> tuple[tuple[int, int], ...]:
+    """The stretches of a function's text that are not comments or blank lines, one for each line."""
+    lines = Lines(text)
+    ends: dict[int, int] = {}
+    for token in tokenize.generate_tokens(io.StringIO(text + "\n", newline=None).readline):
+        if token.type != tokenize.COMMENT and token.string.strip():
+            ends.update(dict.fromkeys(range(token.start[0] - 1, token.end[0] - 1), len(text)))
+            ends[token.end[0] - 1] = token.end[1]
+    kept = []
+    for line in range(len(lines.starts)):
+        start, end = lines.bounds(line)
+        rest = text[start + ends.get(line, 0) : end].strip()
+        if line in ends or rest == "\\":
+            kept.append((start, end if rest == "\\" else min(end, start + ends[line])))
+    return tuple(kept)
+
+
+def function_text(source: Source, function: ast.FunctionDef) -> MappedText:
+    """A function alone, with no decorators and no comments, so that editing those changes nothing in it."""
+    whole = span_of(source, function)
+    text = MappedText.of(source).cut(source.lines.starts[whole.line], whole.end)
+    parts: list[str] = ["if True:\n"] if whole.indent else []
+    for start, end in _kept(str(text)):
+        parts += [text.cut(start, end), "\n"]
+    return MappedText.concat(parts)
+
+
+def dotted_name(node: ast.AST) -> str:
+    """`a.b.c` for that expression, and the empty string for any other kind."""
+    if isinstance(node, ast.Attribute):
+        base = dotted_name(node.value)
+        return base and f"{base}.{node.attr}"
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def local_names(function: ast.FunctionDef) -> set[str]:
+    names, shared = {each.arg for each in ast.walk(function.args) if isinstance(each, ast.arg)}, set()
+    for node in (node for statement in function.body for node in ast.walk(statement)):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            names.add(node.id)
+        elif isinstance(node, ast.arg):
+            names.add(node.arg)
+        elif isinstance(node, ast.FunctionDef):
+            names.add(node.name)
+        elif isinstance(node, ast.Global | ast.Nonlocal):
+            shared.update(node.names)
+    return names - shared
+
+
+def free_references(function: ast.FunctionDef) -> dict[str, ast.expr]:
+    """The longest dotted names, such as `config.SIZE`, that a function's body takes from outside it."""
+    own = local_names(function)
+    found: dict[str, ast.expr] = {}
+    pending: list[ast.AST] = list(reversed(function.body))
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.expr) and (name := dotted_name(node)):
+            if name.partition(".")[0] not in own:
+                found.setdefault(name, node)
+        else:
+            skipped = node.annotation if isinstance(node, ast.AnnAssign) else None
+            pending += reversed([child for child in ast.iter_child_nodes(node) if child is not skipped])
+    return found

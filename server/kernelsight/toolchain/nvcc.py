@@ -1,0 +1,110 @@
+"""Running nvcc on unsaved text, and nvdisasm on a cubin."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from kernelsight.model.jobs import DisassemblyJob, NvccJob, Result, ToolError
+from kernelsight.toolchain import tools
+from kernelsight.toolchain.process import Limits, run
+
+PROBE_THRESHOLD = 1024
+_LINK = "kernelsight-include"
+
+# None of these changes the machine code. `--Xopt` is undocumented, so a cicc that refuses it is run without.
+_REMARKS = "-Xcicc=--Xopt,-pass-remarks=loop-unroll"
+_STAGES = {
+    "cubin": ("-cubin", "-Xptxas=-v,-annotate", "-keep"),
+    "probe": ("-ptx", f"-Xcicc=--Xopt,-pragma-unroll-threshold={PROBE_THRESHOLD}"),
+}
+_TOOL_FAULT = re.compile(
+    r"^nvcc fatal\s*: (.*)|^(.*(?:out of memory|bad_alloc|Out of memory|died due to signal|Killed signal).*)",
+    re.MULTILINE,
+)
+
+
+async def compile_with_nvcc(job: NvccJob, limits: Limits) -> Result:
+    nvcc = tools.find("nvcc")
+    tools.find_host_compiler()
+    compiler = f"nvcc {await tools.version(nvcc)}"
+    with tempfile.TemporaryDirectory(prefix="kernelsight-") as scratch:
+        folder = Path(scratch)
+        flags, folders = _lay_out(job, folder)
+        command = [str(nvcc), f"-arch={job.arch}", "-lineinfo", *_STAGES[job.stage], *flags]
+        command += ["-MMD", "-MF", "depends", "-o", "output", "main.cu"]
+        env = {"TMPDIR": scratch, "LC_ALL": "C"}
+        finished = await run([*command, _REMARKS], limits, cwd=folder, env=env)
+        if finished.status and "Xopt" in finished.output:
+            finished = await run(command, limits, cwd=folder, env=env)
+        log = finished.output
+        if finished.status and (fault := _TOOL_FAULT.search(log)):
+            raise ToolError(f"{compiler}: {(fault[1] or fault[2]).strip()}")
+        built = job.stage == "cubin" and finished.status == 0
+        return Result(
+            log=log,
+            cubin=_contents(folder / "output") if built else b"",
+            ptx=_contents(folder / "main.ptx").decode(errors="replace") if built else "",
+            compiler=compiler,
+            details={"folders": folders},
+            dependencies=tuple(sorted(_dependencies(folder, nvcc) - dict(job.files).keys())),
+        )
+
+
+def _lay_out(job: NvccJob, folder: Path) -> tuple[list[str], list[str]]:
+    """Write the job's files, and give the flags that make nvcc find them first, and the folder of each link.
+
+    Each folder is reached through a link with a plain name: nvcc hands paths to a shell, unescaped.
+    """
+    mirror = folder / "mirror"
+    for path, text in job.files:
+        copy = mirror / path.relative_to("/")
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        name = os.fsencode(path).replace(b"\\", b"\\\\").replace(b'"', b'\\"')
+        copy.write_bytes(b'#line 1 "%s"\n%s\n' % (name, text.encode(errors="replace")))
+    (folder / "main.cu").write_bytes((mirror / job.main.relative_to("/")).read_bytes())
+    folders: list[str] = []
+
+    def links(real: Path) -> Iterator[str]:
+        for target in (mirror / real.relative_to("/"), real):
+            (folder / f"{_LINK}{len(folders)}").symlink_to(target)
+            folders.append(str(real))
+            yield f"{_LINK}{len(folders) - 1}"
+
+    flags = [f"-Xcompiler=-iquote,{link}" for link in links(job.main.parent)]
+    for flag in job.flags:
+        flags += [f"-I{link}" for link in links(Path(flag[2:]))] if flag.startswith("-I/") else [flag]
+    return flags, folders
+
+
+def real_path(result: Result, name: str) -> Path:
+    """The file that a name in a compiler's log or line table stands for."""
+    name = os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8) & 255]), os.fsencode(name)))
+    linked = re.search(rf"{_LINK}(\d+)/(.*)", name)
+    return Path(os.path.normpath(f"{result.details['folders'][int(linked[1])]}/{linked[2]}" if linked else name))
+
+
+def _contents(path: Path) -> bytes:
+    return path.read_bytes() if path.exists() else b""
+
+
+def _dependencies(folder: Path, nvcc: Path) -> set[Path]:
+    rule = os.fsdecode(_contents(folder / "depends")).partition(":")[2]
+    names = (name.strip().removesuffix("\\").strip().replace("\\ ", " ") for name in rule.splitlines())
+    paths = {(folder / name).resolve() for name in names if name}
+    toolkit = nvcc.parents[1] / "include"
+    return {path for path in paths if not path.is_relative_to(folder.resolve()) and not path.is_relative_to(toolkit)}
+
+
+async def disassemble(job: DisassemblyJob, limits: Limits) -> Result:
+    nvdisasm = tools.find("nvdisasm")
+    with tempfile.NamedTemporaryFile(prefix="kernelsight-", suffix=".cubin") as file:
+        file.write(job.cubin)
+        file.flush()
+        finished = await run([nvdisasm, "-c", "-gi", file.name], limits)
+    if finished.status:
+        raise ToolError(f"nvdisasm failed: {finished.output.strip()[:200]}")
+    return Result(log=finished.output)
