@@ -77,7 +77,9 @@ def _read_section(text: str, symbol: str, locate: Locator) -> list[Instruction]:
             reference = _REFERENCE.search(code) if opcode.startswith("CAL") else None
             kind = category(opcode, opcode.startswith("HFMA2") and "-RZ, RZ," in code)
             callee = _HELPER.sub("", reference[1]) if reference else ""
-            found.append(Instruction(address, opcode, code, kind, places, function, callee, None, "SpillRefill" in note))
+            found.append(
+                Instruction(address, opcode, code, kind, places, function, callee, None, "SpillRefill" in note)
+            )
     for index, instruction in enumerate(found):
         if instruction.mnemonic == "BRA" and (reference := _REFERENCE.search(instruction.text)):
             found[index] = instruction._replace(jump=addresses.get(reference[1]))

@@ -26,7 +26,12 @@ def _only_source(variable: Variable) -> list[Node]:
     """The expressions that a variable is set to, if it is never changed after that."""
     assigned = [source for source in variable.sources if flow.given(source, variable) is not source]
     changed = any(use.parent and use.parent.kind == "member" and flow.is_target(use.parent) for use in variable.uses)
-    if variable.escapes or changed or len(assigned) > (variable.role != "parameter") or any(a.op != "=" for a in assigned):
+    if (
+        variable.escapes
+        or changed
+        or len(assigned) > (variable.role != "parameter")
+        or any(a.op != "=" for a in assigned)
+    ):
         return []
     return [flow.given(source, variable) for source in variable.sources]
 
@@ -65,7 +70,12 @@ def _allocated(node: Node) -> int | None:
     origins = flow.origins(node)
     for use in (use for each in origins if each.variable for use in each.variable.uses):
         call = next((above for above in use.ancestors() if above.kind == "call"), None)
-        if call and call.op in _ALLOCATORS and len(call.children) > 1 and flow.root_variable(call.children[0]) is use.variable:
+        if (
+            call
+            and call.op in _ALLOCATORS
+            and len(call.children) > 1
+            and flow.root_variable(call.children[0]) is use.variable
+        ):
             sizes.add(known(call.children[1]))
     size, element = sizes.pop() if len(sizes) == 1 else None, node.type.element
     plain = all(each.kind == "name" or each.text in ("NULL", "nullptr", "0") for each in origins)
@@ -87,10 +97,10 @@ def _launch(node: Node) -> Launch:
     return Launch(
         node.span,
         tuple(map(_argument, node.children[1:])),
-        grid and dimensions(grid),
-        block and dimensions(block),
+        dimensions(grid) if grid else None,
+        dimensions(block) if block else None,
         None if size is None else int(size),
-        *(part and part.span for part in (grid, block, shared)),
+        *(part.span if part else None for part in (grid, block, shared)),
     )
 
 

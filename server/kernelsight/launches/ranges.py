@@ -146,7 +146,11 @@ class Ranges:
         if array is None or not array.shape or holder.op == "ndim":
             return SIZE
         if holder.op == "size":
-            return Range.of(array.size, array.size) if array.size is not None else Range(0, inf, prod(filter(None, array.shape)))
+            return (
+                Range.of(array.size, array.size)
+                if array.size is not None
+                else Range(0, inf, prod(filter(None, array.shape)))
+            )
         extent = array.shape[axis] if isinstance(axis, int) and -len(array.shape) <= axis < len(array.shape) else None
         return SIZE if extent is None else Range.of(extent, extent)
 

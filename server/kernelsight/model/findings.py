@@ -20,7 +20,7 @@ class Proposal:
     edits: tuple[Edit, ...]
     assumes: str = ""
     contest: str = ""
-    """Proposals that share this name are spellings of one fix: only the best is offered."""
+    """Proposals that share this name are spellings of one fix: the shortest is offered, if it saves any."""
 
 
 @dataclass(frozen=True)

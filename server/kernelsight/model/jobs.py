@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,6 +26,7 @@ class AgentJob:
     """The package of `kernelsight.agent` that serves the job."""
     request: str
     """JSON, of a request type in `kernelsight.agent.messages`."""
+    python: str = sys.executable
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from kernelsight.model.text import Edit, Lines, Source, Span
@@ -151,7 +152,7 @@ class MappedText(str):
         spans = [piece.cut(start, end) for piece in pieces]
         covered = sum(min(piece.end, end) - max(piece.start, start) for piece in pieces)
         split = any(piece.kind != "exact" and (piece.start < start or piece.end > end) for piece in pieces)
-        apart = any(a.source != b.source or a.end != b.start for a, b in zip(spans, spans[1:], strict=False))
+        apart = any(a.source != b.source or a.end != b.start for a, b in pairwise(spans))
         if covered != end - start or split or apart or (escaped := pieces[0].quoting.escape(text)) is None:
             return None
         return Span(spans[0].source, spans[0].start, spans[-1].end).replace(escaped)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 
@@ -19,9 +21,24 @@ class Settings:
     """Seconds that one compile may take."""
     memory: int = 8192
     """MiB of address space that one compiler process may take."""
+    python: str | None = None
+    """The user's interpreter."""
+    flags: tuple[str, ...] = ()
+    """For CUDA C++, from the project's settings: nobody has vouched for them."""
+    flags_folder: Path | None = None
+    """What the paths in `flags` are relative to."""
+    trusted_flags: tuple[str, ...] = ()
+    """For CUDA C++, from the user's own editor settings or command line."""
+    rules: tuple[tuple[str, str], ...] = ()
+    """Rules with another severity, or `off`."""
+    hints: tuple[tuple[str, bool], ...] = ()
+    """Kinds of inlay hint that are switched on or off."""
 
-    def updated(self, values: Mapping[str, Any], origin: str) -> Settings:
-        """These settings with others on top. None and the empty string leave a setting as it is."""
+    def updated(self, values: Mapping[str, Any], origin: str, project: Path | None = None) -> Settings:
+        """These settings with others on top. None and the empty string leave a setting as it is.
+
+        `project` is the folder of the project's file, if they come from one. Such a file may not name a program.
+        """
         changes = {}
         for name, value in values.items():
             if name not in _READERS:
@@ -31,6 +48,11 @@ class Settings:
                     changes[name] = _READERS[name](value)
                 except ValueError as error:
                     raise SettingsError(f"{origin}: `{name}` is {value!r}, but must be {error}") from None
+        if project and "python" in changes:
+            raise SettingsError(f"{origin}: `python` names a program, so only the editor or `--python` may set it")
+        if "flags" in changes:
+            changes |= {"flags_folder": project} if project else {"trusted_flags": changes.pop("flags")}
+        changes |= {name: getattr(self, name) + changes[name] for name in ("rules", "hints") if name in changes}
         return replace(self, **changes)
 
 
@@ -46,8 +68,30 @@ def _positive(value: object) -> float:
     return value
 
 
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError("a string")
+    return value
+
+
+def _words(value: object) -> tuple[str, ...]:
+    if not isinstance(value, list) or not all(isinstance(each, str) for each in value):
+        raise ValueError("a list of strings")
+    return tuple(value)
+
+
+def _table(value: object, choices: tuple[object, ...]) -> tuple[tuple[str, Any], ...]:
+    if not isinstance(value, dict) or any(each not in choices for each in value.values()):
+        raise ValueError(f"a table whose values are among {json.dumps(choices)}")
+    return tuple(value.items())
+
+
 _READERS: dict[str, Callable[[object], Any]] = {
     "arch": _arch,
     "timeout": _positive,
     "memory": lambda value: int(_positive(value)),
+    "python": _text,
+    "flags": _words,
+    "rules": lambda value: _table(value, ("error", "warning", "information", "hint", "off")),
+    "hints": lambda value: _table(value, (True, False)),
 }

@@ -25,7 +25,9 @@ def is_shape(node: Node) -> bool:
         return is_shape(node.children[0])
     if node.kind == "name" and node.variable and len(node.variable.sources) == 1 and node.type.kind == "tuple":
         return is_shape(given(node.variable.sources[0], node.variable))
-    return (node.kind == "member" and node.op in ("size", "shape", "ndim")) or (node.kind == "call" and node.op == "len")
+    return (node.kind == "member" and node.op in ("size", "shape", "ndim")) or (
+        node.kind == "call" and node.op == "len"
+    )
 
 
 def inputs(node: Node) -> list[Node]:
@@ -36,7 +38,13 @@ def inputs(node: Node) -> list[Node]:
         return node.callee.returns
     if is_shape(node) or node.kind == "member" or (node.kind == "index" and node.children[0].type.kind != "tuple"):
         return []
-    return node.children[1:] if node.kind in ("select", "assign") else node.children[:1] if node.kind == "index" else node.children
+    return (
+        node.children[1:]
+        if node.kind in ("select", "assign")
+        else node.children[:1]
+        if node.kind == "index"
+        else node.children
+    )
 
 
 def _closure(start: Node, step: Callable[[Node], list[Node]]) -> list[Node]:
@@ -166,3 +174,12 @@ def trip_count(loop: Node) -> int | None:
         return None
     stride = stride if step.op == "+=" else -stride
     return max(0, -((first - stop - {"<=": 1, ">=": -1}.get(fact[0], 0)) // stride))
+
+
+def in_loop_header(node: Node) -> bool:
+    """Whether a node is part of the start, condition or step of the nearest loop around it."""
+    for parent in node.ancestors():
+        if parent.kind == "loop":
+            return node is not parent.children[3]
+        node = parent
+    return False

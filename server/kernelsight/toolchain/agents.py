@@ -14,7 +14,7 @@ from pathlib import Path
 from kernelsight.agent.messages import Greeting, Reply
 from kernelsight.model.jobs import AgentJob, Result, ToolError
 from kernelsight.toolchain import tools
-from kernelsight.toolchain.process import MAX_OUTPUT, Limits, deadline, killed, spawn
+from kernelsight.toolchain.process import MAX_OUTPUT, Limits, channel, deadline, killed, spawn
 
 AGENT_FOLDER = Path(__file__).parents[1] / "agent"
 START_SECONDS = 120
@@ -35,7 +35,7 @@ class Agent:
     def __init__(self, library: str, python: str, memory: int) -> None:
         self.library, self.python = library, python
         self.greeting: asyncio.Future[Greeting] = asyncio.get_running_loop().create_future()
-        self._control, theirs = socket.socketpair()
+        self._control, theirs = channel()
         self._life = asyncio.create_task(self._live(theirs, memory))
 
     @property
@@ -116,7 +116,7 @@ class AgentPool:
         return self._agents[key]
 
     async def run(self, job: AgentJob, limits: Limits) -> Result:
-        return await self.get(job.library, limits).ask(job.request, limits)
+        return await self.get(job.library, limits, job.python).ask(job.request, limits)
 
     async def close(self) -> None:
         await asyncio.gather(*(agent.close() for agent in self._agents.values()))

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import fcntl
 import os
 import signal
+import socket
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,6 +43,13 @@ class Finished:
     status: int
     output: str
     """Standard output and standard error together."""
+
+
+def channel() -> tuple[socket.socket, socket.socket]:
+    """Our end of a connection, and one to pass to a child: above the descriptors that the supervisor uses."""
+    ours, theirs = socket.socketpair()
+    with theirs:
+        return ours, socket.socket(fileno=fcntl.fcntl(theirs, fcntl.F_DUPFD_CLOEXEC, 10))
 
 
 @contextlib.asynccontextmanager

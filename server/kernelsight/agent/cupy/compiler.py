@@ -6,7 +6,8 @@ import base64
 
 import cupy
 
-from ..messages import CupyRequest, Reply
+from ..messages import Reply
+from ..messages.cupy import CupyRequest
 from . import hooks
 
 _SELF_TEST = CupyRequest(

@@ -7,7 +7,8 @@ from importlib.metadata import version
 
 from .. import slices
 from ..inference import Observer, position_of
-from ..messages import NumbaDetails, NumbaError, NumbaRequest, Reply
+from ..messages import Reply
+from ..messages.numba import NumbaDetails, NumbaError, NumbaRequest
 from ..signatures import spell
 from . import hooks
 
@@ -21,7 +22,6 @@ _SELF_TEST = NumbaRequest(
     ],
     decorator="cuda.jit(f)",
     signature="'(float32[::1], int64)'",
-    overload=0,
 )
 
 
@@ -38,34 +38,35 @@ def start() -> str:
     return name
 
 
-def _explain(error: BaseException) -> NumbaError:
+def _explain(error: BaseException, stage: str) -> NumbaError:
     """numba raises the first failure of the kernel's own; one inside a callee was noted before it."""
     own = position_of(getattr(error, "loc", None))
     failures = _observer.failures
     if not failures:
-        return NumbaError(message=str(error), chain=[own] if own else [])
+        return NumbaError(stage=stage, message=str(error), chain=[own] if own else [])
     firsts: dict[str, tuple[int, BaseException]] = {}
     for index, (position, cause) in enumerate(failures):
         firsts.setdefault(position[0], (index, cause))
     chain = [failures[index][0] for index, _ in firsts.values()]
-    return NumbaError(message=str(failures[0][1]), chain=chain)
+    return NumbaError(stage=stage, message=str(failures[0][1]), chain=chain)
 
 
 def handle(request: NumbaRequest) -> Reply:
     hooks.set_target(request["arch"])
     _observer.reset({step["file"]: step["function"] for step in request["steps"] if "function" in step})
-    details = NumbaDetails()
+    details, stage = NumbaDetails(), "slice"
     try:
         variables = slices.run(request["steps"])
         kernel = hooks.undecided(lambda: eval(request["decorator"], variables))
-        signature = eval(request["signature"], variables)
-        arguments = hooks.argument_types(signature[request["overload"]] if isinstance(signature, list) else signature)
+        stage = "signature"
+        arguments = hooks.argument_types(eval(request["signature"], variables))
         details["signature"] = f"({', '.join(map(spell, arguments))})"
+        stage = "compile"
         details["symbol"], cubin, ptx, log = hooks.build(kernel, arguments)
     except MemoryError:
         raise
     except Exception as error:
-        details["error"] = _explain(error)
+        details["error"] = _explain(error, stage)
         return Reply(details=dict(details))
     details["types"] = _observer.types()
     return Reply(cubin=base64.b64encode(cubin).decode(), ptx=ptx, log=log, details=dict(details))

@@ -72,8 +72,9 @@ def set_target(arch: str) -> None:
 
 def undecided(decorate: Callable[[], Any]) -> Any:
     """The kernel's dispatcher, without the compiles that signatures in its decorator would start."""
-    with mock.patch.object(dispatcher.CUDADispatcher, "compile"), mock.patch.object(
-        dispatcher.CUDADispatcher, "disable_compile"
+    with (
+        mock.patch.object(dispatcher.CUDADispatcher, "compile"),
+        mock.patch.object(dispatcher.CUDADispatcher, "disable_compile"),
     ):
         return decorate()
 

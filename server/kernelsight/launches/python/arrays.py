@@ -15,8 +15,8 @@ Shape = tuple[int | None, ...]
 _FILLED = {"zeros": 1, "ones": 1, "empty": 1, "full": 2, "ndarray": 1}
 """By the position of their dtype."""
 _FILLED |= dict.fromkeys(("device_array", "pinned_array", "mapped_array", "managed_array"), 1)
-_COPIES = ("array", "asarray", "asanyarray", "ascontiguousarray", "asfortranarray", "copy", "to_device", "asnumpy")
-_COPIES += ("as_cuda_array",)
+_COPIES = {"array", "asarray", "asanyarray", "ascontiguousarray", "asfortranarray", "copy", "to_device", "asnumpy"}
+_COPIES |= {"as_cuda_array"}
 _TO_FLOAT = ("sqrt", "exp", "log", "log2", "log10", "sin", "cos", "tan", "tanh", "arctan", "floor", "ceil")
 _SAME = ("abs", "absolute", "negative", "square", "sort", "clip", "roll", "nan_to_num", "round")
 _RANDOM_BY_SIZE = {"random": 0, "random_sample": 0, "standard_normal": 0, "uniform": 2, "normal": 2}
@@ -46,14 +46,14 @@ def _array(dtype: str | None, shape: Shape | None, layout: Value = "C") -> Argum
     return Argument(dtype=dtype, shape=shape, layout=order if order in ("C", "F", "A") else None)
 
 
-def _of_nested(value: Value) -> Argument | None:
+def of_nested(value: Value) -> Argument | None:
     """What `np.array` makes of numbers, arrays and lists of them."""
     if isinstance(value, range):
         value = [value[0], value[-1], *[value[0]] * (min(len(value), 1 << 16) - 2)][: len(value)] if value else []
     if not isinstance(value, list | tuple):
         data = describe(value)
         return data and replace(data, python=False)
-    items = [_of_nested(item) for item in value]
+    items = [of_nested(item) for item in value]
     known = [item for item in items if item and item.dtype]
     if not items or len(known) < len(items):
         return None if items else _array("float64", (0,))
@@ -121,17 +121,21 @@ def _function(name: str, call: Symbol) -> Argument | None:
     order = call.keywords.get("order")
     if name in _FILLED:
         fill = describe(call.argument(1, "fill_value")) if name == "full" else Argument(dtype="float64")
-        made = _array(fill and fill.dtype, shape_of(call.argument(0, "shape")), order or "C")
+        made = _array(fill.dtype if fill else None, shape_of(call.argument(0, "shape")), order or "C")
         return _cast(made, call.argument(_FILLED[name], "dtype"))
     if name == "arange":
         return _arange(call)
     if name == "linspace":
         return _cast(_array("float64", (as_int(call.argument(2, "num", 50)),)), call.keywords.get("dtype"))
     if name in ("eye", "identity"):
-        return _cast(_array("float64", (as_int(first), as_int(call.argument(1, "M", first)))), call.keywords.get("dtype"))
-    data = _of_nested(first) or Argument()
+        return _cast(
+            _array("float64", (as_int(first), as_int(call.argument(1, "M", first)))), call.keywords.get("dtype")
+        )
+    data = of_nested(first) or Argument()
     if name.removesuffix("_like") in _FILLED:
-        made = _array(data.dtype, shape_of(call.keywords["shape"]) if "shape" in call.keywords else data.shape, data.layout)
+        made = _array(
+            data.dtype, shape_of(call.keywords["shape"]) if "shape" in call.keywords else data.shape, data.layout
+        )
         return _cast(_copied(made, order), call.argument(_FILLED[name.removesuffix("_like")], "dtype"))
     if name in _COPIES:
         order = {"ascontiguousarray": "C", "asfortranarray": "F"}.get(name, order)
@@ -170,7 +174,7 @@ def of_call(call: Symbol) -> Argument | None:
     library, last = name.partition(".")[0], name.rpartition(".")[2]
     made = None
     if dtype_of(callee) and len(call.parts) == 2:
-        made = _cast(_of_nested(call.parts[1]) or Argument(shape=()), callee)
+        made = _cast(of_nested(call.parts[1]) or Argument(shape=()), callee)
         made = replace(made, python=True, shape=()) if library == "builtins" else made
     elif name in ("builtins.len", "math.ceil", "math.floor"):
         made = PYTHON_INT

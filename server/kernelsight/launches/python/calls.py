@@ -21,6 +21,7 @@ from kernelsight.launches.python.values import (
     Site,
     Symbol,
     Value,
+    is_known,
     join,
     library_name,
     unknown,
@@ -55,14 +56,18 @@ class Calls:
     def define(self, node: ast.FunctionDef | ast.Lambda, scope: Scope) -> Function:
         positional = [*node.args.posonlyargs, *node.args.args]
         pairs = [*zip(reversed(positional), reversed(node.args.defaults), strict=False)]
-        pairs += [(each, default) for each, default in zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True) if default]
+        pairs += [
+            (each, default)
+            for each, default in zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True)
+            if default
+        ]
         function = Function(node, scope, {each.arg: self._run.evaluate(default, scope) for each, default in pairs})
         self._run.functions.setdefault(node, function)
         return function
 
     def decorate(self, function: Value, node: ast.FunctionDef, scope: Scope) -> Value:
         for written in reversed(node.decorator_list):
-            decorator, site = self._run.evaluate(written, scope), Site(scope.source, written)
+            decorator, site = self._run.evaluate(written, scope), Site(scope.source, written, scope)
             mark = decorator_name(decorator).rpartition(".")[2]
             if mark in _TRANSPARENT:
                 if isinstance(function, Function):
@@ -94,7 +99,9 @@ class Calls:
         if result is not MISSING:
             return result
         given = (method.receiver, arguments, keywords)
-        return derived(given, site) if not natives.is_known(given) else unknown(f"it would take a call of `{method.name}`", site)
+        return (
+            derived(given, site) if not is_known(given) else unknown(f"it would take a call of `{method.name}`", site)
+        )
 
     def _library(self, callee: Symbol, arguments: list[Value], keywords: dict[str, Value], site: Site) -> Value:
         name = library_name(callee)
@@ -108,7 +115,12 @@ class Calls:
             return self.call(callee.parts[1], [*callee.parts[2:], *arguments], callee.keywords | keywords, site)
         if callee.op == "attribute" and getattr(callee.parts[0], "callee", "") == "string.Template":
             return natives.template_method(callee.parts[0], callee.name, arguments, keywords, site)
-        if decorator_name(callee).rpartition(".")[2] in _TRANSPARENT and arguments and isinstance(arguments[0], Function) and name != "functools.wraps":
+        if (
+            decorator_name(callee).rpartition(".")[2] in _TRANSPARENT
+            and arguments
+            and isinstance(arguments[0], Function)
+            and name != "functools.wraps"
+        ):
             return replace(arguments[0], marks=arguments[0].marks | {decorator_name(callee).rpartition(".")[2]})
         wrapped = wrapped_function(callee)
         if wrapped and not self._run.is_watched(callee) and "numba" not in decorator_name(callee.parts[0]):
@@ -140,7 +152,9 @@ class Calls:
             reason = f"it depends on the argument `{each.arg}` of `{function.name}`"
             scope.assign(each.arg, unknown(reason, Site(scope.source, each)) if value is MISSING else value, each)
         if spec.vararg:
-            scope.assign(spec.vararg.arg, tuple(arguments[len(positional) if gap is None else min(gap, len(positional)) :]))
+            scope.assign(
+                spec.vararg.arg, tuple(arguments[len(positional) if gap is None else min(gap, len(positional)) :])
+            )
         if spec.kwarg:
             scope.assign(spec.kwarg.arg, given)
         return scope

@@ -51,7 +51,7 @@ class Evaluator:
 
     def __call__(self, node: ast.expr, scope: Scope) -> Value:
         self._run.spend()
-        site = Site(scope.source, node)
+        site = Site(scope.source, node, scope)
         handler: Callable[[Any, Scope, Site], Value] | None = getattr(self, f"_{type(node).__name__.lower()}", None)
         return handler(node, scope, site) if handler else unknown("it is not a plain expression", site)
 
@@ -100,7 +100,11 @@ class Evaluator:
         if isinstance(through, Class):
             return member
         bound = replace(member, receiver=through)
-        return self._run.calls.call(bound, [], {}, site) if site and member.marks & {"property", "cached_property"} else bound
+        return (
+            self._run.calls.call(bound, [], {}, site)
+            if site and member.marks & {"property", "cached_property"}
+            else bound
+        )
 
     def sequence(self, nodes: list[ast.expr], scope: Scope) -> list[Value]:
         """The values of a list of expressions, with a gap for `*items` that are not known."""
@@ -189,7 +193,8 @@ class Evaluator:
         return derived(operand, site) if truth(operand) is None else not truth(operand)
 
     def _boolop(self, node: ast.BoolOp, scope: Scope, site: Site) -> Value:
-        decisive, doubts = isinstance(node.op, ast.Or), []
+        decisive = isinstance(node.op, ast.Or)
+        doubts: list[Value] = []
         for part in node.values:
             value = self(part, scope)
             if truth(value) is decisive:

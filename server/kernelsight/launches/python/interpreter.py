@@ -115,7 +115,7 @@ class Interpreter:
 
     def load(self, module: Module) -> Scope | None:
         source = self.project.source(module)
-        return source and self.read(source)
+        return self.read(source) if source else None
 
     def read(self, source: Source, name: str = "") -> Scope:
         """A module's scope after its top level. One that does not parse is empty."""

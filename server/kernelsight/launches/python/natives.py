@@ -30,10 +30,10 @@ CONSTANTS |= {"cupy.cuda.runtime.is_hip": False}
 MUTATORS = frozenset({"append", "extend", "insert", "pop", "remove", "clear", "sort", "reverse", "update", "add"})
 MUTATORS |= {"setdefault"}
 
+_BUILTINS = "abs bin bool chr complex divmod float hex int max min ord range repr round slice sorted sum all any"
 _UNBOUNDED = ("factorial", "comb", "perm", "prod")
 _ON_DATA: dict[str, Callable[..., Any]] = {
-    f"builtins.{name}": getattr(builtins, name)
-    for name in "abs bin bool chr complex divmod float hex int max min ord range repr round slice sorted sum all any".split()  # noqa: SIM905
+    f"builtins.{name}": getattr(builtins, name) for name in _BUILTINS.split()
 } | {f"math.{name}": value for name, value in vars(math).items() if callable(value) and name not in _UNBOUNDED}
 _ON_DATA |= {"math.prod": lambda values: math.prod(values[:64]) if len(values) <= 64 else MISSING}
 _ON_DATA |= {"math.factorial": lambda n: math.factorial(n) if n < 500 else MISSING, "textwrap.dedent": strings.dedent}
@@ -47,10 +47,12 @@ _ON_ITEMS: dict[str, Callable[..., Any]] = {
     "builtins.reversed": lambda each: each[::-1],
     "builtins.zip": lambda *each, strict=False: list(zip(*each, strict=strict)),
     "itertools.chain": lambda *each: list(itertools.chain(*each)),
-    "itertools.product": lambda *each: list(itertools.product(*each)) if math.prod(map(len, each)) < MAX_ITEMS else MISSING,
+    "itertools.product": lambda *each: (
+        list(itertools.product(*each)) if math.prod(map(len, each)) < MAX_ITEMS else MISSING
+    ),
 }
 _PLAIN_METHODS = """lower upper title capitalize split rsplit splitlines startswith endswith count find index isdigit
-    partition rpartition removeprefix removesuffix bit_length is_integer""".split()  # noqa: SIM905
+    partition rpartition removeprefix removesuffix bit_length is_integer""".split()
 _C_NAMES = {"float64": "double", "float32": "float", "float16": "float16", "bool": "bool", "int8": "signed char"}
 _C_NAMES |= {"complex64": "thrust::complex<float>", "complex128": "thrust::complex<double>", "int16": "short"}
 _C_NAMES |= {"int32": "int", "int64": "long long", "uint8": "unsigned char", "uint16": "unsigned short"}
@@ -96,7 +98,9 @@ def call(name: str, arguments: list[Value], keywords: dict[str, Value], site: Si
         return failed(error, site)
 
 
-def template_method(template: Symbol, name: str, arguments: list[Value], keywords: dict[str, Value], site: Site) -> Value:
+def template_method(
+    template: Symbol, name: str, arguments: list[Value], keywords: dict[str, Value], site: Site
+) -> Value:
     """`string.Template(text).substitute(...)`."""
     text = template.argument(0, "template")
     if not is_known((text, arguments, keywords)):

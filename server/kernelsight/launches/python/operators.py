@@ -169,7 +169,9 @@ def item(base: Value, index: Value, site: Site) -> Value:
         found = lookup(base, index, None, site)
         return found if found is not None or _find(base, index)[1] else failed(KeyError(index), site)
     if isinstance(base, Symbol):
-        return Symbol("item", parts=(base, index), site=site, data=None if dtype_of(base) else arrays.of_item(base, index))
+        return Symbol(
+            "item", parts=(base, index), site=site, data=None if dtype_of(base) else arrays.of_item(base, index)
+        )
     if not isinstance(base, tuple | list | str | range):
         return derived(base, site)
     if not is_known(index) or (isinstance(base, list) and items(base) is None):

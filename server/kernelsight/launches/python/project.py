@@ -40,7 +40,9 @@ class Project:
         return self.snapshot.read(location / "__init__.py") or self.snapshot.read(Path(f"{location}.py"))
 
     def exists(self, module: Module) -> bool:
-        return bool(self.source(module)) or any(p.suffix == ".py" for p in self.snapshot.files(module.location, deep=False))
+        return bool(self.source(module)) or any(
+            p.suffix == ".py" for p in self.snapshot.files(module.location, deep=False)
+        )
 
     def find(self, name: str, level: int, importer: Path) -> Module | str:
         """The user's module that an import names, or else the library's dotted name."""

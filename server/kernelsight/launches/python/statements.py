@@ -71,7 +71,9 @@ class Executor:
             values[star:end] = [values[star:end]]
         if values is None or len(values) != len(targets):
             indexed = isinstance(value, Symbol) and star is None
-            values = [operators.item(value, at, site) if indexed else derived(value, site) for at in range(len(targets))]
+            values = [
+                operators.item(value, at, site) if indexed else derived(value, site) for at in range(len(targets))
+            ]
         for target, each in zip(targets, values, strict=True):
             self.assign(target.value if isinstance(target, ast.Starred) else target, each, scope)
 
@@ -104,7 +106,11 @@ class Executor:
             if isinstance(iterable, range) and iterable:
                 data = replace(data, bounds=(min(iterable[0], iterable[-1]), max(iterable[0], iterable[-1])))
             return unknown("it changes in a loop", site, data)
-        listed = [each for each in iterable if not isinstance(each, operators.Gap)] if isinstance(iterable, list | tuple) else []
+        listed = (
+            [each for each in iterable if not isinstance(each, operators.Gap)]
+            if isinstance(iterable, list | tuple)
+            else []
+        )
         merged = reduce(lambda a, b: join(a, b, site), listed[:64], None)
         return merged if isinstance(merged, OneOf | tuple) else unknown("it changes in a loop", site, describe(merged))
 
@@ -139,7 +145,9 @@ class Executor:
 
         return self._either([branch(case) for case in node.cases], scope, node)
 
-    def _loop(self, node: ast.For | ast.While, scope: Scope, advance: Callable[[], bool | None], any_round: Callable[[], None]) -> Flow:
+    def _loop(
+        self, node: ast.For | ast.While, scope: Scope, advance: Callable[[], bool | None], any_round: Callable[[], None]
+    ) -> Flow:
         """`advance` starts the next round and says whether there is one; `any_round` starts an arbitrary one."""
         outer, self._run.leaves_loop = self._run.leaves_loop, False
         try:
@@ -266,5 +274,7 @@ class Executor:
             if alias.name == "*":
                 scope.stars.append(module)
             else:
-                value = library_value(f"{module}.{alias.name}") if isinstance(module, str) else Imported(module, alias.name)
+                value = (
+                    library_value(f"{module}.{alias.name}") if isinstance(module, str) else Imported(module, alias.name)
+                )
                 scope.assign(alias.asname or alias.name, value, alias)

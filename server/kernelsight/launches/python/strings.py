@@ -49,7 +49,9 @@ def percent(template: str, values: Any) -> str:
         if found["spec"] == "%":
             return "%"
         given = values[found["key"]] if found["key"] else next(positional)
-        return formatted(given, "s", "") if found["spec"] == "s" else f"%{formatted(found['spec'], None, '')}" % (given,)
+        return (
+            formatted(given, "s", "") if found["spec"] == "s" else f"%{formatted(found['spec'], None, '')}" % (given,)
+        )
 
     return _substitute(template, _PERCENT, "%", value)
 

@@ -46,7 +46,8 @@ def _leading_to(source: Source, names: set[str]) -> list[ast.FunctionDef]:
         found += fresh
         names = {each.name for each in fresh}
     called = {name for each in found for name in mentions[each] - {each.name}}
-    return sorted(reversed(found), key=lambda each: (each.name in called, each.name != "__init__"))
+    found.reverse()
+    return sorted(found, key=lambda each: (each.name in called, each.name != "__init__"))
 
 
 def _kernel_names(run: Interpreter, source: Source) -> set[str]:

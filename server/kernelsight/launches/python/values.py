@@ -40,6 +40,10 @@ class Symbol:
         return f"<{self.op} {self.name}>"
 
     @property
+    def span(self) -> Span | None:
+        return self.site.span if self.site else None
+
+    @property
     def callee(self) -> str:
         """The dotted name of the library function that this is a call of."""
         return library_name(self.parts[0]) if self.op == "call" else ""
@@ -55,6 +59,7 @@ class Site:
 
     source: Source
     node: ast.AST
+    scope: Scope | None = field(default=None, compare=False)
 
     @property
     def span(self) -> Span:
@@ -185,7 +190,9 @@ def is_known(value: Value, depth: int = 0) -> bool:
         value = (value.start, value.stop, value.step)
     elif isinstance(value, dict):
         value = (*value, *value.values())
-    return isinstance(value, tuple | list | set | frozenset) and depth < 20 and all(is_known(v, depth + 1) for v in value)
+    return (
+        isinstance(value, tuple | list | set | frozenset) and depth < 20 and all(is_known(v, depth + 1) for v in value)
+    )
 
 
 def first_unknown(value: Value) -> Symbol | None:

@@ -46,7 +46,9 @@ def take_apart(node: Syntax | None) -> Declarator:
 
 def last_name(node: Syntax) -> Syntax:
     """`c` in `a::b<int>::c<4>`."""
-    while inner := node.child_by_field_name("name") or (node.type == "field_expression" and node.child_by_field_name("field")):
+    while inner := node.child_by_field_name("name") or (
+        node.type == "field_expression" and node.child_by_field_name("field")
+    ):
         node = inner
     return node
 
@@ -130,7 +132,9 @@ class Declarations:
     @cached_property
     def kernels(self) -> list[Declared]:
         """The definitions of `__global__` functions."""
-        marks = {"__global__"} | {name for name, each in self.macros.items() if any("__global__" in m.text for m in each)}
+        marks = {"__global__"} | {
+            name for name, each in self.macros.items() if any("__global__" in m.text for m in each)
+        }
         found = (each for overloads in self.functions.values() for each in overloads)
         return [each for each in found if each.body and each.qualifiers & marks]
 
@@ -148,7 +152,9 @@ class Declarations:
                 self.aliases[words(name)].append(words(node.child_by_field_name("type")))
             elif node.type == "enumerator":
                 value = node.child_by_field_name("value")
-                self.variables[words(name)].append(Declared(unit, node, Declarator(name, 0, False, [], value, None), scope))
+                self.variables[words(name)].append(
+                    Declared(unit, node, Declarator(name, 0, False, [], value, None), scope)
+                )
             elif not inner:
                 self._declare(unit, node, scope)
                 inner = [kind] if (kind := node.child_by_field_name("type")) else []

@@ -8,7 +8,20 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from kernelsight.model.mapped import MappedText
-from kernelsight.model.tree import BOOL, COMPARISONS, FLOAT32, INT32, UINT32, UINT64, UNKNOWN, Function, Kind, Node, Type, Variable
+from kernelsight.model.tree import (
+    BOOL,
+    COMPARISONS,
+    FLOAT32,
+    INT32,
+    UINT32,
+    UINT64,
+    UNKNOWN,
+    Function,
+    Kind,
+    Node,
+    Type,
+    Variable,
+)
 from kernelsight.syntax.cpp import types
 from kernelsight.syntax.cpp.declarations import Declarator, Declared, last_name, take_apart
 from kernelsight.syntax.cpp.text import Syntax, find, words
@@ -21,7 +34,7 @@ Meaning = Variable | Type
 _BUILTINS = ("threadIdx", "blockIdx", "blockDim", "gridDim")
 _PRAGMA = re.compile(r"#[ \t]*pragma[ \t]+unroll\b[ \t]*([^\r\n]*?)(?=\s*(?://[^\r\n]*\s*)*\Z)")
 _MATHS = """sqrt rsqrt cbrt exp exp2 exp10 expm1 log log2 log10 log1p sin cos tan asin acos atan atan2 sinh cosh tanh
-    erf erfc pow fabs fmin fmax fmod floor ceil round rint trunc fma hypot""".split()  # noqa: SIM905
+    erf erfc pow fabs fmin fmax fmod floor ceil round rint trunc fma hypot""".split()
 
 
 class Lowering:
@@ -36,7 +49,9 @@ class Lowering:
 
     def _part(self, syntax: Syntax, field: str) -> Node:
         part = syntax.child_by_field_name(field)
-        return self.expression(part) if part else Node("block", self._unit, syntax.end_byte, syntax.end_byte, implied=True)
+        return (
+            self.expression(part) if part else Node("block", self._unit, syntax.end_byte, syntax.end_byte, implied=True)
+        )
 
     def _alias(self, name: str) -> Type | None:
         own = self.names.get(name)
@@ -46,7 +61,9 @@ class Lowering:
         return types.parse_type(words(syntax), self._alias)
 
     def header(self, declared: Declared) -> Function:
-        parameters = [self.variable(p, take_apart(p.child_by_field_name("declarator")), "parameter") for p in declared.parameters]
+        parameters = [
+            self.variable(p, take_apart(p.child_by_field_name("declarator")), "parameter") for p in declared.parameters
+        ]
         assert declared.declarator.parameters
         returned = types.pointer_to(self._type(declared.node.child_by_field_name("type")), declared.declarator.pointers)
         definition = self._node("other", declared.outer, type=returned)
@@ -66,7 +83,9 @@ class Lowering:
         extents = [extent and self.expression(extent) for extent in declarator.extents]
         variable.shape = tuple(each.value if each and isinstance(each.value, int) else None for each in extents)
         if declarator.name:
-            variable.declaration = self._node("name", declarator.name, filter(None, extents), variable=variable, type=variable.type)
+            variable.declaration = self._node(
+                "name", declarator.name, filter(None, extents), variable=variable, type=variable.type
+            )
             self.names[variable.name] = variable
         if specifier and len(declaration.children_by_field_name("declarator")) == 1:
             variable.type_node = self._node("other", specifier)
@@ -85,7 +104,9 @@ class Lowering:
         if declarator.reference and value.variable and "const" not in variable.qualifiers:
             value.variable.escapes = True
         target = self._use(declarator.name, variable)
-        variable.sources.append(Node("assign", self._unit, target.start, declarator.value.end_byte, [target, value], "=", variable.type))
+        variable.sources.append(
+            Node("assign", self._unit, target.start, declarator.value.end_byte, [target, value], "=", variable.type)
+        )
         return variable.sources[-1]
 
     def _use(self, syntax: Syntax, variable: Variable | None) -> Node:
@@ -108,7 +129,9 @@ class Lowering:
     def template_argument(self, syntax: Syntax) -> Node:
         """The grammar cannot tell a lone name's value from a type."""
         name = words(syntax)
-        variable = self.names.get(name) or (None if self._alias(name) and not self._constant(name) else self._resolver.outer(name))
+        variable = self.names.get(name) or (
+            None if self._alias(name) and not self._constant(name) else self._resolver.outer(name)
+        )
         if isinstance(variable, Variable):
             return self._use(syntax, variable)
         if syntax.type == "type_descriptor" or syntax.type.endswith(("_type", "type_identifier", "type_specifier")):
@@ -161,7 +184,9 @@ class Lowering:
 
     def _for_statement(self, syntax: Syntax) -> Node:
         fields, keyword = ("initializer", "condition", "update", "body"), words(syntax.children[0])
-        loop = self._scoped(lambda: self._node("loop", syntax, [self._part(syntax, field) for field in fields], op=keyword))
+        loop = self._scoped(
+            lambda: self._node("loop", syntax, [self._part(syntax, field) for field in fields], op=keyword)
+        )
         if pragma := _PRAGMA.search(self._unit, max(0, syntax.start_byte - 300), syntax.start_byte):
             count = self._resolver.expression(pragma[1], self.names) if pragma[1] else None
             loop.detail = Node("other", self._unit, *pragma.span(), op=pragma[1], value=count.value if count else None)
@@ -212,7 +237,11 @@ class Lowering:
     _initializer_list = _parameter_list = _kernel_call_syntax = _argument_list
 
     def _binary_expression(self, syntax: Syntax) -> Node:
-        op, a, b = words(syntax.child_by_field_name("operator")), self._part(syntax, "left"), self._part(syntax, "right")
+        op, a, b = (
+            words(syntax.child_by_field_name("operator")),
+            self._part(syntax, "left"),
+            self._part(syntax, "right"),
+        )
         common = types.arithmetic(op, a.type, b.type)
         kind = BOOL if op in COMPARISONS or op in ("&&", "||") else common
         value = types.fold(op, types.convert(a.value, common), types.convert(b.value, common))
@@ -242,7 +271,9 @@ class Lowering:
         if owner in _BUILTINS and owner not in self.names:
             return self._node("builtin", syntax, op=f"{owner}.{name}", type=UINT32)
         base = self._part(syntax, "argument")
-        return self._node("member", syntax, [base], op=name, type=self._resolver.member(base.type.element or base.type, name))
+        return self._node(
+            "member", syntax, [base], op=name, type=self._resolver.member(base.type.element or base.type, name)
+        )
 
     def _conditional_expression(self, syntax: Syntax) -> Node:
         test, a, b = (self._part(syntax, field) for field in ("condition", "consequence", "alternative"))
@@ -262,13 +293,17 @@ class Lowering:
 
     def _update_expression(self, syntax: Syntax) -> Node:
         one = self._node("number", syntax, type=INT32, value=1, implied=True)
-        return self._assign(syntax, words(syntax.child_by_field_name("operator"))[0] + "=", self._part(syntax, "argument"), one)
+        return self._assign(
+            syntax, words(syntax.child_by_field_name("operator"))[0] + "=", self._part(syntax, "argument"), one
+        )
 
     def _sizeof_expression(self, syntax: Syntax) -> Node:
         inner = words(syntax).removeprefix("sizeof").strip(" ()")
         variable = self.names.get(inner)
         kind = variable.type if isinstance(variable, Variable) else types.parse_type(inner, self._alias)
-        return self._node("number", syntax, type=UINT64, value=kind.bits // 8 if kind.bits and kind.kind != "array" else None)
+        return self._node(
+            "number", syntax, type=UINT64, value=kind.bits // 8 if kind.bits and kind.kind != "array" else None
+        )
 
     def _cast(self, syntax: Syntax, written: Syntax, operand: Node) -> Node:
         kind = self._type(written)
@@ -282,7 +317,9 @@ class Lowering:
         function, listed = syntax.child_by_field_name("function") or syntax, syntax.child_by_field_name("arguments")
         name = words(last_name(function))
         arguments = [self.expression(each) for each in (listed.named_children if listed else ())]
-        template = next((each for each in find(function, "template_argument_list") if each.end_byte == function.end_byte), None)
+        template = next(
+            (each for each in find(function, "template_argument_list") if each.end_byte == function.end_byte), None
+        )
         if len(arguments) == 1 and name.endswith("_cast") and template and template.named_children:
             return self._cast(syntax, template.named_children[0], arguments[0])
         if len(arguments) == 1 and function.type != "field_expression" and self._type(function).kind != "other":
@@ -293,7 +330,9 @@ class Lowering:
         method = function.type == "field_expression"
         callee = None if method else self._resolver.callee(name, detail.children if detail else (), arguments)
         receiver = [self._part(function, "argument")] if method else []
-        node = self._node("call", syntax, receiver + arguments, op=f".{name}" if method else name, callee=callee, detail=detail)
+        node = self._node(
+            "call", syntax, receiver + arguments, op=f".{name}" if method else name, callee=callee, detail=detail
+        )
         if callee:
             node.type = callee.definition.type
             callee.calls.append(node)
@@ -313,7 +352,11 @@ def _library_type(name: str, arguments: list[Type]) -> Type:
         return common
     if name in _MATHS:
         return Type("float", 64) if common.integer else common
-    if name.removeprefix("__").removesuffix("f") in _MATHS or name in ("__fdividef", "__half2float", "__bfloat162float"):
+    if name.removeprefix("__").removesuffix("f") in _MATHS or name in (
+        "__fdividef",
+        "__half2float",
+        "__bfloat162float",
+    ):
         return FLOAT32
     if name.startswith("__shfl") and len(arguments) > 1:
         return arguments[1]

@@ -90,7 +90,9 @@ class Resolver:
             return None
         return self.function(fitting[0], self.template_arguments(fitting[0], explicit, arguments))
 
-    def template_arguments(self, declared: Declared, explicit: Sequence[Node], arguments: Sequence[Node]) -> list[Node | None]:
+    def template_arguments(
+        self, declared: Declared, explicit: Sequence[Node], arguments: Sequence[Node]
+    ) -> list[Node | None]:
         """One for each template parameter: as written, as deduced from a plain `T` or `T*`, or the default."""
         deduced: dict[str, Type] = {}
         for parameter, argument in zip(declared.parameters, arguments, strict=False):
@@ -126,7 +128,9 @@ class Resolver:
                 if "type_parameter" in parameter.type:
                     lowering.names[words(parameter_name(parameter))] = given.type if given else UNKNOWN
                 else:
-                    variable = lowering.variable(parameter, take_apart(parameter.child_by_field_name("declarator")), "template")
+                    variable = lowering.variable(
+                        parameter, take_apart(parameter.child_by_field_name("declarator")), "template"
+                    )
                     variable.value = given.value if given else None
                     variable.sources += [given] if given else []
             self.functions[key] = lowering.header(declared)

@@ -37,7 +37,9 @@ def parse_type(text: str, alias: Callable[[str], Type | None]) -> Type:
 
 def vector_element(kind: Type) -> Type:
     """`float` for `float4`."""
-    found = re.fullmatch(r"(u?)(char|short|int|long|longlong|float|double)[1-4]", "uint3" if kind.name == "dim3" else kind.name)
+    found = re.fullmatch(
+        r"(u?)(char|short|int|long|longlong|float|double)[1-4]", "uint3" if kind.name == "dim3" else kind.name
+    )
     if not found:
         return UNKNOWN
     return parse_type(("unsigned " if found[1] else "") + found[2].replace("longlong", "long"), lambda _: None)
@@ -51,7 +53,8 @@ def literal(text: str) -> tuple[Type, int | float | None]:
         options = [
             kind
             for kind in (INT32, UINT32, INT64, UINT64)
-            if (kind.bits == 64 or "l" not in suffix) and (kind.kind == "uint" if "u" in suffix else kind.kind == "int" or not decimal)
+            if (kind.bits == 64 or "l" not in suffix)
+            and (kind.kind == "uint" if "u" in suffix else kind.kind == "int" or not decimal)
         ]
         return next((kind for kind in options if value <= kind.largest), UINT64), -value if sign == "-" else value
     if found := re.fullmatch(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)([fl]?)", text):
@@ -100,3 +103,9 @@ def fold(op: str, a: int | float | None, b: int | float | None) -> int | float |
     if op in ("<<", ">>") and 0 <= b < 64:
         return a << b if op == "<<" else a >> b
     return {"&": a & b, "|": a | b, "^": a ^ b}.get(op)
+
+
+def spell(kind: Type) -> str | None:
+    """A type's name that needs no header."""
+    names = {INT32: "int", UINT32: "unsigned", INT64: "long long", UINT64: "size_t", FLOAT32: "float"}
+    return (names | {FLOAT64: "double", BOOL: "bool"}).get(kind)

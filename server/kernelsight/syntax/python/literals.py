@@ -51,7 +51,9 @@ def scan(literal: Span) -> Iterator[MappedText | Piece]:
         special = re.compile(rf"{escape}|\r\n?|{quote}" + (r"|\{\{|\}\}|\{" if formatted else ""))
         while found := special.search(text, at, literal.end):
             if plain := text[at : found.start()]:
-                yield MappedText(plain, [Piece(0, len(plain), Span(literal.source, at, found.start()), "exact", quoting)])
+                yield MappedText(
+                    plain, [Piece(0, len(plain), Span(literal.source, at, found.start()), "exact", quoting)]
+                )
             at = _field_end(text, found.start()) if found[0] == "{" else found.end()
             written = Span(literal.source, found.start(), at)
             if found[0] == quote:

@@ -91,7 +91,14 @@ class _Lowering:
     def block(self, statements: list[ast.stmt], owner: ast.AST) -> Node:
         parts = [self.lower(statement) for statement in statements]
         end = span_of(self._source, owner).end
-        return Node("block", self._unit, parts[0].start if parts else end, parts[-1].end if parts else end, parts, implied=not parts)
+        return Node(
+            "block",
+            self._unit,
+            parts[0].start if parts else end,
+            parts[-1].end if parts else end,
+            parts,
+            implied=not parts,
+        )
 
     def lower(self, syntax: ast.AST) -> Node:
         handler: Callable[[Any], Node] | None = getattr(self, f"_{type(syntax).__name__.lower()}", None)
@@ -102,7 +109,9 @@ class _Lowering:
 
     def _outer(self, syntax: ast.AST) -> str | Variable | Definition | None:
         name = dotted_name(syntax)
-        return self._program.outer(self._function, name) if name and name.partition(".")[0] not in self._locals else None
+        return (
+            self._program.outer(self._function, name) if name and name.partition(".")[0] not in self._locals else None
+        )
 
     def _name(self, syntax: ast.Name | ast.Attribute) -> Node:
         meaning = self._locals.get(dotted_name(syntax)) or self._outer(syntax)
@@ -120,7 +129,11 @@ class _Lowering:
     _attribute = _name
 
     def _constant(self, syntax: ast.Constant) -> Node:
-        return self._node("number", syntax, value=syntax.value) if isinstance(syntax.value, int | float) else self._node("other", syntax)
+        return (
+            self._node("number", syntax, value=syntax.value)
+            if isinstance(syntax.value, int | float)
+            else self._node("other", syntax)
+        )
 
     def _binary(self, syntax: ast.AST, op: ast.AST, a: Node, b: Node, **more: Any) -> Node:
         node = self._node("binary", syntax, [a, b], op=_SIGNS.get(type(op), "?"), **more)
@@ -136,14 +149,20 @@ class _Lowering:
         return self._binary(syntax, syntax.op, self.lower(syntax.left), self.lower(syntax.right))
 
     def _chain(self, syntax: ast.AST, op: ast.AST, parts: list[Node]) -> Node:
-        return parts[0] if len(parts) == 1 else self._binary(syntax, op, self._chain(syntax, op, parts[:-1]), parts[-1], type=BOOL)
+        return (
+            parts[0]
+            if len(parts) == 1
+            else self._binary(syntax, op, self._chain(syntax, op, parts[:-1]), parts[-1], type=BOOL)
+        )
 
     def _boolop(self, syntax: ast.BoolOp) -> Node:
         return self._chain(syntax, syntax.op, [self.lower(value) for value in syntax.values])
 
     def _compare(self, syntax: ast.Compare) -> Node:
         parts = []
-        for at, (op, left, right) in enumerate(zip(syntax.ops, [syntax.left, *syntax.comparators], syntax.comparators, strict=False)):
+        for at, (op, left, right) in enumerate(
+            zip(syntax.ops, [syntax.left, *syntax.comparators], syntax.comparators, strict=False)
+        ):
             again = self.lower(left)  # the middle of `a < b < c` stands in both comparisons, and is edited in one
             for each in again.walk():
                 each.implied |= at > 0
@@ -185,7 +204,10 @@ class _Lowering:
             node.callee = self._program.function(*meaning)
             node.callee.calls.append(node)
             by_name = {parameter.name: parameter for parameter in node.callee.parameters}
-            receivers = [*node.callee.parameters[: len(syntax.args)], *(by_name.get(str(k.arg)) for k in syntax.keywords)]
+            receivers = [
+                *node.callee.parameters[: len(syntax.args)],
+                *(by_name.get(str(k.arg)) for k in syntax.keywords),
+            ]
             for parameter, argument in zip(receivers, arguments, strict=False):
                 if parameter:
                     parameter.sources.append(argument)
@@ -208,7 +230,16 @@ class _Lowering:
 
     def _unpack(self, syntax: ast.AST, targets: list[ast.expr], value: Node) -> Node:
         def implied(kind: Kind, op: str, children: Iterable[Node] = ()) -> Node:
-            return Node(kind, self._unit, value.start, value.end, list(children), op, value.type.element or UNKNOWN, implied=True)
+            return Node(
+                kind,
+                self._unit,
+                value.start,
+                value.end,
+                list(children),
+                op,
+                value.type.element or UNKNOWN,
+                implied=True,
+            )
 
         if value.kind == "list" and len(value.children) == len(targets):
             parts = value.children
@@ -221,9 +252,17 @@ class _Lowering:
                 name.variable, name.type = whole, value.type
                 whole.uses.append(name)
                 position = Node("number", self._unit, value.start, value.start, type=INT64, value=at - 1, implied=True)
-                parts.append(implied("index", "", [name, position]) if at else self._node("assign", syntax, [name, value], op="="))
+                parts.append(
+                    implied("index", "", [name, position])
+                    if at
+                    else self._node("assign", syntax, [name, value], op="=")
+                )
             whole.sources.append(parts[0])
-            return self._node("block", syntax, [parts[0], *(self._store(syntax, *pair) for pair in zip(targets, parts[1:], strict=True))])
+            return self._node(
+                "block",
+                syntax,
+                [parts[0], *(self._store(syntax, *pair) for pair in zip(targets, parts[1:], strict=True))],
+            )
         return self._node("block", syntax, [self._store(syntax, *pair) for pair in zip(targets, parts, strict=False)])
 
     def _assign(self, syntax: ast.Assign) -> Node:
@@ -233,7 +272,11 @@ class _Lowering:
         return parts[0] if len(parts) == 1 else self._node("block", syntax, parts)
 
     def _annassign(self, syntax: ast.AnnAssign) -> Node:
-        return self._store(syntax, syntax.target, self.lower(syntax.value)) if syntax.value else self._node("block", syntax)
+        return (
+            self._store(syntax, syntax.target, self.lower(syntax.value))
+            if syntax.value
+            else self._node("block", syntax)
+        )
 
     def _augassign(self, syntax: ast.AugAssign) -> Node:
         return self._store(syntax, syntax.target, self.lower(syntax.value), _SIGNS.get(type(syntax.op), "?") + "=")
@@ -242,10 +285,17 @@ class _Lowering:
         return self._node("block", syntax, [self.lower(syntax.value)], op=";", type=UNKNOWN)
 
     def _if(self, syntax: ast.If) -> Node:
-        return self._node("if", syntax, [self.lower(syntax.test), self.block(syntax.body, syntax), self.block(syntax.orelse, syntax)])
+        return self._node(
+            "if", syntax, [self.lower(syntax.test), self.block(syntax.body, syntax), self.block(syntax.orelse, syntax)]
+        )
 
     def _while(self, syntax: ast.While) -> Node:
-        parts = [self.block([], syntax), self.lower(syntax.test), self.block([], syntax), self.block(syntax.body + syntax.orelse, syntax)]
+        parts = [
+            self.block([], syntax),
+            self.lower(syntax.test),
+            self.block([], syntax),
+            self.block(syntax.body + syntax.orelse, syntax),
+        ]
         return self._node("loop", syntax, parts, op="while")
 
     def _for(self, syntax: ast.For) -> Node:
@@ -255,18 +305,34 @@ class _Lowering:
         def number(value: int) -> Node:
             return self._node("number", syntax.iter, type=INT64, value=value, implied=True)
 
-        if iterable.kind == "call" and iterable.op == "range" and iterable.children and isinstance(syntax.target, ast.Name):
+        if (
+            iterable.kind == "call"
+            and iterable.op == "range"
+            and iterable.children
+            and isinstance(syntax.target, ast.Name)
+        ):
             given = iterable.children
             first, stop, step = (number(0), given[0], number(1)) if len(given) == 1 else (*given, number(1))[:3]
-            start, advance = self._store(syntax.iter, syntax.target, first), self._store(syntax.iter, syntax.target, step, "+=")
+            start, advance = (
+                self._store(syntax.iter, syntax.target, first),
+                self._store(syntax.iter, syntax.target, step, "+="),
+            )
             counter = self.lower(syntax.target)
-            test = self._binary(syntax.iter, ast.Gt() if (step.value or 0) < 0 else ast.Lt(), counter, stop, type=BOOL, implied=True)
+            test = self._binary(
+                syntax.iter, ast.Gt() if (step.value or 0) < 0 else ast.Lt(), counter, stop, type=BOOL, implied=True
+            )
             start.type = advance.type = counter.type
             start.implied = advance.implied = counter.implied = advance.children[0].implied = True
         else:
             element = self._node("index", syntax.iter, [iterable], type=iterable.type.element or UNKNOWN, implied=True)
-            start, test, advance = self._store(syntax.iter, syntax.target, element), self.block([], syntax), self.block([], syntax)
-        return self._node("loop", syntax, [start, test, advance, self.block(syntax.body + syntax.orelse, syntax)], op="for")
+            start, test, advance = (
+                self._store(syntax.iter, syntax.target, element),
+                self.block([], syntax),
+                self.block([], syntax),
+            )
+        return self._node(
+            "loop", syntax, [start, test, advance, self.block(syntax.body + syntax.orelse, syntax)], op="for"
+        )
 
     def _return(self, syntax: ast.Return | ast.Break | ast.Continue) -> Node:
         value = getattr(syntax, "value", None)

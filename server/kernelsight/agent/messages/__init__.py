@@ -35,37 +35,3 @@ class Step(TypedDict):
     function: NotRequired[str]
     file: NotRequired[str]
     variable: NotRequired[str]
-
-
-class NumbaRequest(TypedDict):
-    arch: str
-    steps: list[Step]
-    decorator: str
-    """An expression over the slice's variables that makes the kernel's dispatcher."""
-    signature: str
-    """An expression for a signature, or a list of them, as `cuda.jit` takes it."""
-    overload: int
-    """Which of a list of signatures to compile."""
-
-
-class NumbaError(TypedDict):
-    message: str
-    chain: list[Position]
-    """Where it arose, then the calls that led there."""
-
-
-class NumbaDetails(TypedDict, total=False):
-    symbol: str
-    signature: str
-    types: list[tuple[Position, list[str]]]
-    error: NumbaError
-
-
-class CupyRequest(TypedDict):
-    arch: str
-    source: str
-    file: str
-    """The name that errors and line tables give the source."""
-    options: list[str]
-    name_expressions: list[str]
-    translate_cucomplex: bool

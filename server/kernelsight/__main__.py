@@ -1,0 +1,6 @@
+"""`python -m kernelsight`."""
+
+from kernelsight.cli.main import app
+
+if __name__ == "__main__":
+    app(prog_name="kernelsight")

@@ -1,0 +1,31 @@
+"""The messages of the numba agent."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+from . import Position, Step
+
+
+class NumbaRequest(TypedDict):
+    arch: str
+    steps: list[Step]
+    decorator: str
+    """An expression over the slice's variables that makes the kernel's dispatcher."""
+    signature: str
+    """An expression for a signature, as `cuda.jit` takes it."""
+
+
+class NumbaError(TypedDict):
+    stage: str
+    """`slice`, `signature` or `compile`."""
+    message: str
+    chain: list[Position]
+    """Where it arose, then the calls that led there."""
+
+
+class NumbaDetails(TypedDict, total=False):
+    symbol: str
+    signature: str
+    types: list[tuple[Position, list[str]]]
+    error: NumbaError

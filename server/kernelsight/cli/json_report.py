@@ -1,0 +1,68 @@
+"""The report as JSON. Keys may be added, but none is ever removed or given another meaning."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from kernelsight.binary.opcodes import mix
+from kernelsight.cli.paths import shown
+from kernelsight.engine import summary
+from kernelsight.engine.report import Report
+from kernelsight.model.findings import Finding
+from kernelsight.model.kernel import Kernel
+from kernelsight.model.text import Span
+
+
+def _range(span: Span) -> dict[str, int]:
+    (line, column), (end_line, end_column) = map(span.source.lines.position, (span.start, span.end))
+    return {"line": line + 1, "column": column + 1, "end_line": end_line + 1, "end_column": end_column + 1}
+
+
+def _kernel(kernel: Kernel) -> dict[str, Any]:
+    binary, occupancy = kernel.binary, summary.occupancy_of(kernel)
+    return {
+        "name": kernel.name,
+        "line": kernel.span.line + 1,
+        "arch": kernel.target.arch,
+        "signature": kernel.signature,
+        "signature_source": kernel.signature_source,
+        "compiler": kernel.compiler or None,
+        "registers": binary and binary.resources.registers,
+        "instructions": binary and binary.instructions,
+        "spill_bytes": binary and binary.resources.spill_stores,
+        "stack_bytes": binary and binary.resources.stack,
+        "shared_bytes": binary and binary.resources.shared,
+        "constant_bytes": binary and binary.resources.constant,
+        "mix": kernel.listing and mix(kernel.listing.instructions),
+        "occupancy": occupancy
+        and {"percent": occupancy.percent, "threads": summary.block_of(kernel).threads, "limiters": occupancy.limiters},
+        "reason": kernel.reason,
+        "notes": kernel.notes,
+    }
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    return {
+        "rule": finding.rule,
+        "severity": finding.severity,
+        **_range(finding.span),
+        "message": finding.message,
+        "related": [
+            {"path": shown(each.span.path), **_range(each.span), "message": each.message} for each in finding.related
+        ],
+        "fixes": [{"title": fix.title} for fix in finding.fixes],
+    }
+
+
+def show(reports: Sequence[Report]) -> None:
+    files = [
+        {
+            "path": shown(each.source.path),
+            "kernels": list(map(_kernel, each.kernels)),
+            "findings": list(map(_finding, each.findings)),
+        }
+        for each in reports
+    ]
+    print(json.dumps({"version": 1, "files": files}, indent=2))

@@ -1,0 +1,84 @@
+"""The commands. Each imports what it needs when it runs, so that the others start quickly."""
+
+from __future__ import annotations
+
+import asyncio
+from enum import StrEnum
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kernelsight.cli import measure, record
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+record.register(app)
+measure.register(app)
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print("kernelsight", version("kernelsight"))
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """See what the compiler made of your GPU kernels."""
+
+
+@app.command()
+def check(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, or folders to search.")],
+    arch: Annotated[
+        str | None, typer.Option(help="Compile for this architecture, such as sm_90, not the local GPU.")
+    ] = None,
+    output: Annotated[Format, typer.Option("--format", help="How to print the report.")] = Format.TEXT,
+    fix: Annotated[
+        list[str] | None, typer.Option(metavar="RULE", help="Apply this rule's verified fixes. May repeat.")
+    ] = None,
+    diff: Annotated[bool, typer.Option("--diff", help="Print the fixes instead of applying them.")] = False,
+    python: Annotated[str | None, typer.Option(help="The interpreter whose numba and CuPy are used.")] = None,
+    flag: Annotated[
+        list[str] | None, typer.Option(help="A flag for CUDA C++, as in --flag=-Iinclude. May repeat.")
+    ] = None,
+) -> None:
+    """Compile the kernels in some files, and report on them.
+
+    Exits 0 with no error or warning, 1 with any, and 2 if it could not do its job.
+    """
+    from kernelsight.cli.check import run
+
+    raise typer.Exit(
+        asyncio.run(run(paths, {"arch": arch, "python": python, "flags": flag}, output.value, fix or [], diff))
+    )
+
+
+@app.command()
+def server(_stdio: Annotated[bool, typer.Option("--stdio", hidden=True)] = True) -> None:
+    """Speak the Language Server Protocol over standard input and output."""
+    from kernelsight.lsp.server import serve
+
+    serve()
+
+
+@app.command()
+def doctor() -> None:
+    """Say what was found, what is missing, and the command that mends it. Exits 1 if anything is missing."""
+    from kernelsight.engine.doctor import diagnose
+
+    found = asyncio.run(diagnose())
+    for each in found:
+        print(f"{'ok' if each.works else 'MISSING':8} {each.tool:14} {each.text}")
+    raise typer.Exit(0 if all(each.works for each in found) else 1)

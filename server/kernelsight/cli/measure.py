@@ -1,0 +1,7 @@
+"""`kernelsight measure`."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    """The command is not built yet."""

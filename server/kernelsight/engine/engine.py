@@ -1,0 +1,104 @@
+"""The one entry point for the language server and the command line."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+from kernelsight.engine import analysis
+from kernelsight.engine.compiler import JobCompiler, Runner
+from kernelsight.engine.configuration import settings_for
+from kernelsight.engine.report import Report, Stage
+from kernelsight.engine.verification import Verifier
+from kernelsight.frontends.api import Build, Context, Outcome, Subject
+from kernelsight.model.findings import Finding, Fix
+from kernelsight.model.machine import Target
+from kernelsight.model.snapshot import Snapshot
+from kernelsight.model.text import Source
+from kernelsight.rules import compile_error
+from kernelsight.toolchain.gpu import DEFAULT_ARCH, detect_target
+
+
+class Engine:
+    """Must be made and closed inside one event loop."""
+
+    def __init__(self, overrides: Mapping[str, Any] | None = None, interactive: bool = False) -> None:
+        """An interactive engine verifies fixes at low priority."""
+        self._interactive = interactive
+        self.overrides = dict(overrides or {})
+        """The settings of the editor or the command line."""
+        self.runner = Runner()
+        self._detected: asyncio.Task[Target] | None = None
+
+    async def close(self) -> None:
+        await self.runner.agents.close()
+
+    async def _plan(self, source: Source, snapshot: Snapshot) -> tuple[Context, list[Build]]:
+        """The GPU is looked for only once there is a kernel, so that other files start no process."""
+        settings = settings_for(source.path, snapshot, self.overrides)
+        target = Target(settings.arch, "setting") if settings.arch else Target(DEFAULT_ARCH, "default")
+        if not settings.arch and self._detected:
+            target = await asyncio.shield(self._detected)
+        context = Context(snapshot, settings, target)
+        builds = await asyncio.to_thread(analysis.plan, source, context)
+        if builds and not settings.arch:
+            self._detected = self._detected or asyncio.create_task(detect_target())
+            if await asyncio.shield(self._detected) != target:
+                return await self._plan(source, snapshot)
+        return context, builds
+
+    async def analyse(
+        self,
+        source: Source,
+        snapshot: Snapshot,
+        publish: Callable[[Report], None] = lambda _: None,
+        until: Stage = Stage.DONE,
+    ) -> Report:
+        """Calls `publish` as results arrive. Cancelling kills its compiles. Raises SettingsError."""
+        context, builds = await self._plan(source, snapshot)
+        compiler = JobCompiler(self.runner, context.settings)
+        outcomes = [Outcome([Subject(kernel) for kernel in build.kernels]) for build in builds]
+        findings: list[list[Finding]] = [[] for _ in builds]
+        stages = [Stage.PLANNED for _ in builds]
+
+        def report() -> Report:
+            subjects = sorted(
+                (each for outcome in outcomes for each in outcome.subjects),
+                key=lambda each: (each.kernel.span.start, each.kernel.signature),
+            )
+            found = analysis.merged(finding for each in findings for finding in each)
+            return Report(source, min(stages, default=Stage.DONE), tuple(subjects), found, snapshot.consulted)
+
+        async def advance(at: int, build: Build) -> None:
+            outcomes[at] = await analysis.compile_build(build, compiler)
+            if any(subject.kernel.binary for subject in outcomes[at].subjects):
+                findings[at], stages[at] = list(compile_error.check(outcomes[at].problems, ())), Stage.COMPILED
+                publish(report())
+            if until == Stage.COMPILED and stages[at] == until:
+                return
+            outcomes[at] = await analysis.disassemble(outcomes[at], compiler)
+            findings[at], stages[at] = await asyncio.to_thread(analysis.run_rules, outcomes[at]), Stage.CHECKED
+            publish(report())
+
+        publish(report())
+        await analysis.together(advance(at, build) for at, build in enumerate(builds))
+        checked = report()
+        if until < Stage.DONE or not builds:
+            return checked
+        verifier = Verifier(checked, context, replace(compiler, background=self._interactive))
+        verified = await analysis.together(verifier.with_fixes(finding) for finding in checked.findings)
+        done = replace(checked, stage=Stage.DONE, findings=tuple(verified))
+        publish(done)
+        return done
+
+    async def first_fix(self, source: Source, snapshot: Snapshot, rules: Collection[str]) -> Fix | None:
+        """The preferred fix of the first finding of these rules that has one."""
+        report = await self.analyse(source, snapshot, until=Stage.CHECKED)
+        context, _ = await self._plan(source, snapshot)
+        verifier = Verifier(report, context, JobCompiler(self.runner, context.settings))
+        for finding in report.findings:
+            if finding.rule in rules and (fixes := (await verifier.with_fixes(finding)).fixes):
+                return fixes[0]
+        return None

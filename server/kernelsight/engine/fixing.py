@@ -1,0 +1,43 @@
+"""Applies verified fixes, in memory and then to disk."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from kernelsight.engine.engine import Engine
+from kernelsight.model.findings import Fix
+from kernelsight.model.snapshot import Snapshot, load
+from kernelsight.model.text import Source
+
+MAX_ROUNDS = 100
+
+
+async def fix_all(engine: Engine, path: Path, snapshot: Snapshot, rules: list[str]) -> tuple[Snapshot, list[Fix]]:
+    """One fix at a time, since each was verified alone: the next is verified on the result of the last."""
+    applied: list[Fix] = []
+    while len(applied) < MAX_ROUNDS and (source := snapshot.read(path)):
+        fix = await engine.first_fix(source, snapshot, rules)
+        if fix is None:
+            break
+        snapshot = snapshot.edited(fix.edits)
+        applied.append(fix)
+    return snapshot, applied
+
+
+def write(old: Source, new: Source) -> None:
+    """Replace a file in one step, keeping its BOM, its mode and any link to it. Raises OSError."""
+    path = new.path.resolve()
+    if load(path).text != old.text:
+        raise OSError(f"{new.path} changed while it was being checked")
+    if not os.access(path, os.W_OK):
+        raise PermissionError(f"{new.path} is read-only")
+    encoding = "utf-8-sig" if path.read_bytes().startswith(codecs.BOM_UTF8) else "utf-8"
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".kernelsight-") as folder:
+        draft = Path(folder, path.name)
+        draft.write_bytes(new.text.encode(encoding, "surrogateescape"))
+        shutil.copymode(path, draft)
+        draft.replace(path)

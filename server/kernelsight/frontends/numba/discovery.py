@@ -1,0 +1,104 @@
+"""Finds a file's numba kernels and their launches among what the interpreter saw."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from kernelsight.launches.python import arrays
+from kernelsight.launches.python.calls import decorator_name
+from kernelsight.launches.python.interpreter import Interpreter
+from kernelsight.launches.python.trace import arguments, dimensions, part_span
+from kernelsight.launches.python.values import Function, Symbol, Value
+from kernelsight.model.kernel import Argument, Launch
+from kernelsight.model.text import Source
+
+JIT = ("numba.cuda.jit", "numba.cuda.decorators.jit")
+
+
+@dataclass(frozen=True)
+class Dispatcher:
+    """A function that `cuda.jit` was applied to."""
+
+    made: Symbol
+    function: Function
+    node: ast.FunctionDef
+    launches: tuple[Symbol, ...]
+
+    @property
+    def options(self) -> Symbol:
+        """The call that holds the decorator's arguments."""
+        callee: Symbol = self.made.parts[0]
+        return callee if callee.op == "call" else self.made
+
+    @property
+    def signature(self) -> Value:
+        return None if self.options is self.made else self.options.argument(0, "func_or_sig")
+
+
+def launched(event: Symbol) -> Value:
+    """The kernel in `kernel[grid, block](...)` or `kernel.forall(n)(...)`."""
+    callee = event.parts[0]
+    if callee.op == "call" and callee.parts[0].op == "attribute" and callee.parts[0].name == "forall":
+        return callee.parts[0].parts[0]
+    return callee.parts[0] if callee.op == "item" else None
+
+
+def _returns_value(node: ast.FunctionDef) -> bool:
+    nested = {
+        inner
+        for each in ast.walk(node)
+        if isinstance(each, ast.FunctionDef) and each is not node
+        for inner in ast.walk(each)
+    }
+    returns = (each for each in ast.walk(node) if isinstance(each, ast.Return) and each not in nested)
+    return any(each.value and ast.unparse(each.value) != "None" for each in returns)
+
+
+def kernels(run: Interpreter, source: Source) -> Iterator[Dispatcher]:
+    """Without `device=True`, a function is still a device function if it returns a value, or is only called."""
+    launches: dict[Symbol, list[Symbol]] = {}
+    for event in run.events:
+        if isinstance(kernel := launched(event), Symbol):
+            launches.setdefault(kernel, []).append(event)
+    found = [
+        Dispatcher(event, function, function.node, tuple(launches.get(event, ())))
+        for event in run.events
+        if decorator_name(event.parts[0]) in JIT
+        and isinstance(function := event.argument(0, "func_or_sig"), Function)
+        and isinstance(function.node, ast.FunctionDef)
+        and function.scope.source == source
+    ]
+    called = {
+        n.func.id
+        for each in found
+        for n in ast.walk(each.node)
+        if isinstance(n, ast.Call) and isinstance(n.func, ast.Name)
+    }
+    for each in found:
+        if each.options.keywords.get("device") is not True and (
+            each.launches or not (each.node.name in called or _returns_value(each.node))
+        ):
+            yield each
+
+
+def read_launch(event: Symbol) -> Launch:
+    callee, site = event.parts[0], event.site
+    given = arguments(event.parts[1:], site, getattr(site and site.node, "args", []))
+    if callee.op != "item" or not isinstance(callee.parts[1], tuple):
+        return Launch(event.span, given, shared=0 if callee.op == "call" else None)
+    grid, block, _, shared = (*callee.parts[1], None, None, None, None)[:4]
+    written = [*getattr(getattr(callee.site and callee.site.node, "slice", None), "elts", ()), None, None, None, None]
+    spans = (part_span(callee.site, written[at]) for at in (0, 1, 3))
+    return Launch(event.span, given, dimensions(grid), dimensions(block), arrays.as_int(shared or 0), *spans)
+
+
+def spell_type(argument: Argument) -> str | None:
+    """The numba type that a launch would give an argument."""
+    if argument.dtype is None or argument.shape is None or (argument.shape and argument.layout is None):
+        return None
+    dtype, axes = "boolean" if argument.dtype == "bool" else argument.dtype, [":"] * len(argument.shape)
+    if axes and argument.layout != "A":
+        axes[-1 if argument.layout == "C" else 0] = "::1"
+    return f"{dtype}[{', '.join(axes)}]" if axes else dtype

@@ -1,0 +1,112 @@
+"""Between the engine's data and the protocol's.
+
+Positions are converted here and not by pygls, which also ends lines at form feeds and at U+2028.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import quote, unquote, urlparse
+
+from lsprotocol import types
+
+from kernelsight.engine.report import Report
+from kernelsight.model.findings import Finding
+from kernelsight.model.text import Edit, Source, Span, ordered
+
+_UNITS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
+_SEVERITIES = {
+    "error": types.DiagnosticSeverity.Error,
+    "warning": types.DiagnosticSeverity.Warning,
+    "information": types.DiagnosticSeverity.Information,
+    "hint": types.DiagnosticSeverity.Hint,
+}
+_SUFFIXES = {"python": ".py", "cuda": ".cu", "cuda-cpp": ".cu"}
+
+
+@dataclass
+class Converter:
+    encoding: str = "utf-16"
+    _paths: dict[str, Path] = field(default_factory=dict)
+    _uris: dict[Path, str] = field(default_factory=dict)
+
+    def open(self, uri: str, language: str) -> Path:
+        """A buffer with no file gets a path that no file has, with its language's suffix."""
+        path = self.path(uri)
+        if urlparse(uri).scheme != "file":
+            path = Path("/kernelsight/unsaved", re.sub(r"\W", "_", quote(uri)) + _SUFFIXES.get(language, ""))
+        self._paths[uri], self._uris[path] = path, uri
+        return path
+
+    def close(self, uri: str) -> None:
+        self._uris.pop(self.path(uri), None)
+        self._paths.pop(uri, None)
+
+    def path(self, uri: str) -> Path:
+        return self._paths.get(uri) or Path(os.path.normpath(unquote(urlparse(uri).path, errors="surrogateescape")))
+
+    def uri(self, path: Path) -> str:
+        return self._uris.get(path) or path.as_uri()
+
+    def _length(self, text: str) -> int:
+        codec, size = _UNITS[self.encoding]
+        return len(text.encode(codec, "replace")) // size
+
+    def position(self, source: Source, offset: int) -> types.Position:
+        line, column = source.lines.position(offset)
+        return types.Position(line, self._length(source.text[offset - column : offset]))
+
+    def offset(self, source: Source, position: types.Position) -> int:
+        start, end = source.lines.bounds(position.line)
+        codec, size = _UNITS[self.encoding]
+        before = source.text[start:end].encode(codec, "replace")[: position.character * size]
+        return start + len(before.decode(codec, "ignore"))
+
+    def range(self, span: Span) -> types.Range:
+        return types.Range(self.position(span.source, span.start), self.position(span.source, span.end))
+
+    def span(self, source: Source, where: types.Range) -> Span:
+        return Span(source, *sorted((self.offset(source, where.start), self.offset(source, where.end))))
+
+    def changed(self, source: Source, changes: Iterable[types.TextDocumentContentChangeEvent]) -> Source:
+        for change in changes:
+            partial = isinstance(change, types.TextDocumentContentChangePartial) and self.span(source, change.range)
+            span = partial or Span(source, 0, len(source.text))
+            source = Source(source.path, source.text[: span.start] + change.text + source.text[span.end :])
+        return source
+
+    def text_edits(self, edits: Iterable[Edit]) -> dict[Path, list[types.TextEdit]]:
+        found: dict[Path, list[types.TextEdit]] = {}
+        for edit in ordered(edits):
+            found.setdefault(edit.span.path, []).append(types.TextEdit(self.range(edit.span), edit.text))
+        return found
+
+    def diagnostic(self, finding: Finding) -> types.Diagnostic:
+        related = [
+            types.DiagnosticRelatedInformation(
+                types.Location(self.uri(each.span.path), self.range(each.span)), each.message
+            )
+            for each in finding.related
+        ]
+        return types.Diagnostic(
+            range=self.range(finding.span),
+            message=finding.message,
+            severity=_SEVERITIES[finding.severity],
+            code=finding.rule,
+            source="kernelsight",
+            related_information=related or None,
+        )
+
+    def diagnostics(self, report: Report) -> Iterator[types.Diagnostic]:
+        yield from map(self.diagnostic, report.findings)
+        failures = {
+            kernel.reason or kernel.notes[-1]: kernel for kernel in reversed(report.kernels) if kernel.tool_failed
+        }
+        for why, kernel in failures.items():
+            yield self.diagnostic(
+                Finding("tool-error", "warning", kernel.span, f"`{kernel.name}` was not checked: {why}")
+            )

@@ -1,0 +1,18 @@
+"""Starts the language server."""
+
+from __future__ import annotations
+
+import logging
+import sys
+
+from kernelsight.lsp import actions, documents, hover
+from kernelsight.lsp.session import Session
+
+
+def serve() -> None:
+    logging.basicConfig(stream=sys.stderr, level=logging.WARNING, format="%(levelname)s %(name)s: %(message)s")
+    sys.setswitchinterval(0.001)  # analysis runs in threads, and must not hold up a hover
+    server = Session()
+    for feature in (documents, hover, actions):
+        feature.register(server)
+    server.start_io()

@@ -1,0 +1,79 @@
+"""The state of one connection to an editor."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from lsprotocol import types
+from pygls.lsp.server import LanguageServer
+from pygls.protocol import LanguageServerProtocol, lsp_method
+
+from kernelsight.engine.engine import Engine
+from kernelsight.engine.report import Stage
+from kernelsight.engine.workspace import Document, Workspace
+from kernelsight.lsp.convert import Converter
+from kernelsight.model.settings import Settings, SettingsError
+
+STATUS = "kernelsight/status"
+
+
+class _Protocol(LanguageServerProtocol):
+    @lsp_method(types.TEXT_DOCUMENT_DID_CHANGE)
+    def lsp_text_document__did_change(self, params: types.DidChangeTextDocumentParams) -> Iterator[Any]:
+        """pygls would apply the change to a copy of its own, and clamp the ranges to its own idea of lines."""
+        yield self.fm.features[types.TEXT_DOCUMENT_DID_CHANGE], (params,), None
+
+
+class Session(LanguageServer):
+    def __init__(self) -> None:
+        super().__init__("kernelsight", version("kernelsight"), protocol_cls=_Protocol)
+        self.convert = Converter()
+        self.open_files = Workspace(Engine(interactive=True), self._reported, self._complain)
+        self._published: dict[Path, object] = {}
+        self._complaint = ""
+
+    def document(self, uri: str) -> Document | None:
+        return self.open_files.documents.get(self.convert.path(uri))
+
+    def configure(self, settings: object) -> None:
+        """Settings that are not valid are reported, and the earlier ones stay."""
+        if not isinstance(settings, Mapping):
+            return
+        try:
+            Settings().updated(settings, "editor settings")
+        except SettingsError as error:
+            self._complain(str(error))
+            return
+        self.open_files.engine.overrides = dict(settings)
+        self.open_files.refresh()
+
+    def forget(self, uri: str) -> None:
+        path = self.convert.path(uri)
+        self.open_files.close(path)
+        self._published.pop(path, None)
+        self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, []))
+        self.convert.close(uri)
+
+    def _complain(self, message: str) -> None:
+        if message != self._complaint:
+            self._complaint = message
+            self.window_show_message(types.ShowMessageParams(types.MessageType.Error, f"Kernelsight: {message}"))
+
+    def _reported(self, document: Document) -> None:
+        """Diagnostics wait for the rules, so that they do not flicker; an error is shown at once."""
+        report = document.report
+        assert report
+        uri = self.convert.uri(report.source.path)
+        if report.stage >= Stage.CHECKED or any(finding.severity == "error" for finding in report.findings):
+            diagnostics = list(self.convert.diagnostics(report))
+            # Editors ask for actions anew when diagnostics arrive, so verified fixes count as a change.
+            state = document.version, diagnostics, [len(finding.fixes) for finding in report.findings]
+            if self._published.get(report.source.path) != state:
+                self._published[report.source.path] = state
+                self.text_document_publish_diagnostics(
+                    types.PublishDiagnosticsParams(uri, diagnostics, document.version)
+                )
+        self.protocol.notify(STATUS, {"uri": uri, "version": document.version, "stage": report.stage.name.lower()})

@@ -1,0 +1,115 @@
+"""A compile-time constant makes the compiler expand a great deal of code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from math import prod
+
+from kernelsight.frontends.api import Subject
+from kernelsight.model.findings import Finding, Proposal, Severity
+from kernelsight.model.kernel import Related
+from kernelsight.model.tree import Function, Node, Variable
+from kernelsight.rules.support import own_span, propose, quote
+from kernelsight.syntax import flow
+
+NAME = "compile-explosion"
+UNROLLED_SIZE = 8000
+"""The unroll probe's estimate from which a loop is reported."""
+TABLE_ENTRIES = 128
+"""numba selects from a tuple with about twelve instructions for each entry."""
+CONSTANT_BYTES = 64 * 1024
+
+
+def _to_parameter(subject: Subject, program: Function, constant: Variable) -> tuple[Proposal, ...]:
+    if subject.dialect is None:
+        return ()
+    edits = partial(subject.dialect.runtime_parameter, program, constant)
+    return propose(f"Make {constant.name} a runtime parameter", edits)
+
+
+def _defined(constant: Variable | None) -> tuple[Related, ...]:
+    span = constant.declaration.span if constant and constant.declaration else None
+    return (Related(span, f"`{constant.name}` is defined here"),) if constant and span else ()
+
+
+def _constant_behind(loop: Node) -> Variable | None:
+    """The largest named constant that the loop's bound comes from."""
+    bound = flow.loop_bound(loop)
+    named = [node.variable for node in (flow.origins(bound) if bound else ()) if node.variable and node.value]
+    return max((each for each in named if each.role != "local"), key=lambda each: each.value or 0, default=None)
+
+
+def _loops(subject: Subject, program: Function) -> Iterator[Finding]:
+    kernel = subject.kernel
+    sizes = {
+        each.place: each.amount for each in sorted(kernel.loops, key=lambda r: r.amount) if each.kind == "too large"
+    }
+    for loop in program.nodes():
+        size = sizes.get(loop.span.place, 0) if loop.kind == "loop" and loop.span else 0
+        if size < UNROLLED_SIZE or (kernel.binary and kernel.binary.instructions < UNROLLED_SIZE // 8):
+            continue
+        # In a nest, the loop with the most trips is the one to make dynamic.
+        widest = max(
+            (n for n in loop.walk() if n.kind == "loop" and (n.detail or n is loop)),
+            key=lambda n: flow.trip_count(n) or 0,
+        )
+        constant, trips = _constant_behind(widest), flow.trip_count(widest)
+        cause = f"`{constant.name}` is {constant.value} at compile time, so " if constant else ""
+        copies = f"makes {trips:,} copies of this loop" if trips else "expands this loop in full"
+        result = (
+            f"the kernel has {kernel.binary.instructions:,} instructions"
+            if kernel.binary
+            else f"about {size:,} operations, which would take minutes to compile"
+        )
+        yield Finding(
+            NAME,
+            "warning",
+            own_span(subject, flow.loop_bound(widest) or widest),
+            f"{cause}`#pragma unroll` {copies}: {result}. With a run-time bound it stays a loop.",
+            _defined(constant),
+            proposals=_to_parameter(subject, program, constant) if constant else (),
+        )
+
+
+def _tables(subject: Subject, program: Function) -> Iterator[Finding]:
+    kernel, seen = subject.kernel, set()
+    for node in program.nodes():
+        table = flow.root_variable(node) if node.kind == "index" else None
+        if table is None or table.role != "global" or not table.shape or table in seen:
+            continue
+        entries = prod(extent or 0 for extent in table.shape)
+        size = entries * (table.type.element.bits // 8 if table.type.element else 0)
+        at_line = len(kernel.listing.at(node.places)) if kernel.listing else None
+        overflow = tuple(problem for problem in subject.problems if "constant" in problem.message)
+        if (
+            table.type.kind == "tuple"
+            and entries >= TABLE_ENTRIES
+            and any(i.value is None for i in node.children[1:] or [node])
+        ):
+            if at_line is not None and at_line < entries:
+                continue
+            cost = f": {at_line:,} instructions on this line" if at_line else ""
+            message = (
+                f"`{table.name}` is a tuple of {entries:,} entries that is frozen into the kernel, so {quote(node)} "
+                f"becomes a branch for each entry{cost}. As an array argument it is one load."
+            )
+        elif size > CONSTANT_BYTES and overflow:
+            message = (
+                f"`{table.name}` is a global array, so its {size:,} bytes are frozen into constant memory, "
+                f"which holds {CONSTANT_BYTES:,}. Pass it as an argument."
+            )
+        else:
+            continue
+        seen.add(table)
+        explains = overflow if table.type.kind == "array" else ()
+        proposals = _to_parameter(subject, program, table)
+        severity: Severity = "error" if explains else "warning"
+        yield Finding(
+            NAME, severity, own_span(subject, node), message, _defined(table), explains=explains, proposals=proposals
+        )
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    if subject.dialect and (program := subject.program):
+        yield from (_tables if subject.dialect.language == "python" else _loops)(subject, program)

@@ -1,0 +1,93 @@
+"""Finds the 64-bit divisions that are index arithmetic."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kernelsight.launches.ranges import Ranges
+from kernelsight.model.tree import Function, Node
+from kernelsight.syntax import flow
+
+_SIGNS = ("/", "//", "%")
+
+
+class Division(NamedTuple):
+    node: Node
+    dividend: Node
+    divisor: Node
+
+    @property
+    def operands(self) -> tuple[Node, Node]:
+        return self.dividend, self.divisor
+
+
+def _fits_unsigned(node: Node) -> bool:
+    """Whether the compiler can see for itself that a value has 32 bits."""
+    if node.kind == "cast" and node.type.wide:
+        return _fits_unsigned(node.children[0])
+    return (node.type.kind == "uint" and node.type.bits <= 32) or (node.kind == "builtin" and not node.type.wide)
+
+
+def wide_divisions(program: Function) -> list[Division]:
+    """Those by a run-time value: the compiler turns any other into a shift or a multiplication."""
+    found: dict[tuple[int, int, int], Division] = {}
+    for node in program.nodes():
+        written = node.op.removesuffix("=") if node.kind == "assign" else node.op if node.kind == "binary" else ""
+        if (written in _SIGNS and node.type.integer) or (
+            node.kind == "call" and node.op == "divmod" and len(node.children) == 2
+        ):
+            a, b = node.children
+            wide = node.type.wide or a.type.wide or b.type.wide
+            if (
+                wide
+                and a.type.integer
+                and b.type.integer
+                and b.value is None
+                and not (_fits_unsigned(a) and _fits_unsigned(b))
+            ):
+                found.setdefault((id(node.unit), node.start, node.end), Division(node, a, b))
+    return list(found.values())
+
+
+def _is_counter(node: Node) -> bool:
+    return node.variable is not None and any(flow.in_loop_header(source) for source in node.variable.sources)
+
+
+def _may_be_large(node: Node, ranges: Sequence[Ranges]) -> bool:
+    """A hash, or a 64-bit value that is read from memory or comes from an unknown call."""
+    if isinstance(node.value, int):
+        return abs(node.value) >= 1 << 31
+    if node.kind in ("binary", "assign") and node.op in ("^", "^="):
+        return True
+    opaque = node.kind in ("index", "call", "other") and not flow.inputs(node) and not flow.is_shape(node)
+    return opaque and node.type.bits in (0, 64) and any(each(node).high > 1 << 32 for each in ranges)
+
+
+def _is_small(division: Division, ranges: Sequence[Ranges]) -> bool:
+    """No hash goes into it, and no known size needs 64 bits."""
+    origins = [node for operand in division.operands for node in flow.origins(operand)]
+    hashed = any(source.op == "^=" for node in origins if node.variable for source in node.variable.sources)
+    large = any(each(operand).reach >= 1 << 32 for each in ranges for operand in division.operands)
+    return not hashed and not large and not any(_may_be_large(node, ranges) for node in origins)
+
+
+def _positional(division: Division) -> list[Node]:
+    """Where its dividend comes from a thread's index, a loop's counter or an array of indices."""
+    return [node for node in flow.origins(division.dividend) if node.kind in ("builtin", "index") or _is_counter(node)]
+
+
+def index_arithmetic(divisions: Sequence[Division], program: Function, ranges: Sequence[Ranges]) -> list[Division]:
+    """Those that take apart a position which is used as a subscript, and those that divide the sizes for it."""
+
+    def addresses(node: Node) -> bool:
+        return any(flow.subscripted(each) for each in flow.consumers(node, program))
+
+    def takes_apart(division: Division) -> bool:
+        named = (node.variable for node in flow.origins(division.dividend) if node.variable)
+        whole = (use for variable in named if variable.role == "local" for use in variable.uses)
+        return bool(_positional(division)) and any(map(addresses, (division.node, *whole)))
+
+    small = [each for each in divisions if _is_small(each, ranges)]
+    found = list(filter(takes_apart, small))
+    return [each for each in small if each in found or (found and addresses(each.node))]

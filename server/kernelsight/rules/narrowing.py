@@ -1,0 +1,192 @@
+"""Proposals that do index arithmetic in 32 bits without changing its results.
+
+Each proposal is a plan: variables to declare anew and expressions to cast. A plan is checked by typing the
+kernel again under it, and is dropped if any value could wrap, or change where the original relied on wrapping.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from kernelsight.frontends.api import Dialect, RefusedError, required
+from kernelsight.launches.ranges import Ranges
+from kernelsight.model.findings import Proposal
+from kernelsight.model.text import Edit
+from kernelsight.model.tree import COMPARISONS, INT32, UINT32, Function, Node, Type, Variable
+from kernelsight.rules.divisions import Division
+from kernelsight.rules.support import propose
+from kernelsight.syntax import flow
+
+_RING = ("+", "-", "*")
+"""Their low bits do not depend on the width or sign of their operands."""
+
+
+@dataclass
+class _Plan:
+    program: Function
+    dialect: Dialect
+    ranges: Sequence[Ranges]
+    kind: Type
+    variables: list[Variable] = field(default_factory=list)
+    casts: dict[Node, Type] = field(default_factory=dict)
+
+    def negative(self, node: Node) -> bool:
+        return any(each(node).low < 0 for each in self.ranges)
+
+    def fits(self, node: Node, kind: Type) -> bool:
+        return all(each(node).reach <= kind.largest for each in self.ranges) and not (
+            kind.kind == "uint" and self.negative(node)
+        )
+
+    def own_type(self, node: Node, depth: int = 0) -> Type:
+        """A node's type under the plan, before any cast of it."""
+        variable = node.variable if node.kind == "name" else None
+        if not node.type.integer or depth > 40:
+            return node.type
+        if variable in self.variables:
+            return self.kind
+        if variable and (
+            self.dialect.language == "python" or (variable.type_node and variable.type_node.text == "auto")
+        ):
+            inferred = all(source.kind == "assign" and source.op == "=" for source in variable.sources)
+            if inferred and len(variable.sources) == 1 and variable.role == "local":
+                return self.type(flow.given(variable.sources[0], variable), depth + 1)
+        if node.kind in ("binary", "select"):
+            a, b = (self.type(child, depth + 1) for child in node.children[-2:])
+            changed = (a, b) != tuple(child.type for child in node.children[-2:])
+            return self.dialect.arithmetic(node.op, a, b) if changed else node.type
+        if node.kind == "unary" and self.type(node.children[0], depth + 1) != node.children[0].type:
+            return self.dialect.arithmetic(node.op, *[self.type(node.children[0], depth + 1)] * 2)
+        return node.type
+
+    def type(self, node: Node, depth: int = 0) -> Type:
+        return self.casts.get(node) or self.own_type(node, depth)
+
+    def _keeps_value(self, node: Node) -> bool:
+        new, parent = self.type(node), node.parent
+        if node in self.casts and not self.fits(node, new):
+            return False
+        if new == node.type or not node.type.integer or parent is None:
+            return True
+        if parent.kind == "assign" and parent.children[0].variable in self.variables:
+            return self.fits(node, self.kind)
+        if not new.integer or not self.fits(node, new):
+            return False
+        if parent.kind == "binary" and parent.op in COMPARISONS:
+            common = self.dialect.arithmetic("+", *map(self.type, parent.children))
+            before = self.dialect.arithmetic("+", *(child.type for child in parent.children))
+            return common.kind == before.kind or not any(map(self.negative, parent.children))
+        # A negative value in an unsigned type is huge. That shows in anything but sums, products and addresses.
+        if node.type.kind == "uint" and self.negative(node):
+            return (parent.kind == "binary" and parent.op in _RING and parent.type.integer) or bool(
+                flow.subscripted(node)
+            )
+        # A changed type must not pick another overload, nor merge with others into float64.
+        merges = (
+            self.dialect.language == "python" and new.kind == "uint" and new.wide and parent.kind in ("assign", "jump")
+        )
+        shifted = (parent.kind == "binary" and parent.op == "<<") or (parent.kind == "unary" and parent.op == "~")
+        return not merges and not shifted and (parent.kind != "call" or bool(flow.subscripted(node)))
+
+    def edits(self) -> list[Edit]:
+        if not all(map(self._keeps_value, self.program.nodes())):
+            raise RefusedError("a value could be negative, or too large for 32 bits")
+        retyped = [edit for variable in self.variables for edit in self.dialect.retype(variable, self.kind)]
+        # Templates are lowered once for each instantiation, and so give the same edit more than once.
+        casts = {(id(node.unit), node.start, node.end): (node, kind) for node, kind in self.casts.items()}
+        return [*dict.fromkeys(retyped), *self.dialect.cast(list(casts.values()))]
+
+    def narrow(self, divisions: Sequence[Division], keep_types: bool) -> _Plan:
+        """Cast the operands that are still wide. With `keep_types`, each result is widened again where that matters."""
+        for division in sorted(divisions, key=lambda each: each.node.end - each.node.start):
+            node, parent = division.node, division.node.parent
+            for operand in division.operands:
+                if operand in self.casts or self.type(operand).bits > 32 or self.dialect.language == "python":
+                    if self.own_type(operand) == self.kind:
+                        self.casts.pop(operand, None)
+                    else:
+                        self.casts[operand] = self.kind
+            declared = self.dialect.language == "cpp" and parent and parent.kind == "assign" and parent.op == "="
+            if node.kind == "binary" and keep_types and not declared and not flow.subscripted(node):
+                self.casts[node] = node.type
+            elif node.kind == "binary" and not keep_types and self.dialect.language == "python":
+                self.casts[node] = self.kind
+        return self
+
+    def redeclare(self, divisions: Sequence[Division]) -> _Plan:
+        """Declare anew the locals that the divisions read and write, and undo the widening casts in their values."""
+        written = [d.node.parent.children[0] for d in divisions if d.node.parent and d.node.parent.kind == "assign"]
+        read = [node for division in divisions for operand in division.operands for node in flow.origins(operand)]
+        for variable in dict.fromkeys(node.variable for node in (*read, *written) if node.variable):
+            if variable.role == "local" and variable.type.wide and variable.type_node and not variable.escapes:
+                self.variables.append(variable)
+                widening = (n for source in variable.sources for n in source.walk() if n.kind == "cast" and n.type.wide)
+                self.casts |= {node: self.kind for node in widening if node.children[0].type.integer}
+        return self
+
+    def subscripts(self) -> _Plan:
+        """An unsigned subscript spares numba its check for a negative index."""
+        for node in self.program.nodes():
+            subscript = node.parent and node.parent.kind == "index" and flow.subscripted(node)
+            signed = self.type(node).kind == "int" and node.value is None and not node.implied
+            if subscript and subscript.type.kind == "array" and signed and self.fits(node, UINT32):
+                self.casts[node] = UINT32
+        return self
+
+
+def _in_place(plan: _Plan, divisions: Sequence[Division]) -> list[Edit]:
+    """`a //= b` becomes `a = a // b`, so that `a` can be cast as it is read."""
+    edits: list[Edit | None] = []
+    for node, target, _ in (each for each in divisions if each.node.kind == "assign"):
+        if plan.casts.pop(target, None):
+            cast = plan.dialect.cast([(target, plan.kind)])
+            read = (
+                cast[-2].text + target.text + cast[-1].text
+                if plan.dialect.language == "python"
+                else cast[0].text + target.text
+            )
+            at = node.unit.index(node.op, target.end)
+            value = node.children[1]
+            bare = value in plan.casts or value.grouped or value.kind not in ("binary", "select")
+            edits += [
+                node.unit.edit(at, at + len(node.op), f"= {read} {node.op[:-1]}"),
+                *([] if bare else value.wrap("(", ")")),
+            ]
+    return required(edits)
+
+
+def _bound(divisions: Sequence[Division]) -> str:
+    """What must fit, in the user's own words: the limit that guards the index, or else the dividend."""
+    for division in divisions:
+        for use in flow.origins(division.dividend):
+            if limit := next((bound for op, bound in flow.guards(use) if op in ("<", "<=")), None):
+                return limit.text
+    return divisions[0].dividend.text
+
+
+def proposals(
+    program: Function, dialect: Dialect, ranges: Sequence[Ranges], divisions: Sequence[Division]
+) -> Iterator[Proposal]:
+    """From the smallest change to the largest."""
+
+    def plan(kind: Type) -> _Plan:
+        return _Plan(program, dialect, ranges, kind)
+
+    plans = [(plan(kind).narrow(divisions, keep_types=True), False) for kind in (UINT32, INT32)]
+    if dialect.language == "python":
+        plans.insert(0, (plan(UINT32).narrow(divisions, keep_types=False), False))
+        plans += [(plan(UINT32).narrow(divisions, keep_types=keep).subscripts(), True) for keep in (False, True)]
+    else:
+        plans += [
+            (plan(kind).redeclare(divisions).narrow(divisions, keep_types=False), True) for kind in (UINT32, INT32)
+        ]
+    for each, whole in plans:
+
+        def edits(each: _Plan = each) -> list[Edit]:
+            checked = each.edits()
+            rewritten = _in_place(each, divisions)
+            return [*rewritten, *each.edits()] if rewritten else checked
+
+        limit = f"{_bound(divisions)}{' and every index' if whole else ''} < 2^{32 if each.kind == UINT32 else 31}"
+        yield from propose(f"Compute indices in {dialect.spell(each.kind)}", edits, f"needs {limit}", contest="narrow")

@@ -1,0 +1,51 @@
+import asyncio
+import sys
+
+import pytest
+import pytest_lsp
+from hypothesis import settings
+
+from kernelsight.toolchain.gpu import detect_target
+from support.checking import Checker
+from support.editor import Editor
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    marked = [item for item in items if "gpu" in item.keywords]
+    if marked and asyncio.run(detect_target()).origin != "gpu":
+        for item in marked:
+            item.add_marker(pytest.mark.skip(reason="no GPU"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def _warm():
+    """One engine for all tests, so that numba is imported once."""
+    loop = asyncio.new_event_loop()
+    engine = Checker.new_engine()
+    yield loop, engine
+    loop.run_until_complete(engine.close())
+    loop.close()
+
+
+@pytest.fixture
+def checker(_warm, tmp_path):
+    return Checker(*_warm, tmp_path)
+
+
+@pytest.fixture
+async def editor(tmp_path):
+    """A real LSP client on a real server. Call `await editor.start()` first."""
+    config = pytest_lsp.ClientServerConfig([sys.executable, "-m", "kernelsight", "server"])
+    editor = Editor(await config.start(), tmp_path)
+    yield editor
+    await editor.stop()
