@@ -6,6 +6,7 @@ import asyncio
 import base64
 import contextlib
 import json
+import re
 import socket
 import sys
 import tempfile
@@ -13,7 +14,7 @@ from pathlib import Path
 
 from kernelsight.agent.messages import Greeting, Reply
 from kernelsight.model.jobs import AgentJob, Result, ToolError
-from kernelsight.toolchain import tools
+from kernelsight.toolchain import interpreters, tools
 from kernelsight.toolchain.process import MAX_OUTPUT, Limits, channel, deadline, killed, spawn
 
 AGENT_FOLDER = Path(__file__).parents[1] / "agent"
@@ -34,6 +35,7 @@ class Agent:
 
     def __init__(self, library: str, python: str, memory: int) -> None:
         self.library, self.python = library, python
+        self.installation = interpreters.last_seen(python)
         self.greeting: asyncio.Future[Greeting] = asyncio.get_running_loop().create_future()
         self._control, theirs = channel()
         self._life = asyncio.create_task(self._live(theirs, memory))
@@ -65,8 +67,14 @@ class Agent:
         async with deadline(f"importing {self.library}", Limits(START_SECONDS)):
             greeting = await asyncio.shield(self.greeting)
         if "compiler" not in greeting:
-            raise ToolError(f"{greeting['error']}; mend it with: {tools.cure(self.library, self.python)}")
+            raise ToolError(await self._advice(greeting["error"]))
         return greeting["compiler"]
+
+    async def _advice(self, error: str) -> str:
+        numpy, package = (await interpreters.inspect(self.python)).version_of("numpy"), self.library
+        if package == "numba" and "numpy" in error.lower() and [*map(int, re.findall(r"\d+", numpy))] >= [2, 5]:
+            error, package = f"numba-cuda cannot be imported beside NumPy {numpy}", "numpy<2.5"
+        return f"{error}; mend it with: {tools.cure(package, self.python)}"
 
     async def ask(self, request: str, limits: Limits) -> Result:
         compiler = await self.ready()
@@ -98,19 +106,27 @@ class Agent:
             dependencies=tuple(map(Path, reply.get("dependencies", ()))),
         )
 
-    async def close(self) -> None:
+    def stop(self) -> None:
         self._life.cancel()
+
+    async def close(self) -> None:
+        self.stop()
         await asyncio.wait([self._life])
 
 
 class AgentPool:
-    """Starts an agent when its library is first needed, and again after it has ended."""
+    """Starts an agent when its library is first needed, and again after it has ended or its packages have changed."""
 
     def __init__(self) -> None:
         self._agents: dict[tuple[str, str, int], Agent] = {}
+        self._stopped: list[Agent] = []
 
     def get(self, library: str, limits: Limits, python: str = sys.executable) -> Agent:
         key = library, python, limits.memory
+        old, now = self._agents.get(key), interpreters.last_seen(python)
+        if old and old.installation and now and old.installation.packages != now.packages:
+            old.stop()
+            self._stopped.append(self._agents.pop(key))
         if key not in self._agents or not self._agents[key].alive:
             self._agents[key] = Agent(*key)
         return self._agents[key]
@@ -119,4 +135,4 @@ class AgentPool:
         return await self.get(job.library, limits, job.python).ask(job.request, limits)
 
     async def close(self) -> None:
-        await asyncio.gather(*(agent.close() for agent in self._agents.values()))
+        await asyncio.gather(*(agent.close() for agent in (*self._agents.values(), *self._stopped)))

@@ -19,6 +19,8 @@ PACKAGES = {
     "nvcc": ("cuda-toolkit[nvcc,cccl,cudart]==13.*",),
     "nvdisasm": ("nvidia-cuda-nvdisasm",),
     "numba": ("numba-cuda[cu13]", "numpy<2.5"),
+    "mlir": ("numba-cuda-mlir[cu13]",),
+    "nvrtc": ("cuda-bindings", "nvidia-cuda-nvrtc"),
     "cupy": ("cupy-cuda13x", "cuda-toolkit[nvrtc,cudart]==13.*"),
 }
 
@@ -26,8 +28,8 @@ _versions: dict[tuple[Path, int], str] = {}
 
 
 def cure(tool: str, python: str = sys.executable) -> str:
-    """The command that installs a tool."""
-    return shlex.join([python, "-m", "pip", "install", *PACKAGES[tool]])
+    """The command that installs a tool, or a package that is named as pip takes it."""
+    return shlex.join([python, "-m", "pip", "install", *PACKAGES.get(tool, (tool,))])
 
 
 def _of_toolkit(name: str) -> str | None:
