@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 from dataclasses import replace
-from functools import reduce
+from functools import lru_cache
+from pathlib import PurePath
 from typing import TYPE_CHECKING
 
-from kernelsight.launches.python import arrays, natives
+from kernelsight.launches.python import arrays, files, natives
 from kernelsight.launches.python.operators import Gap, derived, items
 from kernelsight.launches.python.statements import RETURNED
 from kernelsight.launches.python.values import (
@@ -23,6 +24,7 @@ from kernelsight.launches.python.values import (
     Value,
     is_known,
     join,
+    join_all,
     library_name,
     unknown,
 )
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
 
 MEMOISERS = frozenset({"lru_cache", "cache", "memoize", "cached_property"})
 _TRANSPARENT = MEMOISERS | {"staticmethod", "classmethod", "property", "wraps"}
+_OPEN = ("builtins.open", "io.open")
 MAX_DEPTH = 10
 
 
@@ -80,8 +83,8 @@ class Calls:
 
     def call(self, callee: Value, arguments: list[Value], keywords: dict[str, Value], site: Site) -> Value:
         if isinstance(callee, OneOf):
-            results = [self.call(option, arguments, keywords, site) for option in callee.options]
-            return reduce(lambda a, b: join(a, b, site), results)
+            with self._run.doubting():
+                return join_all([self.call(option, arguments, keywords, site) for option in callee.options], site)
         if isinstance(callee, Function):
             return self.enter(callee, arguments, keywords, site)
         if isinstance(callee, Class):
@@ -93,11 +96,13 @@ class Calls:
         return self._library(callee, arguments, keywords, site) if isinstance(callee, Symbol) else derived(callee, site)
 
     def _method(self, method: Method, arguments: list[Value], keywords: dict[str, Value], site: Site) -> Value:
+        if isinstance(method.receiver, PurePath) and method.name == "read_text":
+            return files.read_text(method.receiver, self._run.project.snapshot, site)
         result = natives.method(method, arguments, keywords, site)
         if method.name in natives.MUTATORS and (result is MISSING or self._run.doubted(method.receiver)):
             self._run.spoil(method.receiver, site)
         if result is not MISSING:
-            return result
+            return self._run.born(result) if method.name in ("copy", "split") else result
         given = (method.receiver, arguments, keywords)
         return (
             derived(given, site) if not is_known(given) else unknown(f"it would take a call of `{method.name}`", site)
@@ -111,6 +116,12 @@ class Calls:
             return [self.call(arguments[0], [each], {}, site) for each in listed]
         if name == "builtins.getattr" and len(arguments) == 2 and isinstance(arguments[1], str):
             return self._run.evaluate.attribute(arguments[0], str(arguments[1]), site)
+        if name == "builtins.locals" and site.scope:
+            return {each: self._run.evaluate.lookup(each, site.scope) for each in site.scope.values}
+        if callee.op == "attribute" and getattr(callee.parts[0], "callee", "") in _OPEN and not arguments:
+            text = files.read_opened(callee.parts[0], callee.name, self._run.project.snapshot, site)
+            if text is not MISSING:
+                return text
         if callee.callee == "functools.partial" and len(callee.parts) > 1:
             return self.call(callee.parts[1], [*callee.parts[2:], *arguments], callee.keywords | keywords, site)
         if callee.op == "attribute" and getattr(callee.parts[0], "callee", "") == "string.Template":
@@ -159,6 +170,13 @@ class Calls:
             scope.assign(spec.kwarg.arg, given)
         return scope
 
+    def _body(self, node: ast.FunctionDef, scope: Scope, site: Site) -> Value:
+        returned = self._run.statements.body(node.body, scope)
+        result = scope.values.get(RETURNED, MISSING)
+        if result is MISSING and returned:
+            return unknown(f"`{node.name}` raises an exception", site)
+        return result if returned else join(result, None, site)
+
     def enter(self, function: Function, arguments: list[Value], keywords: dict[str, Value], site: Site) -> Value:
         """Read a call of the user's function."""
         node, result = function.node, MISSING
@@ -170,8 +188,7 @@ class Calls:
                 if isinstance(node, ast.Lambda):
                     result = self._run.evaluate(node.body, scope)
                 else:
-                    self._run.statements.block(node.body, scope)
-                    result = scope.values.get(RETURNED)
+                    result = self._body(node, scope, site)
             self._active.pop()
         if result is MISSING or (result is None and _yields(node)):
             result = unknown(f"it would take a call of `{function.name}`", site)
@@ -180,5 +197,6 @@ class Calls:
         return result
 
 
+@lru_cache(maxsize=1024)
 def _yields(node: ast.AST) -> bool:
     return any(isinstance(each, ast.Yield | ast.YieldFrom) for each in ast.walk(node))

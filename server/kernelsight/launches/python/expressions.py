@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import ast
 import builtins
+import contextlib
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import reduce
+from functools import partial
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from kernelsight.launches.python import arrays, natives, operators, strings
-from kernelsight.launches.python.operators import FAILURES, Gap, derived, failed, items, truth
+from kernelsight.launches.python import arrays, files, natives, operators, strings
+from kernelsight.launches.python.operators import FAILURES, Gap, computed, derived, failed, items, truth
 from kernelsight.launches.python.values import (
     MISSING,
     Class,
@@ -27,6 +29,7 @@ from kernelsight.launches.python.values import (
     Value,
     is_known,
     join,
+    join_all,
     unknown,
     why_unknown,
 )
@@ -41,6 +44,14 @@ def library_value(name: str, site: Site | None = None) -> Value:
     if name in natives.CONSTANTS:
         return natives.CONSTANTS[name]
     return Symbol("name", name, site=site, data=arrays.of_name(name))
+
+
+def _interpolate(node: ast.JoinedStr, site: Site, texts: list[str]) -> str:
+    """An f-string, from the text of each of its parts."""
+    fields = (text for text, part in zip(texts, node.values, strict=True) if isinstance(part, ast.FormattedValue))
+    scanned = (p if isinstance(p, str) else literals.fill(p, next(fields, "")) for p in literals.scan(site.span))
+    text, plain = MappedText.concat(scanned), strings.join("", texts)
+    return text if text == plain else plain
 
 
 class Evaluator:
@@ -88,6 +99,8 @@ class Evaluator:
             found = self._bind(base.kind.find(name), base, site) if found is MISSING else found
         elif isinstance(base, Class):
             found = self._bind(base.find(name), base, site)
+        elif isinstance(base, PurePath) and (part := files.attribute(base, name)) is not MISSING:
+            return part
         elif not isinstance(base, Function | Method) and base is not None:
             return Method(base, name)
         return unknown(f"`{name}` is not set in any code that could be read", site) if found is MISSING else found
@@ -126,31 +139,28 @@ class Evaluator:
 
     def _joinedstr(self, node: ast.JoinedStr, scope: Scope, site: Site) -> Value:
         texts = [self._field(part, scope, site) for part in node.values]
-        if not is_known(texts):
-            return derived(texts, site)
-        fields = (text for text, part in zip(texts, node.values, strict=True) if isinstance(part, ast.FormattedValue))
-        scanned = (p if isinstance(p, str) else literals.fill(p, next(fields, "")) for p in literals.scan(site.span))
-        text, plain = MappedText.concat(scanned), "".join(texts)
-        return text if text == plain else plain
+        return computed(partial(_interpolate, node, site), (texts,), site)
 
     def _field(self, part: ast.expr, scope: Scope, site: Site) -> Value:
         if not isinstance(part, ast.FormattedValue):
             return getattr(part, "value", "")
         value = self(part.value, scope)
         spec = [self._field(each, scope, site) for each in getattr(part.format_spec, "values", ())]
-        if not is_known((value, spec)):
-            return derived((value, spec), site)
-        try:
-            return strings.formatted(value, chr(part.conversion) if part.conversion > 0 else None, "".join(spec))
-        except FAILURES as error:
-            return failed(error, site)
+        conversion = chr(part.conversion) if part.conversion > 0 else None
+        return computed(lambda given, words: strings.formatted(given, conversion, "".join(words)), (value, spec), site)
 
     def _name(self, node: ast.Name, scope: Scope, site: Site) -> Value:
         value = self.lookup(node.id, scope)
         return unknown(f"`{node.id}` is not defined", site) if value is MISSING else value
 
     def _attribute(self, node: ast.Attribute, scope: Scope, site: Site) -> Value:
-        return self.attribute(self(node.value, scope), node.attr, site)
+        base, method = self(node.value, scope), scope.function
+        if isinstance(base, Symbol) and base.callee == "builtins.super" and method and method.receiver:
+            parents = [each for kind in self._run.classes if kind.scope is method.scope for each in kind.bases]
+            for member in (each.find(node.attr) for each in parents if isinstance(each, Class)):
+                if member is not MISSING:
+                    return self._bind(member, method.receiver, site)
+        return self.attribute(base, node.attr, site)
 
     def _subscript(self, node: ast.Subscript, scope: Scope, site: Site) -> Value:
         return operators.item(self(node.value, scope), self(node.slice, scope), site)
@@ -196,7 +206,8 @@ class Evaluator:
         decisive = isinstance(node.op, ast.Or)
         doubts: list[Value] = []
         for part in node.values:
-            value = self(part, scope)
+            with self._run.doubting() if doubts else contextlib.nullcontext():
+                value = self(part, scope)
             if truth(value) is decisive:
                 return derived(doubts, site) if doubts and not isinstance(value, bool) else value
             doubts += [value] if truth(value) is None else []
@@ -212,12 +223,13 @@ class Evaluator:
     def _ifexp(self, node: ast.IfExp, scope: Scope, site: Site) -> Value:
         chosen = truth(self(node.test, scope))
         if chosen is None:
-            return join(self(node.body, scope), self(node.orelse, scope), site)
+            with self._run.doubting():
+                return join(self(node.body, scope), self(node.orelse, scope), site)
         return self(node.body if chosen else node.orelse, scope)
 
     def _namedexpr(self, node: ast.NamedExpr, scope: Scope, _site: Site) -> Value:
         value = self(node.value, scope)
-        scope.assign(node.target.id, value, node.target)
+        self._run.statements.assign(node.target, value, scope)
         return value
 
     def _lambda(self, node: ast.Lambda, scope: Scope, _site: Site) -> Value:
@@ -262,7 +274,7 @@ class Evaluator:
         ]
         if doubts:
             gap = Gap("unknown", why_unknown(doubts))
-            values.append((gap, reduce(join, (value for _, value in values), None)) if kind is dict else gap)
+            values.append((gap, join_all(value for _, value in values) if values else None) if kind is dict else gap)
         return self._collect(kind, values, site)
 
     def _listcomp(self, node: ast.ListComp | ast.GeneratorExp, scope: Scope, site: Site) -> Value:

@@ -10,10 +10,22 @@ from pathlib import Path
 
 from kernelsight.launches.python.calls import Calls
 from kernelsight.launches.python.expressions import Evaluator
-from kernelsight.launches.python.operators import Gap
+from kernelsight.launches.python.operators import Gap, has_gap
 from kernelsight.launches.python.project import Project
 from kernelsight.launches.python.statements import Executor
-from kernelsight.launches.python.values import MISSING, Class, Function, Module, Scope, Site, Symbol, Value, unknown
+from kernelsight.launches.python.values import (
+    MISSING,
+    Class,
+    Function,
+    Module,
+    Scope,
+    Site,
+    Symbol,
+    Value,
+    is_known,
+    join,
+    unknown,
+)
 from kernelsight.model.text import Source
 from kernelsight.syntax.python.module import PythonSyntaxError, parse
 
@@ -21,6 +33,7 @@ from kernelsight.syntax.python.module import PythonSyntaxError, parse
 TOTAL_STEPS = 1_000_000
 STATEMENT_STEPS = 200_000
 HELPER_STEPS = 20_000
+_HARMLESS = ("builtins.", "logging.", "numpy.testing.", "json.", "pprint.", "warnings.")
 
 
 class _OutOfStepsError(Exception):
@@ -40,8 +53,8 @@ class Interpreter:
         self.scopes: dict[Path, Scope] = {}
         self.doubt = 0
         """How many run-time conditions the code being read stands under."""
-        self.leaves_loop = False
-        """A run-time condition may have left the round of the loop being read."""
+        self.losses = 0
+        """How often something that outlives a branch has stopped being known."""
         self._births: dict[int, tuple[Value, int]] = {}
         self._resolving: set[tuple[Module, str]] = set()
         self._steps, self._limit = 0, TOTAL_STEPS
@@ -84,17 +97,28 @@ class Interpreter:
         """Whether a change to a value, made now, might not happen."""
         return self.doubt > self._births.get(id(value), (None, 0))[1]
 
+    def perhaps(self, old: Value, new: Value, site: Site) -> Value:
+        """What an attribute, an item or a global holds after an assignment that might not happen."""
+        joined = join(old, new, site)
+        self.losses += is_known(old) and not is_known(joined)
+        return joined
+
     def spoil(self, container: Value, site: Site) -> None:
+        if has_gap(container) or not isinstance(container, list | dict | set):
+            return
+        self.losses += self.doubted(container)
         gap = Gap("unknown", f"line {site.span.line + 1} changes it in a way that is known only at run time", site=site)
         if isinstance(container, list):
             container.append(gap)
         elif isinstance(container, dict):
             container[gap] = None
-        elif isinstance(container, set):
+        else:
             container.add(gap)
 
     def changed(self, value: Value, effect: Symbol) -> None:
         """Note what may change a library's value in place, on the value and on what it is a view of."""
+        if effect.site and isinstance(value, list | dict | set):
+            self.spoil(value, effect.site)
         if self.doubt and effect.site and effect.op != "store":
             effect = unknown(f"line {effect.site.span.line + 1} may change it", effect.site)
         elif self.doubt:
@@ -111,7 +135,7 @@ class Interpreter:
         return isinstance(value, Symbol) and value.op == "name" and self._watches(value.name)
 
     def is_harmless(self, call: Symbol) -> bool:
-        return self.is_watched(call) or call.callee.startswith(("builtins.", "logging.", "numpy.testing."))
+        return self.is_watched(call) or call.callee.startswith(_HARMLESS)
 
     def load(self, module: Module) -> Scope | None:
         source = self.project.source(module)

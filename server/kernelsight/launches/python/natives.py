@@ -6,12 +6,14 @@ import builtins
 import itertools
 import math
 from collections.abc import Callable
+from functools import partial
+from pathlib import PurePath
 from typing import Any
 
-from kernelsight.launches.python import dtypes, operators, strings
+from kernelsight.launches.python import dtypes, files, operators, strings
 from kernelsight.launches.python.arrays import as_int
 from kernelsight.launches.python.dtypes import dtype_of
-from kernelsight.launches.python.operators import FAILURES, MAX_ITEMS, derived, failed, items
+from kernelsight.launches.python.operators import FAILURES, MAX_ITEMS, computed, derived, failed, items
 from kernelsight.launches.python.values import (
     MISSING,
     SCALARS,
@@ -28,7 +30,8 @@ CONSTANTS = {f"math.{name}": getattr(math, name) for name in ("pi", "e", "tau", 
 CONSTANTS |= {"typing.TYPE_CHECKING": False, "cupy_backends.cuda.api.runtime.is_hip": False}
 CONSTANTS |= {"cupy.cuda.runtime.is_hip": False}
 MUTATORS = frozenset({"append", "extend", "insert", "pop", "remove", "clear", "sort", "reverse", "update", "add"})
-MUTATORS |= {"setdefault"}
+MUTATORS |= {"setdefault", "discard", "popitem"}
+STRING_METHODS = frozenset("format format_map strip lstrip rstrip join replace lower upper".split())
 
 _BUILTINS = "abs bin bool chr complex divmod float hex int max min ord range repr round slice sorted sum all any"
 _UNBOUNDED = ("factorial", "comb", "perm", "prod")
@@ -38,6 +41,7 @@ _ON_DATA: dict[str, Callable[..., Any]] = {
 _ON_DATA |= {"math.prod": lambda values: math.prod(values[:64]) if len(values) <= 64 else MISSING}
 _ON_DATA |= {"math.factorial": lambda n: math.factorial(n) if n < 500 else MISSING, "textwrap.dedent": strings.dedent}
 _ON_DATA |= {"builtins.str": lambda value="": strings.formatted(value, "s", "")}
+_ON_DATA |= {"builtins.format": lambda value, spec="": strings.formatted(value, None, spec), **files.FUNCTIONS}
 _ON_ITEMS: dict[str, Callable[..., Any]] = {
     "builtins.tuple": tuple,
     "builtins.list": list,
@@ -51,7 +55,7 @@ _ON_ITEMS: dict[str, Callable[..., Any]] = {
         list(itertools.product(*each)) if math.prod(map(len, each)) < MAX_ITEMS else MISSING
     ),
 }
-_PLAIN_METHODS = """lower upper title capitalize split rsplit splitlines startswith endswith count find index isdigit
+_PLAIN_METHODS = """title capitalize split rsplit splitlines startswith endswith count find index isdigit
     partition rpartition removeprefix removesuffix bit_length is_integer""".split()
 _C_NAMES = {"float64": "double", "float32": "float", "float16": "float16", "bool": "bool", "int8": "signed char"}
 _C_NAMES |= {"complex64": "thrust::complex<float>", "complex128": "thrust::complex<double>", "int16": "short"}
@@ -73,6 +77,11 @@ def _of_dtypes(name: str, arguments: list[Value]) -> Value:
     if name.endswith(".get_typename"):
         return _C_NAMES[given[0]]
     return dtypes.as_value(dtypes.promote(*given)) if name.endswith((".promote_types", ".result_type")) else MISSING
+
+
+def is_plain(name: str) -> bool:
+    """Whether a library function takes plain data to plain data."""
+    return name in _ON_DATA
 
 
 def call(name: str, arguments: list[Value], keywords: dict[str, Value], site: Site) -> Value:
@@ -102,16 +111,16 @@ def template_method(
     template: Symbol, name: str, arguments: list[Value], keywords: dict[str, Value], site: Site
 ) -> Value:
     """`string.Template(text).substitute(...)`."""
-    text = template.argument(0, "template")
-    if not is_known((text, arguments, keywords)):
-        return derived((text, arguments, keywords), site)
-    try:
-        return strings.substitute_dollars(text, dict(*arguments, **keywords), name == "safe_substitute")
-    except FAILURES as error:
-        return failed(error, site)
+
+    def substitute(text: str, given: list[Value], named: dict[str, Value]) -> str:
+        return strings.substitute_dollars(text, dict(*given, **named), name == "safe_substitute")
+
+    return computed(substitute, (template.argument(0, "template"), arguments, keywords), site)
 
 
 def _string_method(text: str, name: str, arguments: list[Value], keywords: dict[str, Value]) -> Value:
+    if name in ("lower", "upper"):
+        return getattr(text, name)(*arguments, **keywords)
     if name == "format":
         return strings.format_braces(text, arguments, keywords)
     if name == "format_map":
@@ -134,11 +143,15 @@ def method(bound: Method, arguments: list[Value], keywords: dict[str, Value], si
             if name in ("extend", "update") and arguments and items(arguments[0]) is None:
                 return MISSING
             return getattr(receiver, name)(*arguments, **keywords)
+        if isinstance(receiver, str) and name in STRING_METHODS:
+            if name == "format":  # `**locals()` and the like hold more than the fields need
+                keywords = {key: value for key, value in keywords.items() if key in receiver or key == "**"}
+            return computed(partial(_string_method, receiver, name), (arguments, keywords), site)
         if is_known((receiver, arguments, keywords)):
             if name in _PLAIN_METHODS:
                 return getattr(receiver, name)(*arguments, **keywords)
-            if isinstance(receiver, str):
-                return _string_method(receiver, name, arguments, keywords)
+            if isinstance(receiver, PurePath):
+                return files.method(receiver, name, arguments)
     except FAILURES as error:
         return failed(error, site)
     return MISSING

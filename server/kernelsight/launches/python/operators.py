@@ -5,12 +5,13 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Callable
-from functools import reduce
+from functools import partial
 from typing import Any
 
 from kernelsight.launches.python import arrays, strings
 from kernelsight.launches.python.dtypes import dtype_of
 from kernelsight.launches.python.values import (
+    MISSING,
     SCALARS,
     Class,
     Function,
@@ -22,7 +23,7 @@ from kernelsight.launches.python.values import (
     Value,
     describe,
     is_known,
-    join,
+    join_all,
     library_name,
     unknown,
     why_unknown,
@@ -56,11 +57,24 @@ OPERATORS: dict[type[ast.AST], tuple[str, Callable[..., Any]]] = {
     ast.Eq: ("==", operator.eq),
     ast.NotEq: ("!=", operator.ne),
 }
+_BY_SIGN = {(sign, 1 if issubclass(op, ast.unaryop) else 2): function for op, (sign, function) in OPERATORS.items()}
 
 
 def derived(value: Value, site: Site | None) -> Symbol:
     """An unknown that was computed from another."""
     return unknown(why_unknown(value), site)
+
+
+def computed(function: Callable[..., Value], inputs: tuple[Value, ...], site: Site) -> Value:
+    """A pure function of plain data. If the data is not known, the result keeps the way to work it out."""
+    if not is_known(inputs):
+        result = derived(inputs, site)
+        result.recipe = function, tuple(each.copy() if isinstance(each, list | dict) else each for each in inputs)
+        return result
+    try:
+        return function(*inputs)
+    except FAILURES as error:
+        return failed(error, site)
 
 
 def failed(error: Exception, site: Site) -> Symbol:
@@ -72,11 +86,15 @@ def truth(value: Value) -> bool | None:
         return None
     if isinstance(value, Function | Class | Instance | Module | OneOf):
         return True
-    return None if isinstance(value, list) and items(value) is None else bool(value)
+    return None if has_gap(value) else bool(value)
 
 
 class Gap(Symbol):
     """Stands in a list or dictionary for what may have been added to it under a run-time condition."""
+
+
+def has_gap(value: Value) -> bool:
+    return isinstance(value, tuple | list | dict | set) and any(isinstance(each, Gap) for each in value)
 
 
 def items(value: Value) -> list[Value] | None:
@@ -101,13 +119,17 @@ def _too_large(sign: str, a: Value, b: Value) -> bool:
 
 
 def apply(op: ast.AST, operands: tuple[Value, ...], site: Site) -> Value:
-    sign, function = OPERATORS[type(op)]
+    return apply_sign(OPERATORS[type(op)][0], operands, site)
+
+
+def apply_sign(sign: str, operands: tuple[Value, ...], site: Site) -> Value:
+    function = _BY_SIGN[sign, len(operands)]
     a, b = operands[0], operands[-1]
     try:
         if len(operands) == 2 and _too_large(sign, a, b):
             return unknown("it is too large to work out", site)
         if sign == "%" and isinstance(a, str):
-            return strings.percent(a, b) if is_known(b) else derived(b, site)
+            return computed(partial(strings.percent, a), (b,), site)
         if sign == "+" and isinstance(a, str) and isinstance(b, str):
             return strings.join("", operands)
         joins = sign in "+*|" and all(isinstance(each, tuple | list | dict | int) for each in operands)
@@ -121,16 +143,26 @@ def apply(op: ast.AST, operands: tuple[Value, ...], site: Site) -> Value:
 def equal(a: Value, b: Value) -> bool | None:
     if is_known(a) and is_known(b):
         return bool(a == b)
-    if isinstance(a, tuple) and isinstance(b, tuple):
+    if has_gap(a) or has_gap(b):
+        return False if a is None or b is None else None
+    if isinstance(a, tuple | list) and type(a) is type(b):
         each = [equal(x, y) for x, y in zip(a, b, strict=False)]
         return False if len(a) != len(b) or False in each else None if None in each else True
     if isinstance(a, Symbol) or isinstance(b, Symbol) or a is None or b is None:
         return arrays.same(a, b)
-    return a is b
+    return a is b or (None if type(a) is type(b) and isinstance(a, dict | set | Instance) else False)
+
+
+def _identical(a: Value, b: Value) -> bool | None:
+    if any(isinstance(each, bool | list | dict | set) for each in (a, b)):
+        return None if isinstance(a, Symbol) or isinstance(b, Symbol) else a is b
+    return equal(a, b)
 
 
 def _find(container: Value, wanted: Value) -> tuple[Value, bool | None]:
     """The key or item that equals another value, and whether there is one."""
+    if has_gap(container):
+        return None, None
     if isinstance(container, dict) and isinstance(wanted, SCALARS) and wanted in container:
         return wanted, True
     answers = [(each, equal(each, wanted)) for each in container]
@@ -145,7 +177,7 @@ def compare(op: ast.cmpop, a: Value, b: Value, site: Site) -> Value:
         else:
             answer = _find(b, a)[1] if isinstance(b, tuple | list | set | frozenset | dict) else None
     elif isinstance(op, ast.Is | ast.IsNot):
-        answer = equal(a, b)
+        answer = _identical(a, b)
     elif isinstance(op, ast.Eq | ast.NotEq):
         answer = equal(a, b)
         if answer is None:
@@ -158,7 +190,10 @@ def compare(op: ast.cmpop, a: Value, b: Value, site: Site) -> Value:
 def lookup(table: dict[Value, Value], key: Value, default: Value, site: Site) -> Value:
     found, there = _find(table, key)
     if there is None:
-        return reduce(lambda a, b: join(a, b, site), table.values(), default)
+        named = [table[key]] if isinstance(key, SCALARS) and key in table else []
+        options = named or [value for each, value in table.items() if value is not None or not isinstance(each, Gap)]
+        merged = join_all([*options, default], site)
+        return derived(list(table), site) if merged is MISSING or (has_gap(table) and is_known(merged)) else merged
     return table[found] if there else default
 
 
@@ -166,17 +201,17 @@ def item(base: Value, index: Value, site: Site) -> Value:
     if isinstance(base, OneOf):
         return OneOf(tuple(item(option, index, site) for option in base.options))
     if isinstance(base, dict):
-        found = lookup(base, index, None, site)
-        return found if found is not None or _find(base, index)[1] else failed(KeyError(index), site)
+        found = lookup(base, index, MISSING, site)
+        return failed(KeyError(index), site) if found is MISSING else found
     if isinstance(base, Symbol):
         return Symbol(
             "item", parts=(base, index), site=site, data=None if dtype_of(base) else arrays.of_item(base, index)
         )
     if not isinstance(base, tuple | list | str | range):
         return derived(base, site)
-    if not is_known(index) or (isinstance(base, list) and items(base) is None):
+    if not is_known(index) or has_gap(base):
         options = [] if isinstance(index, slice) or isinstance(base, str | range) else base[:64]
-        merged = reduce(lambda a, b: join(a, b, site), options, None)
+        merged = join_all(options, site)
         return merged if isinstance(merged, OneOf) else unknown(why_unknown((index, base)), site, describe(merged))
     try:
         if isinstance(base, str) and isinstance(index, slice) and index.step is None:

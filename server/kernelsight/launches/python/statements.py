@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from kernelsight.launches.python import arrays, operators
@@ -16,6 +16,7 @@ from kernelsight.launches.python.values import (
     Class,
     Imported,
     Instance,
+    Method,
     Module,
     OneOf,
     Scope,
@@ -23,19 +24,36 @@ from kernelsight.launches.python.values import (
     Symbol,
     Value,
     describe,
+    is_known,
     join,
+    join_all,
     unknown,
 )
 
 if TYPE_CHECKING:
     from kernelsight.launches.python.interpreter import Interpreter
 
-Flow = Literal["return", "break", "continue"] | None
+Flow = Literal["return", "break", "continue", "left"] | None
+"""`left`: each way out of the round of a loop has been taken, and is noted with that loop."""
+State = dict[str, Value]
 RETURNED = "<return>"
 """Under this name, a call's scope holds what it may return."""
 LAUNCH_ROUNDS = 8
 """How often a loop that launches kernels is followed before its counter counts as unknown."""
 MAX_ROUNDS = 4096
+SETTLING_ROUNDS = 4
+"""An arbitrary round is read again while it makes unknown what the next could read."""
+_IN_PLACE: dict[tuple[type, type], str] = {
+    (list, ast.Add): "extend",
+    (dict, ast.BitOr): "update",
+    (set, ast.BitOr): "update",
+}
+
+
+@lru_cache(maxsize=1024)
+def _assigned(loop: ast.For | ast.While) -> dict[str, ast.Name]:
+    nodes = (node for statement in loop.body for node in ast.walk(statement))
+    return {node.id: node for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
 
 
 class Executor:
@@ -44,6 +62,16 @@ class Executor:
     def __init__(self, interpreter: Interpreter) -> None:
         self._run = interpreter
         self._evaluate = interpreter.evaluate
+        self._exits: list[dict[str, list[State]]] = []
+        """For each loop being read, the states in which it may have met `break` and `continue`."""
+
+    def body(self, statements: list[ast.stmt], scope: Scope) -> bool:
+        """Read a function's body, and say whether it is certain to return or raise before its end."""
+        doubt = self._run.doubt
+        try:
+            return self.block(statements, scope) == "return"
+        finally:
+            self._run.doubt = doubt
 
     def block(self, statements: list[ast.stmt], scope: Scope) -> Flow:
         for node in statements:
@@ -55,6 +83,8 @@ class Executor:
     def assign(self, target: ast.expr, value: Value, scope: Scope) -> None:
         site = Site(scope.source, target)
         if isinstance(target, ast.Name):
+            if self._run.doubt and target.id in scope.shared:
+                value = self._run.perhaps(scope.shared[target.id].values.get(target.id, MISSING), value, site)
             scope.assign(target.id, value, target)
         elif isinstance(target, ast.Tuple | ast.List):
             self._unpack(target.elts, value, scope, site)
@@ -80,11 +110,15 @@ class Executor:
     def _set_attribute(self, base: Value, name: str, value: Value, site: Site) -> None:
         if isinstance(base, Instance):
             doubted = self._run.doubted(base)
-            base.attributes[name] = join(base.attributes.get(name, MISSING), value, site) if doubted else value
+            base.attributes[name] = (
+                self._run.perhaps(base.attributes.get(name, MISSING), value, site) if doubted else value
+            )
         elif isinstance(base, Class):
-            base.scope.assign(name, value)
+            base.scope.assign(name, self._run.perhaps(base.find(name), value, site) if self._run.doubt else value)
         elif isinstance(base, Module) and (scope := self._run.load(base)):
-            scope.assign(name, join(scope.values.get(name, MISSING), value, site) if self._run.doubt else value)
+            scope.assign(
+                name, self._run.perhaps(scope.values.get(name, MISSING), value, site) if self._run.doubt else value
+            )
         elif isinstance(base, Symbol):
             self._run.changed(base, Symbol("store", name, (base, value), site=site))
 
@@ -94,7 +128,10 @@ class Executor:
         elif isinstance(base, list | dict):
             try:
                 if self._run.doubted(base):
-                    value = join(base.get(index, MISSING) if isinstance(base, dict) else base[index], value, site)
+                    absent = None if is_known(value) else MISSING
+                    value = self._run.perhaps(
+                        base.get(index, absent) if isinstance(base, dict) else base[index], value, site
+                    )
                 base[index] = value
             except FAILURES:
                 self._run.spoil(base, site)
@@ -111,27 +148,39 @@ class Executor:
             if isinstance(iterable, list | tuple)
             else []
         )
-        merged = reduce(lambda a, b: join(a, b, site), listed[:64], None)
-        return merged if isinstance(merged, OneOf | tuple) else unknown("it changes in a loop", site, describe(merged))
+        merged = join_all(listed[:64], site)
+        whole = len(listed) <= 64 and not operators.has_gap(iterable)
+        if isinstance(merged, OneOf) or (whole and isinstance(merged, tuple)):
+            return merged
+        common = describe(merged)
+        return unknown("it changes in a loop", site, common if whole else common and replace(common, bounds=None))
+
+    def _merge(self, states: list[State], scope: Scope, site: Site) -> None:
+        """Go on from any one of these states. What may have been returned so far stays."""
+        for name in dict.fromkeys(name for state in states for name in state if name != RETURNED):
+            merged = join_all((state.get(name, MISSING) for state in states), site)
+            if merged is not scope.values.get(name, MISSING) or merged is not scope.history[name][-1][1]:
+                scope.assign(name, merged)
 
     def _either(self, branches: list[Callable[[], Flow]], scope: Scope, node: ast.AST) -> Flow:
-        before, results = dict(scope.values), []
+        before = {name: value for name, value in scope.values.items() if name != RETURNED}
+        results, doubt = [], self._run.doubt
         for branch in branches:
             with self._run.doubting():
                 results.append((branch(), dict(scope.values)))
+            self._run.doubt = doubt
+            returned = {RETURNED: scope.values[RETURNED]} if RETURNED in scope.values else {}
             scope.values.clear()
-            scope.values.update(before)
+            scope.values.update(before | returned)
         flows = {flow for flow, _ in results}
-        site = Site(scope.source, node)
-        going_on = [values for flow, values in results if flow != "return"] or [before]
-        for name in dict.fromkeys(name for _, values in results for name in values):
-            options = [values for _, values in results] if name == RETURNED else going_on
-            merged = reduce(lambda a, b: join(a, b, site), (values.get(name, MISSING) for values in options))
-            if merged is not before.get(name, MISSING):
-                scope.assign(name, merged)
-        if len(flows) > 1 and flows & {"break", "continue"}:
-            self._run.leaves_loop = True
-        return flows.pop() if len(flows) == 1 else None
+        for flow, state in results:
+            if flow in ("break", "continue") and self._exits:
+                self._exits[-1][flow].append(state)
+        going_on = [state for flow, state in results if flow is None]
+        self._merge(going_on or [before], scope, Site(scope.source, node))
+        if going_on and flows & {"break", "continue"}:
+            self._run.doubt += 1  # until the round ends
+        return None if going_on else "left" if flows - {"return"} else "return"
 
     def _if(self, node: ast.If, scope: Scope) -> Flow:
         chosen = truth(self._evaluate(node.test, scope))
@@ -140,32 +189,91 @@ class Executor:
         return self._either([lambda: self.block(node.body, scope), lambda: self.block(node.orelse, scope)], scope, node)
 
     def _match(self, node: ast.Match, scope: Scope) -> Flow:
-        def branch(case: ast.match_case) -> Callable[[], Flow]:
-            return lambda: self.block(case.body, scope)
+        subject = self._evaluate(node.subject, scope)
 
-        return self._either([branch(case) for case in node.cases], scope, node)
+        def branch(case: ast.match_case) -> Flow:
+            for each in ast.walk(case.pattern):
+                if name := getattr(each, "name", None) or getattr(each, "rest", None):
+                    scope.assign(name, unknown("it is taken from a pattern", Site(scope.source, each)))
+            return self.block(case.body, scope)
+
+        branches: list[Callable[[], Flow]] = []
+        for case in node.cases:
+            matches = None if case.guard else self._matches(case.pattern, subject, scope)
+            if matches is not False:
+                branches.append(partial(branch, case))
+            if matches:
+                return branch(case) if len(branches) == 1 else self._either(branches, scope, node)
+        return self._either([*branches, lambda: None], scope, node)
+
+    def _matches(self, pattern: ast.pattern, subject: Value, scope: Scope) -> bool | None:
+        if isinstance(pattern, ast.MatchValue):
+            return operators.equal(subject, self._evaluate(pattern.value, scope))
+        return True if isinstance(pattern, ast.MatchAs) and pattern.pattern is None else None
+
+    def _round(self, node: ast.For | ast.While, scope: Scope) -> Flow:
+        """None if another round may follow."""
+        doubt, exits = self._run.doubt, self._exits[-1]
+        flow = self.block(node.body, scope)
+        self._run.doubt = doubt
+        if flow in ("break", "continue"):
+            exits[flow].append(dict(scope.values))
+        states, exits["continue"] = exits["continue"] + [dict(scope.values)] * (flow is None), []
+        self._merge(states, scope, Site(scope.source, node))
+        return None if states else "return" if flow == "return" else "left"
+
+    def _forget(self, node: ast.For | ast.While, scope: Scope) -> None:
+        """Before an arbitrary round: the plain values that the loop assigns may be those of any round before."""
+        for name, target in _assigned(node).items():
+            value = scope.values.get(name)
+            if isinstance(value, list | dict | set):
+                self._run.spoil(value, Site(scope.source, target))
+            elif value is not None and (is_known(value) or arrays.as_int(value) is not None):
+                data = describe(value)
+                changing = unknown(
+                    "it changes in a loop", Site(scope.source, target), data and replace(data, bounds=None)
+                )
+                changing.example = value
+                scope.assign(name, changing)
+
+    def _rounds(
+        self, node: ast.For | ast.While, scope: Scope, advance: Callable[[], bool | None], any_round: Callable[[], None]
+    ) -> Flow:
+        for _ in range(MAX_ROUNDS):
+            if self._exits[-1]["break"] or (more := advance()) is None:
+                break
+            if not more:
+                return None
+            if flow := self._round(node, scope):
+                return flow
+
+        def once() -> Flow:
+            self._forget(node, scope)
+            any_round()
+            return self._round(node, scope)
+
+        for _ in range(SETTLING_ROUNDS):
+            losses = self._run.losses
+            self._either([once, lambda: None], scope, node)
+            if losses == self._run.losses:
+                break
+        return None
 
     def _loop(
         self, node: ast.For | ast.While, scope: Scope, advance: Callable[[], bool | None], any_round: Callable[[], None]
     ) -> Flow:
         """`advance` starts the next round and says whether there is one; `any_round` starts an arbitrary one."""
-        outer, self._run.leaves_loop = self._run.leaves_loop, False
+        self._exits.append({"break": [], "continue": []})
         try:
-            for _ in range(MAX_ROUNDS):
-                if self._run.leaves_loop or (more := advance()) is None:
-                    break
-                if not more:
-                    return self.block(node.orelse, scope)
-                if (flow := self.block(node.body, scope)) in ("break", "return"):
-                    return None if flow == "break" else flow
-
-            def once() -> Flow:
-                any_round()
-                return "return" if self.block(node.body, scope) == "return" else None
-
-            return self._either([once, lambda: None], scope, node)
+            flow = self._rounds(node, scope, advance, any_round)
         finally:
-            self._run.leaves_loop = outer
+            broken = self._exits.pop()["break"]
+        if not broken:
+            return flow or self.block(node.orelse, scope)
+        self._merge(broken + [dict(scope.values)] * (flow is None), scope, Site(scope.source, node))
+        if flow is None and node.orelse:
+            return self._either([lambda: self.block(node.orelse, scope), lambda: None], scope, node)
+        return None
 
     def _for(self, node: ast.For, scope: Scope) -> Flow:
         iterable = self._evaluate(node.iter, scope)
@@ -195,8 +303,14 @@ class Executor:
         return self._loop(node, scope, advance, lambda: None)
 
     def _try(self, node: ast.Try, scope: Scope) -> Flow:
-        """Nothing is taken to raise: an optional import counts as present."""
-        flow = self.block(node.body, scope) or self.block(node.orelse, scope)
+        """Only `raise` is taken to raise: an optional import counts as present."""
+
+        def attempt() -> Flow:
+            return self.block(node.body, scope) or self.block(node.orelse, scope)
+
+        raises = any(isinstance(each, ast.Raise) for statement in node.body for each in ast.walk(statement))
+        handlers = [partial(self.block, handler.body, scope) for handler in node.handlers if raises]
+        flow = self._either([attempt, *handlers], scope, node) if handlers else attempt()
         return self.block(node.finalbody, scope) or flow
 
     def _with(self, node: ast.With, scope: Scope) -> Flow:
@@ -242,10 +356,24 @@ class Executor:
 
     def _augassign(self, node: ast.AugAssign, scope: Scope) -> None:
         old, site = self._evaluate(node.target, scope), Site(scope.source, node)
-        new = operators.apply(node.op, (old, self._evaluate(node.value, scope)), site)
+        operand = self._evaluate(node.value, scope)
+        if isinstance(old, list | dict | set) and (method := _IN_PLACE.get((type(old), type(node.op)))):
+            self._run.calls.call(Method(old, method), [operand], {}, site)
+            return
+        new = operators.apply(node.op, (old, operand), site)
         if isinstance(new, Symbol) and (data := describe(old)) and data.shape != ():
             new.data = replace(data, bounds=None)  # an array changes in place, and so keeps its dtype
         self.assign(node.target, new, scope)
+
+    def _delete(self, node: ast.Delete, scope: Scope) -> None:
+        for target in node.targets:
+            if isinstance(target, ast.Subscript):
+                base, index = self._evaluate(target.value, scope), self._evaluate(target.slice, scope)
+                site = Site(scope.source, target)
+                if isinstance(base, list | dict) and isinstance(index, int | str):
+                    self._run.calls.call(Method(base, "pop"), [index], {}, site)
+                else:
+                    self._run.spoil(base, site)
 
     def _functiondef(self, node: ast.FunctionDef, scope: Scope) -> None:
         scope.assign(node.name, self._run.calls.decorate(self._run.calls.define(node, scope), node, scope), node)

@@ -21,7 +21,9 @@ def mapped(text: str) -> MappedText:
 
 
 def _substitute(template: str, pattern: re.Pattern[str], special: str, value: Callable[[re.Match[str]], str]) -> str:
-    text, done = mapped(template).doubling(special), 0
+    if special != "$" and any(character in pattern.sub("", template) for character in special):
+        raise ValueError("it has a kind of field that is not worked out")
+    text, done, length = mapped(template).doubling(special), 0, 0
     parts: list[str] = []
     for found in pattern.finditer(text):
         hole = next(text.between(*found.span()), None)
@@ -30,7 +32,9 @@ def _substitute(template: str, pattern: re.Pattern[str], special: str, value: Ca
             kind: Any = "escape" if special and found[0] == result * 2 else "hole"
             result = fill(Piece(0, 0, written, kind, hole.quoting), result)
         parts += [text.cut(done, found.start()), result]
-        done = found.end()
+        done, length = found.end(), length + len(result)
+        if length > MAX_LENGTH:
+            raise ValueError("the result is too long")
     return MappedText.concat([*parts, text.cut(done)])
 
 
@@ -79,8 +83,6 @@ def substitute_dollars(template: str, named: Mapping[str, Any], safe: bool) -> s
 
 
 def replace(text: str, old: str, new: str) -> str:
-    if text.count(old) * len(new) > MAX_LENGTH:
-        raise ValueError("the result is too long")
     return _substitute(text, re.compile(re.escape(old)), "", lambda _: new)
 
 

@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import ast
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from pathlib import PurePath
 from typing import Any, Literal
 
 from kernelsight.model.kernel import Argument
@@ -17,6 +19,7 @@ from kernelsight.model.text import Source, Span
 from kernelsight.syntax.python.module import span_of
 
 Value = Any
+MISSING: Value = object()
 clock = itertools.count()
 """Orders everything that the interpreter makes or assigns."""
 
@@ -35,6 +38,10 @@ class Symbol:
     effects: list[Symbol] = field(default_factory=list)
     """What may have changed it in place."""
     time: int = field(default_factory=lambda: next(clock))
+    example: Value = MISSING
+    """Of an unknown that is one of several values, the first."""
+    recipe: tuple[Callable[..., Value], tuple[Value, ...]] | None = None
+    """Of an unknown string, the function that would give it, and that function's arguments."""
 
     def __repr__(self) -> str:
         return f"<{self.op} {self.name}>"
@@ -170,7 +177,6 @@ class OneOf:
     options: tuple[Value, ...]
 
 
-MISSING: Value = object()
 SCALARS = (type(None), bool, int, float, complex, str, bytes, type(...))
 
 
@@ -184,7 +190,7 @@ def library_name(value: Value) -> str:
 
 def is_known(value: Value, depth: int = 0) -> bool:
     """Whether a value is plain data throughout."""
-    if isinstance(value, (*SCALARS, range)):
+    if isinstance(value, (*SCALARS, range, PurePath)):
         return True
     if isinstance(value, slice):
         value = (value.start, value.stop, value.step)
@@ -253,12 +259,15 @@ def _is_callable(value: Value) -> bool:
 
 
 def join(a: Value, b: Value, site: Site | None = None) -> Value:
-    """One value for two that a run-time condition chooses between. None gives way: it marks what is unused."""
-    if a is b or b is None or b is MISSING:
+    """One value for two that a run-time condition chooses between.
+
+    None gives way to an array, a kernel or an object, where it marks what is unused.
+    """
+    if a is b or a is MISSING or b is MISSING:
         return b if a is MISSING else a
-    if a is None or a is MISSING:
-        return b
-    if type(a) is type(b) and (is_known(a) or isinstance(a, Module | Imported)) and a == b:
+    if (a is None or b is None) and not is_known((a, b)):
+        return b if a is None else a
+    if (is_known((a, b)) and repr(a) == repr(b)) or (isinstance(a, Module | Imported) and a == b):
         return a
     if library_name(a) and library_name(a) == library_name(b):
         return a
@@ -268,4 +277,11 @@ def join(a: Value, b: Value, site: Site | None = None) -> Value:
         options = (option for each in (a, b) for option in (each.options if isinstance(each, OneOf) else (each,)))
         return OneOf(tuple(dict.fromkeys(options))[:16])
     where = f" on line {site.span.line + 1}" if site else ""
-    return unknown(f"it depends on a run-time condition{where}", site, _join_data(describe(a), describe(b)))
+    joined = unknown(f"it depends on a run-time condition{where}", site, _join_data(describe(a), describe(b)))
+    joined.example = next((each for each in (a, b) if each is not None and is_known(each)), b if a is None else a)
+    return joined
+
+
+def join_all(values: Iterable[Value], site: Site | None = None) -> Value:
+    """MISSING for no values."""
+    return reduce(lambda a, b: join(a, b, site), values, MISSING)
