@@ -117,7 +117,8 @@ class Recorded:
     project's modules stands under its dotted name, `config.TILE`. Modules and libraries' functions are left out."""
     definition: Mapping[str, Any] = field(default_factory=dict)
     """CuPy: the constructor's other arguments as JSON values, by CuPy's own names, where they were given: `backend`
-    and `translate_cucomplex`; `in_params`, `out_params`, `operation`, `preamble`, `map_expr` and so on."""
+    and `translate_cucomplex`; `in_params`, `out_params`, `operation`, `preamble`, `map_expr` and so on.
+    `accelerator` is `cub` where CuPy ran a ReductionKernel through CUB, and so compiled another source."""
     source: str = ""
     """CuPy: for `raw`, the `code` as it was passed. Otherwise the whole source that CuPy generated and compiled."""
     options: tuple[str, ...] = ()
@@ -141,8 +142,8 @@ class Recording:
         return [each for each in self.entries if (each.kind, each.name) == (kind, name)]
 
 
-PROJECT = "${project}"
-"""Stands for the project's folder in options and source."""
+PROJECT, HOME = "${kernelsight:project}", "${kernelsight:home}"
+"""These stand for the project's folder and the user's, in any text of a recording."""
 
 
 def constant(data: Any, folder: Path) -> Constant:
@@ -219,8 +220,8 @@ def _entry(noted: NotedKernel, folder: Path) -> Recorded:
         closure=_constants(noted.get("closure", {}), folder),
         globals=_constants(noted.get("globals", {}), folder),
         definition=dict(noted.get("definition", {})),
-        source="".join(noted.get("source", ())).replace(PROJECT, str(folder)),
-        options=tuple(_text(each).replace(PROJECT, str(folder)) for each in noted.get("options", ())),
+        source="".join(noted.get("source", ())),
+        options=tuple(map(_text, noted.get("options", ()))),
         name_expressions=tuple(map(_text, noted.get("name_expressions", ()))),
         noted=noted,
     )
@@ -229,6 +230,8 @@ def _entry(noted: NotedKernel, folder: Path) -> Recorded:
 @lru_cache(maxsize=8)
 def parse(text: str, path: Path) -> Mapping[str, tuple[Recorded, ...]]:
     """The entries of the recording at `path`, by the relative path of their file. Raises RecordingError."""
+    for name, folder in ((PROJECT, path.parent), (HOME, Path.home())):
+        text = text.replace(name, json.dumps(str(folder))[1:-1])
     try:
         data = json.loads(text)
         (version,) = _integers([data["version"]])

@@ -7,6 +7,8 @@ from typing import Any, NotRequired, TypedDict
 FOLDER_VARIABLE = "KERNELSIGHT_RECORD"
 """Names the folder where a recorded process finds its orders and leaves its notes."""
 ORDERS = "orders.json"
+REACHED = "reached"
+"""A file that any process with the hook in it makes."""
 
 
 class Orders(TypedDict):
@@ -66,4 +68,6 @@ class Note(TypedDict, total=False):
     kernel: NotedKernel
     contents: str
     """The folder, beside the notes, that holds the launch's arrays, each under its position."""
+    unkept: str
+    """Why they were not kept, though that was asked for."""
     trouble: str

@@ -1,0 +1,1 @@
+"""Times a fix against the original on the local GPU."""
