@@ -1,48 +1,114 @@
 import * as vscode from "vscode";
-import { LanguageClient } from "vscode-languageclient/node";
+import { linkMachineCode } from "./links";
+import { MachineCode, SCHEME } from "./machineCode";
+import { describe, log, plain } from "./messages";
+import type { Place } from "./protocol";
+import { onInterpreterChange } from "./python";
+import { Report } from "./report";
+import { Server } from "./server";
+import { pickSignature } from "./signatures";
+import { selectTarget, statusItem } from "./statusItem";
+import { doctor, record } from "./tasks";
+import { mayHoldKernels } from "./triggers";
 
-let client: LanguageClient | undefined;
+let running: Server | undefined;
 
-function serverSettings(): object {
-  return { arch: vscode.workspace.getConfiguration("kernelsight").get<string>("arch") };
-}
-
-async function start(): Promise<void> {
-  const path = vscode.workspace.getConfiguration("kernelsight").get<string>("serverPath", "");
-  const command = path === "" ? "kernelsight" : path;
-  client = new LanguageClient(
-    "kernelsight",
-    "Kernelsight",
-    { command, args: ["server"] },
-    {
-      documentSelector: ["file", "untitled"].flatMap((scheme) =>
-        ["python", "cuda-cpp"].map((language) => ({ scheme, language })),
-      ),
-      initializationOptions: serverSettings,
-    },
-  );
+async function explained(work: () => unknown): Promise<void> {
   try {
-    await client.start();
-  } catch {
-    client = undefined;
-    void vscode.window.showErrorMessage(`Kernelsight could not start "${command}". Set kernelsight.serverPath to the program.`);
+    await work();
+  } catch (error) {
+    void vscode.window.showWarningMessage(plain(`Kernelsight: ${describe(error)}.`));
   }
 }
 
-export async function activate(context: vscode.ExtensionContext): Promise<void> {
+function commands(context: vscode.ExtensionContext, server: Server, code: MachineCode, report: Report) {
+  const withProgram = (work: (program: string) => unknown) => async () => {
+    const asleep = server.life === "idle";
+    await server.wake();
+    if (server.program) await work(server.program);
+    else if (!asleep) await server.restart();
+  };
+  const atCursor = (work: (place: Place) => unknown) =>
+    withProgram(() => {
+      const editor = vscode.window.activeTextEditor;
+      if (!editor) throw new Error("put the cursor in a kernel first");
+      const { document, selection } = editor;
+      return work(code.placeOf(document) ?? { uri: document.uri.toString(), line: selection.active.line });
+    });
+  const lens = {
+    machineCode: (place: Place) => code.show(place, "sass"),
+    ptx: (place: Place) => code.show(place, "ptx"),
+    report: (place: Place) => report.show(place),
+    fixDiff: (place: Place) => code.compareFix(place),
+    signature: (place: Place) => pickSignature(server, place),
+  };
+  for (const [name, work] of Object.entries(lens)) {
+    server.handlers.set(`kernelsight.${name}`, (place) => explained(() => work(place)));
+  }
+  return {
+    showSass: atCursor(lens.machineCode),
+    showPtx: atCursor(lens.ptx),
+    showReport: atCursor(lens.report),
+    compareFix: atCursor(lens.fixDiff),
+    pickSignature: atCursor(lens.signature),
+    measureKernel: atCursor(async (place) => {
+      const { line } = await server.kernelView("signatures", place);
+      await vscode.commands.executeCommand("kernelsight.measure", { uri: place.uri, line });
+    }),
+    record: withProgram((program) => record(program, context.workspaceState)),
+    doctor: withProgram(doctor),
+    selectTarget,
+    restart: () => server.restart(),
+    showLog: () => {
+      log.show();
+    },
+  };
+}
+
+/** No process starts, and no other extension is woken, until a file that may hold a kernel is open. */
+function wakeOnKernels(context: vscode.ExtensionContext, server: Server): void {
+  const consider = (document: vscode.TextDocument) => {
+    if (server.life === "idle" && mayHoldKernels(document)) void server.wake();
+  };
+  const reconfigure = () => server.reconfigure();
+  const firstChange = server.onChange(() => {
+    firstChange.dispose();
+    void onInterpreterChange(reconfigure, context.subscriptions);
+  });
   context.subscriptions.push(
+    vscode.workspace.onDidOpenTextDocument(consider),
+    vscode.workspace.onDidChangeTextDocument(({ document }) => {
+      consider(document);
+    }),
+    vscode.workspace.onDidChangeWorkspaceFolders(reconfigure),
     vscode.workspace.onDidChangeConfiguration(async (change) => {
-      if (change.affectsConfiguration("kernelsight.serverPath")) {
-        await deactivate();
-        await start();
-      } else if (change.affectsConfiguration("kernelsight")) {
-        await client?.sendNotification("workspace/didChangeConfiguration", { settings: { kernelsight: serverSettings() } });
-      }
+      if (change.affectsConfiguration("kernelsight")) await reconfigure();
     }),
   );
-  await start();
+  vscode.workspace.textDocuments.forEach(consider);
+}
+
+export function activate(context: vscode.ExtensionContext): void {
+  const server = (running = new Server(context));
+  const code = new MachineCode(server);
+  const report = new Report(server);
+  context.subscriptions.push(
+    log,
+    statusItem(server),
+    linkMachineCode(code),
+    vscode.workspace.registerTextDocumentContentProvider(SCHEME, code),
+    server.onChange((status) => {
+      if (!status || status.stage === "compiled") return;
+      code.refresh(status);
+      report.refresh(status);
+    }),
+    ...Object.entries(commands(context, server, code, report)).map(([name, work]) =>
+      vscode.commands.registerCommand(`kernelsight.${name}`, () => explained(work)),
+    ),
+  );
+  wakeOnKernels(context, server);
 }
 
 export async function deactivate(): Promise<void> {
-  await client?.dispose();
+  await running?.stop();
 }

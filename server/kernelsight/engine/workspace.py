@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import asyncio
+import copy
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from kernelsight.engine.compiler import JobCompiler
+from kernelsight.engine.configuration import settings_for
 from kernelsight.engine.engine import Engine
+from kernelsight.engine.history import History, Shown
 from kernelsight.engine.report import Report, Stage
 from kernelsight.model.findings import Finding
 from kernelsight.model.settings import SettingsError
@@ -17,6 +22,7 @@ from kernelsight.model.text import Source
 
 log = logging.getLogger(__name__)
 DEBOUNCE_SECONDS = 0.05
+POLL_SECONDS = 2
 
 
 @dataclass(eq=False)
@@ -25,11 +31,18 @@ class Document:
     version: int
     report: Report | None = None
     """Of this very text, and of the present text of every file that it depends on."""
-    last_good: Report | None = None
-    """The latest report that has counts, of whatever version."""
+    history: History = field(default_factory=History)
     snapshot: Snapshot = field(default_factory=Snapshot)
     task: asyncio.Task[None] | None = None
     dependencies: frozenset[Path] = frozenset()
+
+    def shown(self, *, listing: bool = False) -> list[Shown]:
+        return self.history.shown(self.source, self.report, listing=listing)
+
+
+def _differs_from_disk(snapshot: Snapshot, paths: Iterable[Path]) -> bool:
+    disk = Snapshot()
+    return any(snapshot.read(path) != disk.peek(path) for path in paths)
 
 
 class Workspace:
@@ -38,6 +51,25 @@ class Workspace:
         self.engine, self._reported, self._complain = engine, reported, complain
         self.documents: dict[Path, Document] = {}
         self._tasks: set[asyncio.Task[None]] = set()
+        self._folders: dict[Path, Engine] = {}
+
+    def configure(self, overrides: Mapping[str, Any], folders: Mapping[Path, Mapping[str, Any]]) -> None:
+        """The editor's settings, and those that stand in for them in some folders."""
+        self.engine.overrides = dict(overrides)
+        self._folders = {folder: copy.copy(self.engine) for folder in folders}  # they share children and cache
+        for folder, engine in self._folders.items():
+            engine.overrides = dict(folders[folder])
+        self.refresh()
+
+    def engine_for(self, path: Path) -> Engine:
+        """The engine that has the editor's settings for a file."""
+        return next((self._folders[folder] for folder in path.parents if folder in self._folders), self.engine)
+
+    def compiler_for(self, document: Document, background: bool = False) -> JobCompiler:
+        """Raises SettingsError."""
+        path = document.source.path
+        settings = settings_for(path, document.snapshot, self.engine_for(path).overrides)
+        return JobCompiler(self.engine.runner, settings, background)
 
     def update(self, source: Source, version: int) -> None:
         """A document was opened or edited."""
@@ -64,6 +96,26 @@ class Workspace:
         for document in self.documents.values():
             self._restart(document, 0)
 
+    def watch(self) -> None:
+        """Look at the files that reports depend on from now on. Editors watch only their own folders, if any."""
+        self._start(self._poll())
+
+    async def _poll(self) -> None:
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            for document in list(self.documents.values()):
+                if report := document.report:
+                    paths = report.dependencies - self.documents.keys()
+                    outdated = await asyncio.to_thread(_differs_from_disk, document.snapshot, paths)
+                    if outdated and document.report is report and document in self.documents.values():
+                        self._restart(document, 0)
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
     async def shut_down(self) -> None:
         for task in self._tasks:
             task.cancel()
@@ -74,9 +126,7 @@ class Workspace:
         if document.task:
             document.task.cancel()
         document.report = None
-        document.task = asyncio.create_task(self._analyse(document, delay))
-        self._tasks.add(document.task)
-        document.task.add_done_callback(self._tasks.discard)
+        document.task = self._start(self._analyse(document, delay))
 
     async def _analyse(self, document: Document, delay: float) -> None:
         await asyncio.sleep(delay)
@@ -88,12 +138,11 @@ class Workspace:
                 document.report = report
                 if report.stage > Stage.PLANNED:
                     document.dependencies = report.dependencies
-                if any(kernel.binary for kernel in report.kernels):
-                    document.last_good = report
+                document.history.note(report)
                 self._reported(document)
 
         try:
-            await self.engine.analyse(source, document.snapshot, publish)
+            await self.engine_for(source.path).analyse(source, document.snapshot, publish)
         except SettingsError as error:
             self._complain(str(error))
             publish(Report(source, Stage.DONE, dependencies=document.snapshot.consulted))

@@ -21,8 +21,8 @@ def register(server: Session) -> None:
 
     @server.feature(types.INITIALIZED)
     def initialized(_params: types.InitializedParams) -> None:
-        workspace = server.client_capabilities.workspace
-        if workspace and workspace.did_change_watched_files and workspace.did_change_watched_files.dynamic_registration:
+        server.open_files.watch()
+        if server.can("workspace.did_change_watched_files.dynamic_registration"):
             options = types.DidChangeWatchedFilesRegistrationOptions([types.FileSystemWatcher(_WATCHED)])
             registration = types.Registration("files", types.WORKSPACE_DID_CHANGE_WATCHED_FILES, options)
             server.client_register_capability(types.RegistrationParams([registration]))
@@ -45,14 +45,22 @@ def register(server: Session) -> None:
     @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
     def opened(params: types.DidOpenTextDocumentParams) -> None:
         item = params.text_document
+        server.last_uri = item.uri
         server.open_files.update(Source(server.convert.open(item.uri, item.language_id), item.text), item.version)
 
     @server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
     def changed(params: types.DidChangeTextDocumentParams) -> None:
         if document := server.document(params.text_document.uri):
+            server.last_uri = params.text_document.uri
             server.open_files.update(
                 server.convert.changed(document.source, params.content_changes), params.text_document.version
             )
+
+    @server.feature(types.TEXT_DOCUMENT_DID_SAVE)
+    def saved(params: types.DidSaveTextDocumentParams) -> None:
+        if (document := server.document(params.text_document.uri)) and document.report:
+            document.history.note(document.report)
+            server.announce(document)
 
     @server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
     def closed(params: types.DidCloseTextDocumentParams) -> None:

@@ -4,9 +4,23 @@ from __future__ import annotations
 
 from lsprotocol import types
 
-from kernelsight.engine.hover import hover, stale_hover
-from kernelsight.engine.report import Stage
+from kernelsight.engine.hover import Hover, hover, stale_hover
+from kernelsight.engine.workspace import Document
 from kernelsight.lsp.session import Session
+from kernelsight.model.text import Span
+
+
+def _hover(document: Document, offset: int) -> Hover | None:
+    """The present text's, unless only an earlier version has figures there."""
+    point, report = Span(document.source, offset, offset), document.report
+    now = hover(report, offset) if report else None
+    on_name = report is not None and any(kernel.span.contains(point) for kernel in report.kernels)
+    stale = [each for each in document.shown(listing=not on_name) if each.stale and each.kernel.binary]
+    for each in [each for each in stale if each.holds(point.line)] or ([] if now else stale):
+        if then := stale_hover(each.definition.report, document.source, offset):
+            failed = now and each.present and each.present.kernel.reason
+            return Hover(then.span, f"{now.markdown}\n\n---\n\n{then.markdown}") if now and failed else then
+    return now
 
 
 def register(server: Session) -> None:
@@ -14,15 +28,8 @@ def register(server: Session) -> None:
     def on_hover(params: types.HoverParams) -> types.Hover | None:
         if (document := server.document(params.text_document.uri)) is None:
             return None
-        offset, report, earlier = (
-            server.convert.offset(document.source, params.position),
-            document.report,
-            document.last_good,
-        )
-        found = None
-        if earlier and earlier is not report and (report is None or report.stage < Stage.COMPILED):
-            found = stale_hover(earlier, document.source, offset)
-        found = found or (hover(report, offset) if report else None)
+        server.last_uri = params.text_document.uri
+        found = _hover(document, server.convert.offset(document.source, params.position))
         if not found:
             return None
         return types.Hover(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,6 @@ from kernelsight.engine.report import Stage
 from kernelsight.engine.workspace import Document, Workspace
 from kernelsight.lsp.convert import Converter
 from kernelsight.model.settings import Settings, SettingsError
-
-STATUS = "kernelsight/status"
 
 
 class _Protocol(LanguageServerProtocol):
@@ -34,6 +32,21 @@ class Session(LanguageServer):
         self.open_files = Workspace(Engine(interactive=True), self._reported, self._complain)
         self._published: dict[Path, object] = {}
         self._complaint = ""
+        self.listeners: list[Callable[[Document], None]] = []
+        """Called whenever what is shown of a document may have changed."""
+        self.last_uri = ""
+        """The document that was opened, edited or hovered over last."""
+
+    def can(self, capability: str) -> bool:
+        """Whether the editor has a capability, named as in `window.work_done_progress`."""
+        found: object = self.client_capabilities
+        for name in capability.split("."):
+            found = getattr(found, name, None)
+        return bool(found)
+
+    def announce(self, document: Document) -> None:
+        for listener in self.listeners:
+            listener(document)
 
     def document(self, uri: str) -> Document | None:
         return self.open_files.documents.get(self.convert.path(uri))
@@ -42,13 +55,18 @@ class Session(LanguageServer):
         """Settings that are not valid are reported, and the earlier ones stay."""
         if not isinstance(settings, Mapping):
             return
+        own = dict(settings)
+        folders = own.pop("folders", None) or {}
         try:
-            Settings().updated(settings, "editor settings")
+            if not isinstance(folders, Mapping) or not all(isinstance(each, Mapping) for each in folders.values()):
+                raise SettingsError("editor settings: `folders` must be a table of settings for each folder's URI")
+            for each in (own, *folders.values()):
+                Settings().updated(each, "editor settings")
         except SettingsError as error:
             self._complain(str(error))
             return
-        self.open_files.engine.overrides = dict(settings)
-        self.open_files.refresh()
+        self._complaint = ""
+        self.open_files.configure(own, {self.convert.path(uri): each for uri, each in folders.items()})
 
     def forget(self, uri: str) -> None:
         path = self.convert.path(uri)
@@ -76,4 +94,4 @@ class Session(LanguageServer):
                 self.text_document_publish_diagnostics(
                     types.PublishDiagnosticsParams(uri, diagnostics, document.version)
                 )
-        self.protocol.notify(STATUS, {"uri": uri, "version": document.version, "stage": report.stage.name.lower()})
+        self.announce(document)

@@ -1,0 +1,38 @@
+// The server's own messages. docs/editors.md describes them.
+
+import type { WorkspaceEdit } from "vscode-languageclient/node";
+
+/** A kernel, by its name or by a line in or near it. */
+export interface Place {
+  uri: string;
+  line?: number;
+  kernel?: string;
+}
+
+export interface Status {
+  uri: string;
+  version: number;
+  stage: "planned" | "compiled" | "checked" | "done";
+  state: "none" | "compiling" | "tool missing" | "tool failed" | "stale" | "no counts" | "assumed types" | "ready";
+  detail: string;
+  arch: string;
+  target: string;
+}
+
+interface Answer {
+  /** Of its name; null for a kernel of another file. */
+  line: number | null;
+  kernel: string;
+  version: number;
+  stale: boolean;
+}
+
+export interface Views {
+  machineCode: Answer & { text: string; lines: number[][]; live: [line: number, registers: number][] };
+  report: Answer & { html: string };
+  fixes: Answer & { fixes: { title: string; before: string; after: string }[] };
+  signatures: Answer & {
+    signatures: { signature: string; source: string; figures: string; shown: boolean }[];
+    pins: { title: string; edit: WorkspaceEdit }[];
+  };
+}

@@ -1,0 +1,39 @@
+// The editor's settings, as the server takes them.
+
+import * as vscode from "vscode";
+import { interpreter } from "./python";
+
+/** Only what the user has set: a default would override the project's own file. */
+function explicit(names: string[], section: string, resource?: vscode.Uri): Record<string, unknown> {
+  const settings = vscode.workspace.getConfiguration(section, resource ?? null);
+  const isSet = (name: string) => {
+    const found = settings.inspect(name);
+    return (found?.workspaceFolderValue ?? found?.workspaceValue ?? found?.globalValue) !== undefined;
+  };
+  return Object.fromEntries(names.filter(isSet).map((name) => [name, settings.get(name)]));
+}
+
+async function settingsAt(resource?: vscode.Uri): Promise<object> {
+  return {
+    ...explicit(["arch", "timeout", "memory", "flags", "rules"], "kernelsight", resource),
+    hints: explicit(["instructions", "types", "loops"], "kernelsight.hints", resource),
+    python: await interpreter(resource),
+  };
+}
+
+export async function serverSettings(): Promise<object> {
+  const folders = (vscode.workspace.workspaceFolders ?? []).map(
+    async ({ uri }) => [uri.toString(), await settingsAt(uri)] as const,
+  );
+  return { ...(await settingsAt()), folders: Object.fromEntries(await Promise.all(folders)) };
+}
+
+/** Writes to the narrowest place that has the setting already, so that the change takes effect. */
+export async function setArch(arch: string | undefined, resource?: vscode.Uri): Promise<void> {
+  const settings = vscode.workspace.getConfiguration("kernelsight", resource);
+  const found = settings.inspect("arch");
+  let target = vscode.ConfigurationTarget.Global;
+  if (found?.workspaceValue !== undefined) target = vscode.ConfigurationTarget.Workspace;
+  if (found?.workspaceFolderValue !== undefined) target = vscode.ConfigurationTarget.WorkspaceFolder;
+  await settings.update("arch", arch, target);
+}

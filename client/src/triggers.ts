@@ -1,0 +1,12 @@
+// Tells which files are worth starting the server for. The server decides what a kernel is.
+
+import type * as vscode from "vscode";
+
+const PYTHON_KERNEL =
+  /\bcuda\.jit\b|\bnumba(\.cuda|_cuda\w*)\b|\bnumba\s+import\s+(\([^)]*|[^\n]*)\bcuda\b|\b(Raw(Kernel|Module)|(Elementwise|Reduction)Kernel|rawkernel)\b/;
+
+export function mayHoldKernels(document: vscode.TextDocument): boolean {
+  if (!["file", "untitled"].includes(document.uri.scheme)) return false;
+  if (document.languageId === "python") return PYTHON_KERNEL.test(document.getText());
+  return document.languageId === "cuda-cpp" || /\.cuh?$/.test(document.fileName);
+}

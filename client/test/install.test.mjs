@@ -1,0 +1,46 @@
+// From an interpreter that has nothing to a first hover, by the one button.
+
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { existsSync, readdirSync } from "node:fs";
+import path from "node:path";
+import { test } from "node:test";
+import { Workbench } from "./workbench.mjs";
+
+test("the first run, with no server and no Python extension", async (t) => {
+  const bench = new Workbench();
+  t.after(() => bench.stop());
+  const bare = path.join(bench.home, "bare python");
+  execFileSync("python3", ["-m", "venv", "--without-pip", bare]);
+  const untouched = readdirSync(bare, { recursive: true });
+  const storage = path.join(bench.data, "User/globalStorage/kernelsight.kernelsight/server");
+  bench.write("plain.py", "import torch\nprint(torch.cuda.is_available())\n");
+  delete process.env.PYTHONPATH;
+  await bench.start({ programs: [path.join(bare, "bin")] });
+  const offer = bench.notice("NVIDIA's licence");
+
+  await bench.step(t, "a file with no kernel is left alone", async () => {
+    await bench.open("plain.py");
+    await bench.command("Kernelsight: Show Log");
+    await bench.page.locator(".panel .output-view").waitFor();
+    assert.equal((await offer.count()) + (await bench.status("Kernelsight").count()), 0);
+  });
+
+  await bench.step(t, "a cancelled install leaves nothing", async () => {
+    await bench.open("numba_mosaic.py");
+    assert.match(await offer.innerText(), /\d GB/);
+    await offer.getByRole("button", { name: "Install" }).click();
+    await bench.notice("downloading").getByRole("button", { name: "Cancel" }).click();
+    await bench.status("not installed").waitFor();
+    assert.ok(!existsSync(storage));
+  });
+
+  await bench.step(t, "the second try ends in a hover", async () => {
+    await bench.status("not installed").click();
+    await offer.getByRole("button", { name: "Install" }).click();
+    await bench.status("sm_90").waitFor({ timeout: 600_000 });
+    await bench.hover("mosaic(image", /\d+ registers/);
+    assert.ok(existsSync(path.join(storage, "bin/kernelsight")));
+    assert.deepEqual(readdirSync(bare, { recursive: true }), untouched);
+  });
+});

@@ -1,0 +1,109 @@
+"""Requests for what an editor shows beside the source. docs/editors.md describes them."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from dataclasses import asdict
+from typing import Any
+
+from lsprotocol import types
+from pygls.exceptions import JsonRpcException
+
+from kernelsight.engine import summary
+from kernelsight.engine.architectures import across
+from kernelsight.engine.history import Shown, nearest
+from kernelsight.engine.lens import fixes_of
+from kernelsight.engine.machine_code import before_and_after, machine_code
+from kernelsight.engine.page import page
+from kernelsight.engine.workspace import Document
+from kernelsight.lsp.actions import workspace_edit
+from kernelsight.lsp.session import Session
+from kernelsight.model.jobs import ToolError
+from kernelsight.model.settings import SettingsError
+
+Params = Mapping[str, Any]
+View = Callable[[Session, Document, Shown, Params], Awaitable[dict[str, Any]]]
+
+
+def find(document: Document, params: Params) -> Shown | None:
+    """By name, or else by a line in or near it. Its machine code is the newest that has been read."""
+    shown = document.shown(listing=True)
+    if "kernel" in params:
+        return next((each for each in shown if each.definition.key == params["kernel"]), None)
+    return nearest(shown, params.get("line", 0))
+
+
+async def code_view(server: Session, document: Document, shown: Shown, params: Params) -> dict[str, Any]:
+    found = await machine_code(shown, params.get("kind") == "ptx", server.open_files.compiler_for(document))
+    return asdict(found) | {"live": sorted(found.live.items())}
+
+
+async def report_view(server: Session, document: Document, shown: Shown, params: Params) -> dict[str, Any]:
+    others = []
+    if params.get("architectures") and shown.kernel.binary and not shown.stale:
+        compiler = server.open_files.compiler_for(document, background=True)
+        others = await across(shown.kernel, document.source, document.snapshot, compiler)
+    return {"html": page(shown.kernel, others, shown.stale)}
+
+
+async def fixes_view(_server: Session, document: Document, shown: Shown, _params: Params) -> dict[str, Any]:
+    fixes = fixes_of(shown, document.report.findings if document.report else ())
+    return {
+        "fixes": [dict(zip(("title", "before", "after"), (f.title, *before_and_after(f)), strict=True)) for f in fixes]
+    }
+
+
+async def signatures_view(server: Session, _document: Document, shown: Shown, _params: Params) -> dict[str, Any]:
+    signatures = [
+        {
+            "signature": kernel.signature,
+            "source": summary.signature_source(kernel),
+            "figures": summary.headline(kernel) if kernel.binary else kernel.reason or "",
+            "shown": kernel is shown.kernel,
+        }
+        for kernel in (subject.kernel for subject in shown.definition.subjects)
+        if kernel.signature
+    ]
+    pins = shown.present.pins if shown.present else ()
+    return {
+        "signatures": signatures,
+        "pins": [{"title": pin.title, "edit": workspace_edit(server, pin.edits)} for pin in pins],
+    }
+
+
+def choose_signature(server: Session, document: Document, key: str, signature: str) -> None:
+    document.history.chosen[key] = signature
+    server.announce(document)
+
+
+@contextlib.contextmanager
+def explained() -> Iterator[None]:
+    """Turns what the user can mend into an error response that says just that."""
+    try:
+        yield
+    except (ToolError, SettingsError, OSError) as error:
+        raise JsonRpcException(str(error), types.LSPErrorCodes.RequestFailed.value) from None
+
+
+def _serve(server: Session, method: str, view: View) -> None:
+    @server.feature(f"kernelsight/{method}")
+    async def request(given: Any) -> dict[str, Any] | None:
+        params = given._asdict()  # pygls makes named tuples of parameters that it has no type for
+        document = server.document(params["uri"])
+        if document is None or (shown := find(document, params)) is None:
+            return None
+        head = {"kernel": shown.definition.key, "line": shown.line, "version": document.version, "stale": shown.stale}
+        with explained():
+            return head | await view(server, document, shown, params)
+
+
+def register(server: Session) -> None:
+    views = {"machineCode": code_view, "report": report_view, "fixes": fixes_view, "signatures": signatures_view}
+    for method, view in views.items():
+        _serve(server, method, view)
+
+    @server.feature("kernelsight/chooseSignature")
+    def choose(params: Any) -> None:
+        if document := server.document(params.uri):
+            choose_signature(server, document, params.kernel, params.signature)
