@@ -81,12 +81,15 @@ async def test_the_newest_edit_kills_the_compile_and_hover_does_not_wait_for_it(
 
 
 async def test_a_python_file_with_no_kernel_starts_no_process(editor):
+    def faults_of_ended_children():
+        return Path(f"/proc/{editor.pid}/stat").read_text().rpartition(")")[2].split()[8]
+
     await editor.start(options={})
+    at_start = faults_of_ended_children()
     editor.open("plain.py", "import torch\nfrom numba import cuda, jit\nprint(cuda.is_available())\n")
     assert await editor.reach("plain.py") == []
     assert descendants(editor.pid) == {}
-    waited_for = Path(f"/proc/{editor.pid}/stat").read_text().rpartition(")")[2].split()[8]
-    assert waited_for == "0"  # the page faults of children that have ended
+    assert faults_of_ended_children() == at_start
 
 
 async def test_the_target_follows_the_setting_and_the_hover_says_where_it_came_from(editor):

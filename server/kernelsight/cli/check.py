@@ -12,7 +12,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, SpinnerColumn, TextColumn
 
-from kernelsight.cli import json_report, text_report
+from kernelsight.cli import github_report, json_report, sarif_report, text_report
 from kernelsight.cli.paths import shown
 from kernelsight.cli.sources import UsageError, find_sources
 from kernelsight.engine import fixing
@@ -26,13 +26,17 @@ from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import LINE_END, Source
 from kernelsight.rules.registry import NAMES
 
-_PRINTERS = {"text": text_report.show, "json": json_report.show}
+_PRINTERS = {
+    "text": text_report.show,
+    "json": json_report.show,
+    "sarif": sarif_report.show,
+    "github": github_report.show,
+}
 
 
 def _print_diff(old: Source, new: Source) -> None:
     def lines(source: Source) -> list[str]:
-        starts = source.lines.starts
-        found = [source.text[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)]
+        found = source.split_lines()
         return [line if LINE_END.search(line) else line + "\n\\ No newline at end of file\n" for line in found if line]
 
     name = shown(old.path)
@@ -41,7 +45,9 @@ def _print_diff(old: Source, new: Source) -> None:
     )
 
 
-async def _fix(engine: Engine, sources: Sequence[Source], snapshot: Snapshot, rules: list[str], diff: bool) -> Snapshot:
+async def _fix(
+    engine: Engine, sources: Sequence[Source], snapshot: Snapshot, rules: list[str] | None, diff: bool
+) -> Snapshot:
     fixed = snapshot
     for source in sources:
         fixed, applied = await fixing.fix_all(engine, source.path, fixed, rules)
@@ -78,7 +84,7 @@ async def run(paths: Sequence[Path], overrides: Mapping[str, Any], output: str, 
         for source in sources:
             settings_for(source.path, snapshot, overrides)
         if rules or diff:
-            fixed = await _fix(engine, sources, snapshot, rules or list(NAMES), diff)
+            fixed = await _fix(engine, sources, snapshot, rules or None, diff)
             if diff:
                 return 1 if fixed.overlays else 0
             snapshot, sources = fixed, [fixed.read(source.path) or source for source in sources]

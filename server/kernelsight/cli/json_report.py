@@ -15,7 +15,7 @@ from kernelsight.model.kernel import Kernel
 from kernelsight.model.text import Span
 
 
-def _range(span: Span) -> dict[str, int]:
+def range_of(span: Span) -> dict[str, int]:
     (line, column), (end_line, end_column) = map(span.source.lines.position, (span.start, span.end))
     return {"line": line + 1, "column": column + 1, "end_line": end_line + 1, "end_column": end_column + 1}
 
@@ -47,12 +47,13 @@ def _finding(finding: Finding) -> dict[str, Any]:
     return {
         "rule": finding.rule,
         "severity": finding.severity,
-        **_range(finding.span),
+        **range_of(finding.span),
         "message": finding.message,
+        "kernel": finding.kernel or None,
         "related": [
-            {"path": shown(each.span.path), **_range(each.span), "message": each.message} for each in finding.related
+            {"path": shown(each.span.path), **range_of(each.span), "message": each.message} for each in finding.related
         ],
-        "fixes": [{"title": fix.title} for fix in finding.fixes],
+        "fixes": [{"title": fix.title, "changes_results": fix.changes_results} for fix in finding.fixes],
     }
 
 

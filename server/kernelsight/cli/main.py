@@ -21,6 +21,8 @@ measure.register(app)
 class Format(StrEnum):
     TEXT = "text"
     JSON = "json"
+    SARIF = "sarif"
+    GITHUB = "github"
 
 
 def _show_version(asked: bool) -> None:
@@ -63,6 +65,21 @@ def check(
     raise typer.Exit(
         asyncio.run(run(paths, {"arch": arch, "python": python, "flags": flag}, output.value, fix or [], diff))
     )
+
+
+@app.command()
+def explain(
+    rule: Annotated[str | None, typer.Argument(metavar="[RULE]", help="With none, list the rules.")] = None,
+) -> None:
+    """Print a rule's page of the manual."""
+    from kernelsight.rules.registry import NAMES, page, summary
+
+    if rule is None:
+        print(*(f"{name:20} {summary(name)}" for name in NAMES), sep="\n")
+    elif rule in NAMES:
+        print(page(rule), end="")
+    else:
+        raise typer.BadParameter(f"there is no rule `{rule}`; the rules are {', '.join(NAMES)}")
 
 
 @app.command()

@@ -9,6 +9,7 @@ from typing import Any
 
 from kernelsight.model.settings import Settings, SettingsError
 from kernelsight.model.snapshot import Snapshot
+from kernelsight.rules.registry import NAMES
 
 
 def _project_table(path: Path, snapshot: Snapshot) -> tuple[Mapping[str, Any], str, Path | None]:
@@ -28,4 +29,7 @@ def _project_table(path: Path, snapshot: Snapshot) -> tuple[Mapping[str, Any], s
 
 def settings_for(path: Path, snapshot: Snapshot, overrides: Mapping[str, Any]) -> Settings:
     """The nearest file of settings wins whole. Raises SettingsError."""
-    return Settings().updated(*_project_table(path, snapshot)).updated(overrides, "settings")
+    settings = Settings().updated(*_project_table(path, snapshot)).updated(overrides, "settings")
+    if unknown := [rule for rule, _ in settings.rules if rule not in NAMES]:
+        raise SettingsError(f"settings: there is no rule `{unknown[0]}`; the rules are {', '.join(NAMES)}")
+    return settings

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
-from kernelsight.engine import analysis
+from kernelsight.engine import analysis, checking
 from kernelsight.engine.compiler import JobCompiler, Runner
 from kernelsight.engine.configuration import settings_for
 from kernelsight.engine.report import Report, Stage
@@ -16,8 +16,8 @@ from kernelsight.frontends.api import Build, Context, Outcome, Subject
 from kernelsight.model.findings import Finding, Fix
 from kernelsight.model.machine import Target
 from kernelsight.model.snapshot import Snapshot
-from kernelsight.model.text import Source
-from kernelsight.rules import compile_error
+from kernelsight.model.text import Source, Span
+from kernelsight.rules.on_demand import Offer, offers
 from kernelsight.toolchain.gpu import DEFAULT_ARCH, detect_target
 
 
@@ -59,6 +59,7 @@ class Engine:
         """Calls `publish` as results arrive. Cancelling kills its compiles. Raises SettingsError."""
         context, builds = await self._plan(source, snapshot)
         compiler = JobCompiler(self.runner, context.settings)
+        spare = replace(compiler, background=self._interactive)
         outcomes = [Outcome([Subject(kernel) for kernel in build.kernels]) for build in builds]
         findings: list[list[Finding]] = [[] for _ in builds]
         stages = [Stage.PLANNED for _ in builds]
@@ -68,37 +69,61 @@ class Engine:
                 (each for outcome in outcomes for each in outcome.subjects),
                 key=lambda each: (each.kernel.span.start, each.kernel.signature),
             )
-            found = analysis.merged(finding for each in findings for finding in each)
+            found = checking.merged(finding for each in findings for finding in each)
             return Report(source, min(stages, default=Stage.DONE), tuple(subjects), found, snapshot.consulted)
 
         async def advance(at: int, build: Build) -> None:
             outcomes[at] = await analysis.compile_build(build, compiler)
             if any(subject.kernel.binary for subject in outcomes[at].subjects):
-                findings[at], stages[at] = list(compile_error.check(outcomes[at].problems, ())), Stage.COMPILED
+                findings[at], stages[at] = checking.shown((), outcomes[at], context.settings), Stage.COMPILED
                 publish(report())
             if until == Stage.COMPILED and stages[at] == until:
                 return
             outcomes[at] = await analysis.disassemble(outcomes[at], compiler)
-            findings[at], stages[at] = await asyncio.to_thread(analysis.run_rules, outcomes[at]), Stage.CHECKED
+            found, experiments = await asyncio.to_thread(checking.run_rules, outcomes[at], context.settings)
+            findings[at], stages[at] = checking.shown(found, outcomes[at], context.settings), Stage.CHECKED
             publish(report())
+            if concluded := await checking.run_experiments(experiments, context, spare):
+                findings[at] = checking.shown(found + concluded, outcomes[at], context.settings)
+                publish(report())
 
         publish(report())
         await analysis.together(advance(at, build) for at, build in enumerate(builds))
         checked = report()
         if until < Stage.DONE or not builds:
             return checked
-        verifier = Verifier(checked, context, replace(compiler, background=self._interactive))
+        verifier = Verifier(checked, context, spare)
         verified = await analysis.together(verifier.with_fixes(finding) for finding in checked.findings)
         done = replace(checked, stage=Stage.DONE, findings=tuple(verified))
         publish(done)
         return done
 
-    async def first_fix(self, source: Source, snapshot: Snapshot, rules: Collection[str]) -> Fix | None:
-        """The preferred fix of the first finding of these rules that has one."""
+    async def _verifier(self, source: Source, snapshot: Snapshot) -> Verifier:
         report = await self.analyse(source, snapshot, until=Stage.CHECKED)
         context, _ = await self._plan(source, snapshot)
-        verifier = Verifier(report, context, JobCompiler(self.runner, context.settings))
-        for finding in report.findings:
-            if finding.rule in rules and (fixes := (await verifier.with_fixes(finding)).fixes):
+        return Verifier(report, context, JobCompiler(self.runner, context.settings))
+
+    async def first_fix(self, source: Source, snapshot: Snapshot, rules: Collection[str] | None) -> Fix | None:
+        """The preferred fix of the first finding that has one: of these rules, or else of any that keeps results."""
+        verifier = await self._verifier(source, snapshot)
+        for finding in verifier.report.findings:
+            fixes = (await verifier.with_fixes(finding)).fixes if rules is None or finding.rule in rules else ()
+            if fixes and (rules is not None or not fixes[0].changes_results):
                 return fixes[0]
         return None
+
+    async def on_demand(self, source: Source, snapshot: Snapshot, offset: int) -> list[Offer]:
+        """The edits that can be asked for at an offset."""
+        return await asyncio.to_thread(offers_at, await self.analyse(source, snapshot, until=Stage.CHECKED), offset)
+
+    async def verify_offer(self, source: Source, snapshot: Snapshot, offer: Offer) -> Fix | str:
+        """The fix, or why there is none."""
+        fixes, why = await (await self._verifier(source, snapshot)).best(offer.proposals, offer.kernel, None)
+        return fixes[0] if fixes else offer.refusal or why
+
+
+def offers_at(report: Report, offset: int) -> list[Offer]:
+    """One of each kind for each kernel. It compiles nothing."""
+    point = Span(report.source, offset, offset)
+    subjects = {subject.kernel.name: subject for subject in reversed(report.subjects) if subject.listed}
+    return [offer for subject in reversed(subjects.values()) for offer in offers(subject, point)]

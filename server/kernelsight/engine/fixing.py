@@ -16,8 +16,13 @@ from kernelsight.model.text import Source
 MAX_ROUNDS = 100
 
 
-async def fix_all(engine: Engine, path: Path, snapshot: Snapshot, rules: list[str]) -> tuple[Snapshot, list[Fix]]:
-    """One fix at a time, since each was verified alone: the next is verified on the result of the last."""
+async def fix_all(
+    engine: Engine, path: Path, snapshot: Snapshot, rules: list[str] | None
+) -> tuple[Snapshot, list[Fix]]:
+    """One fix at a time, since each was verified alone: the next is verified on the result of the last.
+
+    With no rules named, the fixes that can change results are left out.
+    """
     applied: list[Fix] = []
     while len(applied) < MAX_ROUNDS and (source := snapshot.read(path)):
         fix = await engine.first_fix(source, snapshot, rules)

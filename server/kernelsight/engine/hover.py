@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from kernelsight.binary.sass import is_library_helper
-from kernelsight.engine import summary
-from kernelsight.engine.markdown import code, count, sentence
+from kernelsight.engine import line_costs, summary
+from kernelsight.engine.device_types import launch_types, type_at
+from kernelsight.engine.loops import loop_outcomes
+from kernelsight.engine.markdown import code, sentence
 from kernelsight.engine.report import Report
 from kernelsight.frontends.api import Subject
 from kernelsight.model.kernel import Kernel
@@ -42,47 +43,46 @@ def _kernels(kernels: Sequence[Kernel]) -> str:
     return "\n\n---\n\n".join([*parts, "\n".join(rest)] if rest else parts)
 
 
-def _computes(subject: Subject, line: Span) -> bool:
-    """Whether a line holds an operation of the kernel or of a function that it calls."""
-    nodes = subject.program.nodes() if subject.program else ()
-    return any(
-        node.kind in ("assign", "binary", "call") and node.span and node.span.place == line.place for node in nodes
-    )
-
-
-def _line(subject: Subject, line: Span, named: bool) -> str | None:
+def _inside(subject: Subject, point: Span, named: bool) -> list[str]:
+    """Paragraphs on a place in a kernel, in a function that it calls, or in one of its launches."""
     kernel = subject.kernel
-    if kernel.listing is None:
-        return None
-    where = f"{code(kernel.name)} {code(kernel.signature)}" if named else code(kernel.name)
-    where += " (assumed types)" if kernel.signature_source == "assumed" else ""
-    instructions = kernel.listing.at([line.place])
-    if not instructions:
-        merged = "The compiler folded its work or merged it into other lines, so it need not be free."
-        return f"No instruction of {where} carries this line. {merged}" if _computes(subject, line) else None
-    text = f"**{count(len(instructions), 'instruction')}** on this line in {where}"
-    if inlined := sum(each.places[0] != line.place for each in instructions):
-        text += f", {inlined} of them from inlined calls"
-    text += f": {summary.instruction_mix(instructions, zeros=False)}."
-    sizes = Counter(each.function for each in kernel.listing.instructions)
-    for callee in dict.fromkeys(each.callee for each in instructions if each.callee in sizes and each.callee):
-        kind = "the helper " if is_library_helper(callee) else ""
-        text += f" It calls {kind}{code(callee)}, which has {sizes[callee]} more."
-    return text
+    where = (
+        f"`{kernel.name}`"
+        + f" `{kernel.signature}`" * named
+        + " (assumed types)" * (kernel.signature_source == "assumed")
+    )
+    if arguments := list(launch_types(subject, point)):
+        title = f"{sentence(where)}: {_title(kernel)}. The host's types are not the device's:"
+        return [title, "\n".join(f"- {sentence(each)}" for each in arguments)]
+    typed = type_at(subject, point)
+    loops = [each.text for each in loop_outcomes(subject) if point.place in each.span.places]
+    return [
+        sentence(text)
+        for text in (*([typed[1]] if typed else ()), *loops, *line_costs.sentences(subject, point, where))
+    ]
+
+
+def _near(subject: Subject, point: Span) -> bool:
+    kernel = subject.kernel
+    spans = [*kernel.extent, *(launch.span for launch in kernel.launches), *kernel.types]
+    if any(span and span.touches(point.source.line_span(point.line)) for span in spans):
+        return True
+    functions = subject.program.reached() if subject.program else []
+    return any(point.place in function.definition.places for function in functions) or bool(
+        kernel.listing and kernel.listing.at([point.place])
+    )
 
 
 def hover(report: Report, offset: int) -> Hover | None:
     point = Span(report.source, offset, offset)
     if named := [kernel for kernel in report.kernels if kernel.span.contains(point)]:
         return Hover(named[0].span, _kernels(named))
-    line = report.source.line_span(point.line)
-    names = Counter(kernel.name for kernel in report.kernels)
-    parts = [text for each in report.subjects if (text := _line(each, line, names[each.kernel.name] > 1))]
-    if not parts and any(
-        not k.listing and not k.reason and any(s.contains(point) for s in k.extent) for k in report.kernels
-    ):
+    near = [subject for subject in report.subjects if _near(subject, point)][:MAX_LISTED]
+    names = Counter(subject.kernel.name for subject in near)
+    parts = list(dict.fromkeys(text for each in near for text in _inside(each, point, names[each.kernel.name] > 1)))
+    if not parts and any(not subject.kernel.listing and not subject.kernel.reason for subject in near):
         parts = ["Compiling…"]
-    return Hover(line, "\n\n".join(parts[:MAX_LISTED])) if parts else None
+    return Hover(report.source.line_span(point.line), "\n\n".join(parts)) if parts else None
 
 
 def stale_hover(report: Report, source: Source, offset: int) -> Hover | None:

@@ -7,37 +7,54 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from kernelsight.engine import analysis
+from kernelsight.engine import analysis, checking
+from kernelsight.engine.loops import loop_outcomes
 from kernelsight.engine.report import Report
-from kernelsight.frontends.api import Compiler, Context
+from kernelsight.frontends.api import Compiler, Context, Subject
 from kernelsight.model.findings import Finding, Fix, Proposal
 from kernelsight.model.kernel import Kernel
-from kernelsight.model.text import Edit, OverlappingEditsError, follow
+from kernelsight.model.text import Edit, OverlappingEditsError, Span, follow
 
 WORTHWHILE = 0.95
 """A later spelling of a fix makes more edits, so it must bring the instructions down to this share to be chosen."""
 
 
+def _covers(old: Span, new: Span, edits: Sequence[Edit]) -> bool:
+    start, end = follow(old, edits)
+    return old.path == new.path and new.start <= end and start <= new.end
+
+
 def _is_same(old: Finding, new: Finding, edits: Sequence[Edit]) -> bool:
     """A finding is known across edits by its rule, its kernel and its range."""
-    start, end = follow(old.span, edits)
-    return (old.rule, old.kernel, old.span.path) == (new.rule, new.kernel, new.span.path) and (
-        new.span.start <= end and start <= new.span.end
-    )
+    return (old.rule, old.kernel) == (new.rule, new.kernel) and _covers(old.span, new.span, edits)
 
 
 def _size(kernel: Kernel) -> float:
     return kernel.binary.instructions if kernel.binary else float("inf")
 
 
-def _title(proposal: Proposal, before: Kernel, after: Kernel) -> str:
-    assert after.binary
-    instructions, registers = f"{after.binary.instructions:,}", str(after.binary.resources.registers)
-    if before.binary:
-        instructions = f"{before.binary.instructions:,} -> {instructions}"
-        registers = f"{before.binary.resources.registers} -> {registers}"
-    notes = filter(None, (f"{instructions} instructions, {registers} registers", proposal.assumes))
-    return f"{proposal.title} ({'; '.join(notes)})"
+def _unrolling(before: Subject, after: Subject) -> str:
+    """The first loop that is unrolled differently."""
+    old, new = loop_outcomes(before), loop_outcomes(after)
+    pairs = zip(old, new, strict=True) if len(old) == len(new) else ()
+    changed = next(((a, b) for a, b in pairs if a.label != b.label), None)
+    return f"loop on line {changed[0].span.line + 1}: {changed[0].label} -> {changed[1].label}" if changed else ""
+
+
+def _title(proposal: Proposal, before: Subject, after: Subject) -> str:
+    old, new = before.kernel.binary, after.kernel.binary
+    assert new
+    instructions, registers = f"{new.instructions:,}", str(new.resources.registers)
+    if old:
+        instructions, registers = f"{old.instructions:,} -> {instructions}", f"{old.resources.registers} -> {registers}"
+    notes = (
+        f"{instructions} instructions, {registers} registers",
+        _unrolling(before, after),
+        proposal.assumes,
+        "with assumed types" if before.kernel.signature_source == "assumed" else "",
+        "can change results" if proposal.changes_results else "",
+    )
+    return f"{proposal.title} ({'; '.join(filter(None, notes))})"
 
 
 @dataclass(frozen=True)
@@ -46,60 +63,61 @@ class Verifier:
     context: Context
     compiler: Compiler
 
-    async def _analyse(self, edits: Sequence[Edit], name: str) -> tuple[list[Kernel], list[Finding], set[str]] | None:
-        """The kernels and findings after some edits, and the names of the kernels that were left out.
-
-        Edits inside one kernel and its launches cannot change a kernel that is compiled apart from it.
-        """
-        try:
-            context = replace(self.context, snapshot=self.context.snapshot.edited(edits))
-        except OverlappingEditsError:
-            return None
-        source = context.snapshot.read(self.report.source.path)
-        assert source
-        builds = await asyncio.to_thread(analysis.plan, source, context)
-        touched = {name} | {
+    def _touched(self, edits: Sequence[Edit]) -> set[str]:
+        """The kernels whose code some edits change. The others, if compiled apart, need no second look."""
+        return {
             subject.kernel.name
             for subject in self.report.subjects
             if (program := subject.program)
             for function in program.reached()
             if (span := function.definition.span) and any(span.touches(edit.span) for edit in edits)
         }
-        chosen = [each for each in builds if not each.kernels or any(kernel.name in touched for kernel in each.kernels)]
-        outcomes = await analysis.together(analysis.compile_build(build, self.compiler) for build in chosen)
-        outcomes = await analysis.together(analysis.disassemble(outcome, self.compiler) for outcome in outcomes)
-        findings = [finding for outcome in outcomes for finding in await asyncio.to_thread(analysis.run_rules, outcome)]
-        skipped = {kernel.name for build in builds if build not in chosen for kernel in build.kernels}
-        return [subject.kernel for outcome in outcomes for subject in outcome.subjects], findings, skipped
 
-    async def verify(self, finding: Finding, proposal: Proposal) -> Fix | None:
-        if (analysed := await self._analyse(proposal.edits, finding.kernel)) is None:
-            return None
-        kernels, findings, skipped = analysed
+    def _breaks(self, kernels: Sequence[Kernel], skipped: set[str], name: str) -> bool:
+        """Whether a kernel has lost its counts, or the one that is being mended has none."""
         lost = Counter(kernel.name for kernel in kernels if not kernel.listing)
-        lost -= Counter(k.name for k in self.report.kernels if not k.binary and k.name != finding.kernel)
-        gone = {kernel.name for kernel in self.report.kernels} - {kernel.name for kernel in kernels} - skipped
-        before = [kernel for kernel in self.report.kernels if not finding.kernel or kernel.name == finding.kernel]
-        after = [kernel for kernel in kernels if kernel.binary and kernel.name in {each.name for each in before}]
-        if lost or gone or not after:
-            return None
-        for new in findings:
+        lost -= Counter(each.name for each in self.report.kernels if not each.binary and each.name != name)
+        return bool(lost or {each.name for each in self.report.kernels} - {each.name for each in kernels} - skipped)
+
+    async def verify(self, proposal: Proposal, name: str, finding: Finding | None) -> Fix | str:
+        """The fix of the kernel `name`, or why there is none."""
+        try:
+            context = replace(self.context, snapshot=self.context.snapshot.edited(proposal.edits))
+        except OverlappingEditsError:
+            return "its edits overlap"
+        touched = {name} | await asyncio.to_thread(self._touched, proposal.edits)
+        outcomes, skipped = await analysis.compile_some(self.report.source.path, touched, context, self.compiler)
+        outcomes = await analysis.together(analysis.disassemble(outcome, self.compiler) for outcome in outcomes)
+        subjects = [subject for outcome in outcomes for subject in outcome.subjects if subject.listed]
+        after = [subject for subject in subjects if subject.kernel.name == name]
+        if not after or self._breaks([subject.kernel for subject in subjects], skipped, name):
+            return next((each.kernel.reason for each in after if each.kernel.reason), "a kernel would not compile")
+        for new in [each for outcome in outcomes for each in await checking.check(outcome, context, self.compiler)]:
             known = [old for old in self.report.findings if _is_same(old, new, proposal.edits)]
             if finding in known or (new.serious and not known):
-                return None
+                return f"it would leave the finding {new.rule}: {new.message}"
         # Of several instantiations, the title speaks of the largest.
-        old = max(before, key=_size)
-        new_kernel = next((each for each in after if each.signature == old.signature), max(after, key=_size))
-        return Fix(_title(proposal, old, new_kernel), proposal.edits, old, new_kernel)
+        old = max(
+            (each for each in self.report.subjects if each.kernel.name == name), key=lambda each: _size(each.kernel)
+        )
+        same = [each for each in after if each.kernel.signature == old.kernel.signature]
+        fixed = max(same or after, key=lambda each: _size(each.kernel))
+        if proposal.must_shrink and _size(fixed.kernel) >= _size(old.kernel):
+            return "it would save no instruction"
+        title = await asyncio.to_thread(_title, proposal, old, fixed)
+        return Fix(title, proposal.edits, old.kernel, fixed.kernel, proposal.changes_results)
+
+    async def best(self, proposals: Sequence[Proposal], name: str, finding: Finding | None) -> tuple[list[Fix], str]:
+        """The fixes, with one for each contest, and why the last of the others is none."""
+        distinct = list({each.edits: each for each in reversed(proposals) if each.edits}.values())[::-1]
+        results = await analysis.together(self.verify(proposal, name, finding) for proposal in distinct)
+        best: dict[object, Fix] = {}
+        for proposal, fix in zip(distinct, results, strict=True):
+            key = proposal.contest or proposal
+            if isinstance(fix, Fix) and (key not in best or _size(fix.after) < WORTHWHILE * _size(best[key].after)):
+                best[key] = fix
+        return list(best.values()), next((each for each in reversed(results) if isinstance(each, str)), "")
 
     async def with_fixes(self, finding: Finding) -> Finding:
-        proposals = list({each.edits: each for each in finding.proposals}.values())
-        results = await analysis.together(self.verify(finding, proposal) for proposal in proposals)
-        best: dict[object, Fix] = {}
-        for proposal, fix in zip(proposals, results, strict=True):
-            key = proposal.contest or proposal
-            if fix and proposal.contest and _size(fix.after) >= _size(fix.before):
-                continue
-            if fix and (key not in best or _size(fix.after) < WORTHWHILE * _size(best[key].after)):
-                best[key] = fix
-        return replace(finding, fixes=tuple(best.values()))
+        fixes, _ = await self.best(finding.proposals, finding.kernel, finding)
+        return replace(finding, fixes=tuple(fixes))

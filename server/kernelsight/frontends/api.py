@@ -10,7 +10,7 @@ from typing import Any, Literal, Protocol
 from kernelsight.binary.sass import Locator
 from kernelsight.model.findings import Proposal
 from kernelsight.model.jobs import Job, Result
-from kernelsight.model.kernel import Kernel, Problem
+from kernelsight.model.kernel import Kernel, Launch, Problem
 from kernelsight.model.machine import Target
 from kernelsight.model.settings import Settings
 from kernelsight.model.snapshot import Snapshot
@@ -60,6 +60,18 @@ class Dialect(Protocol):
 
     def runtime_parameter(self, program: Function, constant: Variable) -> list[Edit]:
         """Pass a compile-time constant to the kernel instead, from every launch."""
+
+    def narrow_floats(self, starters: Sequence[Node], like: Node | None) -> list[Edit]:
+        """Make these values float32, or of the type that the expression `like` is declared with."""
+
+    def keep_alive(self, variable: Variable, after: Node, real: bool) -> list[Edit]:
+        """Add, after a statement, one that makes a variable observable, or else the thread's index in its place."""
+
+    def reshape(self, launch: Launch, block: tuple[int, ...], axis: int) -> list[Edit]:
+        """Give a launch a block that differs on one axis, and the grid that keeps the same threads."""
+
+    def opt_in(self, launch: Launch) -> list[Edit]:
+        """Allow a launch the dynamic shared memory that it asks for."""
 
 
 @dataclass(frozen=True)

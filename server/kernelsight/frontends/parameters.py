@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import keyword
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from kernelsight.frontends.api import RefusedError
-from kernelsight.model.mapped import MappedText
 from kernelsight.model.text import Edit
-from kernelsight.model.tree import Function, Variable
+from kernelsight.model.tree import Function, Node, Variable
+from kernelsight.syntax import flow
 
 _CPP_KEYWORDS = {"auto", "case", "char", "const", "default", "double", "float", "int", "long", "new", "short", "signed"}
 
 
-def needing(program: Function, constant: Variable) -> list[Function]:
-    """The kernel, and the device functions through which the value must be passed."""
+def needing(program: Function, uses: Collection[Node]) -> list[Function]:
+    """The kernel, and the device functions through which a value must be passed to reach its uses."""
     found: list[Function] = []
     while fresh := [
         function
         for function in program.reached()
-        if function not in found and any(n.variable is constant or n.callee in found for n in function.body.walk())
+        if function not in found and any(node in uses or node.callee in found for node in function.body.walk())
     ]:
         found += fresh
     if program not in found:
@@ -28,28 +28,38 @@ def needing(program: Function, constant: Variable) -> list[Function]:
     return found
 
 
-def fresh_name(constant: Variable, functions: Iterable[Function]) -> str:
-    """The constant's name in lower case, made different from every other word in the functions."""
-    taken = {word for each in functions for word in re.findall(r"\w+", each.definition.text)} - {constant.name}
-    name = constant.name.rpartition(".")[2]
+def uses_of(program: Function, constants: Collection[Variable]) -> list[Node]:
+    return [node for node in program.nodes() if node.variable in constants]
+
+
+def fresh_name(old: str, functions: Iterable[Function], reusable: bool) -> str:
+    """A constant's name in lower case, made different from every other word in the functions."""
+    taken = {word for each in functions for word in re.findall(r"\w+", each.definition.text)}
+    taken = (taken - {old} if reusable else taken) | _CPP_KEYWORDS
+    name = old.rpartition(".")[2]
     name = (name[1:] if re.match(r"k[A-Z]", name) else name).lower()
-    while (
-        name in taken
-        or name in _CPP_KEYWORDS
-        or keyword.iskeyword(name)
-        or (name == constant.name and constant.role == "macro")
-    ):
+    while name in taken or keyword.iskeyword(name):
         name += "_value"
     return name
 
 
-def append_item(unit: MappedText, opening: int, last_end: int | None, text: str) -> Edit | None:
-    """Add to a comma-separated list, given where its bracket opens and where its last item ends."""
-    return unit.edit(opening + 1, opening + 1, text) if last_end is None else unit.edit(last_end, last_end, f", {text}")
+def rename(uses: Iterable[Node], name: str) -> list[Edit | None]:
+    distinct = {(id(use.unit), use.start): use for use in uses if not use.implied}
+    return [
+        use.replace(f"({name})" if use.grouped else name) for use in distinct.values() if use.text.strip("( )") != name
+    ]
 
 
-def rename_uses(program: Function, constant: Variable, name: str) -> list[Edit | None]:
-    uses = {
-        (id(node.unit), node.start): node for node in program.nodes() if node.variable is constant and not node.implied
-    }
-    return [use.replace(f"({name})" if use.grouped else name) for use in uses.values() if use.text.strip("( )") != name]
+def check_free(program: Function, uses: Collection[Node], passed_on: Collection[Node] = ()) -> None:
+    """Refuse a value that the language needs at compile time, but for template arguments that are `passed_on`."""
+    for node in program.nodes():
+        if node.variable and node.variable.shape and node is node.variable.declaration and node.children:
+            parts, why = node.children, f"it sizes the array `{node.variable.name}`"
+        elif node.kind == "call" and node.op.endswith((".shared.array", ".local.array", ".const.array_like")):
+            parts, why = node.children[:1], f"`{node.op.partition('cuda.')[2]}` needs it at compile time"
+        elif node.kind == "call" and node.detail:
+            parts, why = node.detail.children, f"it is a template argument of `{node.op}`"
+        else:
+            continue
+        if any(origin in uses for part in parts if part not in passed_on for origin in flow.origins(part)):
+            raise RefusedError(why)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Sequence
 
+from kernelsight.frontends.api import RefusedError
 from kernelsight.launches.python.interpreter import Interpreter
-from kernelsight.launches.python.values import Module, Scope, Value, library_name
+from kernelsight.launches.python.values import Module, Scope, Site, Value, library_name
 from kernelsight.model.text import Edit, Source, Span
-from kernelsight.syntax.python.module import parse, span_of
+from kernelsight.syntax.python.module import dotted_name, parse, span_of
 
 
 def _visible(scope: Scope) -> list[str]:
@@ -47,3 +49,81 @@ def add_import(source: Source, statement: str) -> Edit:
         return source.line_span(span_of(source, imports[-1]).line).append(f"\n{statement}")
     start = span_of(source, first).start if first else int(source.text.startswith("\ufeff"))
     return Span(source, start, start).replace(f"{statement}\n")
+
+
+def append_argument(whole: Span, text: str) -> Edit:
+    """Add to a list that ends with its closing bracket, after its last item and before any comment."""
+    strings_or_comments = r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|#[^\r\n]*"""
+    before = re.sub(strings_or_comments, lambda found: found[1] or " " * len(found[0]), whole.text[:-1]).rstrip()
+    last = Span(whole.source, whole.start, whole.start + len(before))
+    return last.append(text if before[-1] in "([" else f" {text}," if before[-1] == "," else f", {text}")
+
+
+def is_primary(text: str) -> bool:
+    """Whether `.method()` can follow an expression without parentheses."""
+    return isinstance(ast.parse(f"({text})", mode="eval").body, ast.Name | ast.Attribute | ast.Subscript | ast.Call)
+
+
+def _reassigned(names: set[str], body: ast.AST, after: ast.expr, before: ast.AST) -> bool:
+    stores = (n for n in ast.walk(body) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store) and n.id in names)
+    return any(after.lineno < store.lineno < getattr(before, "lineno", 0) for store in stores)
+
+
+def at_launch(expression: str, made: Site, launch: Site) -> str | None:
+    """How a launch can spell an expression of the scope in which its kernel was made.
+
+    In another scope that works for a parameter of the kernel's factory, if the launch's scope calls the factory once.
+    """
+    assert made.scope and launch.scope
+    body = launch.scope.function.node if launch.scope.function else parse(launch.source)
+    factory = made.scope.function.node if made.scope.function else None
+    origin, value = made.node, ast.parse(expression.strip(), mode="eval").body
+    names = {node.id for node in ast.walk(value) if isinstance(node, ast.Name)}
+    if made.scope is not launch.scope and any(made.scope.owner(name) is not launch.scope.owner(name) for name in names):
+        if (
+            not isinstance(factory, ast.FunctionDef)
+            or not isinstance(value, ast.Name)
+            or len(made.scope.history.get(value.id, ())) != 1
+        ):
+            return None
+        calls = [
+            n
+            for n in ast.walk(body)
+            if isinstance(n, ast.Call) and dotted_name(n.func).rpartition(".")[2] == factory.name
+        ]
+        parameters = [each.arg for each in factory.args.args if each.arg not in ("self", "cls")]
+        given = (
+            {k.arg: k.value for k in calls[0].keywords} | dict(zip(parameters, calls[0].args, strict=False))
+            if len(calls) == 1
+            else {}
+        )
+        if value.id not in given:
+            return None
+        origin, value = calls[0], given[value.id]
+        expression = span_of(launch.source, value).text
+        names = {node.id for node in ast.walk(value) if isinstance(node, ast.Name)}
+    pure = all(dotted_name(n.func) in ("len", "int", "float") for n in ast.walk(value) if isinstance(n, ast.Call))
+    return (
+        expression.strip()
+        if pure and isinstance(origin, ast.expr) and not _reassigned(names, body, origin, launch.node)
+        else None
+    )
+
+
+def retype_array(scope: Scope, made: Span, dtype: str) -> Edit:
+    """Change the dtype in the call that gives an array its own, or convert its result."""
+    if named := re.search(
+        r"(?<![\w.])(?:(?:np|numpy|cp|cupy)\.|['\"])((?:u?int|float)(?:8|16|32|64|p))\b(?![^()]*\()", made.text
+    ):
+        return Span(made.source, made.start + named.start(1), made.start + named.end(1)).replace(dtype)
+    library = "cupy" if re.match(r"cp\.|cupy\.", made.text) else "numpy"
+    name = spell_library(scope, [f"{library}.{dtype}"]) or repr(dtype)
+    if "dtype" not in made.text and re.match(
+        r"[\w.]*\.(?:zeros|ones|empty|full|arange|randint|integers|array|device_array)\(", made.text
+    ):
+        return append_argument(made, f"dtype={name}")
+    if "device" in made.text.partition("(")[0]:
+        raise RefusedError(
+            f"the array on line {made.line + 1} is made on the device with a dtype that cannot be edited"
+        )
+    return made.append(f".astype({name})")

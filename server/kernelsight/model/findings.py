@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -20,7 +21,12 @@ class Proposal:
     edits: tuple[Edit, ...]
     assumes: str = ""
     contest: str = ""
-    """Proposals that share this name are spellings of one fix: the shortest is offered, if it saves any."""
+    """Proposals that share this name are spellings of one fix: only the shortest is offered."""
+    must_shrink: bool = False
+    """It is pointless unless it saves instructions."""
+    changes_results: bool = False
+    refusal: str = ""
+    """Why there are no edits, as a clause."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,7 @@ class Fix:
     edits: tuple[Edit, ...]
     before: Kernel
     after: Kernel
+    changes_results: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,7 +54,20 @@ class Finding:
     proposals: tuple[Proposal, ...] = ()
     fixes: tuple[Fix, ...] = ()
     """The preferred one first."""
+    slower: tuple[Fix, ...] = ()
+    """Verified, but no longer suggested: they were measured slower."""
+    faded: bool = False
+    """The code at its span was removed by the compiler."""
 
     @property
     def serious(self) -> bool:
         return self.severity in SERIOUS
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """What a rule yields when only further compiles can tell whether it has a finding."""
+
+    variants: tuple[tuple[Edit, ...], ...]
+    conclude: Callable[[Sequence[Kernel]], Sequence[Finding]]
+    """Is given the kernel under each variant, if all of them compile."""

@@ -71,6 +71,10 @@ class Source:
         first = LINE_END.search(self.text)
         return first.group() if first else "\n"
 
+    def split_lines(self) -> list[str]:
+        """With their line ends."""
+        return [self.text[start:end] for start, end in pairwise([*self.lines.starts, len(self.text)])]
+
     def line_span(self, line: int) -> Span:
         return Span(self, *self.lines.bounds(line))
 

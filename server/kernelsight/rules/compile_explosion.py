@@ -1,7 +1,43 @@
-"""A compile-time constant makes the compiler expand a great deal of code."""
+"""A compile-time constant makes the compiler expand a great deal of code.
+
+## Why it matters
+
+Compile time grows faster than the code: unrolling 256, 1,024 and 4,096 trips of a small loop takes about 1, 10 and
+60 seconds. An explosion is defined by size, so a file that is only slow through its headers is not reported.
+
+| Cause | Reported from | Not compiled from |
+|---|---|---|
+| `#pragma unroll` | 8,000 operations, as the optimiser estimates them | 16,000 |
+| A global tuple that numba indexes at run time | 128 entries | 4,000 |
+| A global array in numba | 64 KiB, the size of constant memory | |
+| A numba device function called with different integer literals, each a compile of its own | 32 variants | |
+| Device functions that are inlined into each other | 256 copies of one function | |
+
+## Example
+
+```cuda
+constexpr int TERMS = 5000;
+
+__global__ void series(const float* terms, float* out) {
+    float sum = 0.0f;
+#pragma unroll
+    for (int k = 0; k < TERMS; ++k) sum = sum * terms[k] + terms[k + threadIdx.x];
+    out[threadIdx.x] = sum;
+}
+```
+
+## Remedy
+
+Pass the size, or the table, at run time; or bound the unrolling, as in `#pragma unroll 8`.
+
+## Fix safety
+
+Both fixes keep the results. A table is copied to the device at each launch, so move that copy out of a loop.
+"""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from functools import partial
 from math import prod
@@ -19,13 +55,21 @@ UNROLLED_SIZE = 8000
 TABLE_ENTRIES = 128
 """numba selects from a tuple with about twelve instructions for each entry."""
 CONSTANT_BYTES = 64 * 1024
+LITERAL_VARIANTS = 32
+INLINED_COPIES = 256
+BOUNDED_UNROLL = 8
 
 
 def _to_parameter(subject: Subject, program: Function, constant: Variable) -> tuple[Proposal, ...]:
     if subject.dialect is None:
         return ()
     edits = partial(subject.dialect.runtime_parameter, program, constant)
-    return propose(f"Make {constant.name} a runtime parameter", edits)
+    return (propose(f"Make {constant.name} a runtime parameter", edits),)
+
+
+def _bounded(loop: Node) -> tuple[Proposal, ...]:
+    edit = loop.detail.replace(f"#pragma unroll {BOUNDED_UNROLL}") if loop.detail else None
+    return (Proposal(f"Unroll by {BOUNDED_UNROLL} only", (edit,)),) if edit else ()
 
 
 def _defined(constant: Variable | None) -> tuple[Related, ...]:
@@ -68,7 +112,7 @@ def _loops(subject: Subject, program: Function) -> Iterator[Finding]:
             own_span(subject, flow.loop_bound(widest) or widest),
             f"{cause}`#pragma unroll` {copies}: {result}. With a run-time bound it stays a loop.",
             _defined(constant),
-            proposals=_to_parameter(subject, program, constant) if constant else (),
+            proposals=(*(_to_parameter(subject, program, constant) if constant else ()), *_bounded(widest)),
         )
 
 
@@ -81,7 +125,9 @@ def _tables(subject: Subject, program: Function) -> Iterator[Finding]:
         entries = prod(extent or 0 for extent in table.shape)
         size = entries * (table.type.element.bits // 8 if table.type.element else 0)
         at_line = len(kernel.listing.at(node.places)) if kernel.listing else None
-        overflow = tuple(problem for problem in subject.problems if "constant" in problem.message)
+        overflow = tuple(
+            problem for problem in subject.problems if re.search("constant|smaller than 1000", problem.message)
+        )
         if (
             table.type.kind == "tuple"
             and entries >= TABLE_ENTRIES
@@ -102,7 +148,7 @@ def _tables(subject: Subject, program: Function) -> Iterator[Finding]:
         else:
             continue
         seen.add(table)
-        explains = overflow if table.type.kind == "array" else ()
+        explains = overflow if table.type.kind == "array" or entries >= 1000 else ()
         proposals = _to_parameter(subject, program, table)
         severity: Severity = "error" if explains else "warning"
         yield Finding(
@@ -110,6 +156,36 @@ def _tables(subject: Subject, program: Function) -> Iterator[Finding]:
         )
 
 
+def _calls(subject: Subject, program: Function, python: bool) -> Iterator[Finding]:
+    copies = flow.inlined_copies(program)
+    most = max(copies, key=lambda function: copies[function])
+    binary = subject.kernel.binary
+    if copies[most] >= INLINED_COPIES and (binary.instructions >= UNROLLED_SIZE if binary else not subject.problems):
+        size = f": the kernel has {binary.instructions:,} instructions" if binary else ""
+        message = (
+            f"Inlining makes {copies[most]:,} copies of `{most.name}`, as each level of calls multiplies them{size}."
+        )
+        yield Finding(NAME, "warning", own_span(subject, most.calls[0]), message)
+    for function in copies if python else ():
+        variants = {
+            tuple(each.value if isinstance(each.value, int) else None for each in call.children)
+            for call in function.calls
+        }
+        if len(variants) >= LITERAL_VARIANTS:
+            message = (
+                f"numba compiles `{function.name}` once for each integer literal that it is called with: "
+                f"{len(variants)} "
+                "times here. Call it in a loop, or give it a signature."
+            )
+            yield from (
+                []
+                if re.match(r"@[^@]*jit\(\s*[\"'(\[]", function.definition.text)
+                else [Finding(NAME, "warning", own_span(subject, function.calls[0]), message)]
+            )
+
+
 def check(subject: Subject) -> Iterator[Finding]:
     if subject.dialect and (program := subject.program):
-        yield from (_tables if subject.dialect.language == "python" else _loops)(subject, program)
+        python = subject.dialect.language == "python"
+        yield from (_tables if python else _loops)(subject, program)
+        yield from _calls(subject, program, python)

@@ -64,11 +64,11 @@ def _may_be_large(node: Node, ranges: Sequence[Ranges]) -> bool:
     return opaque and node.type.bits in (0, 64) and any(each(node).high > 1 << 32 for each in ranges)
 
 
-def _is_small(division: Division, ranges: Sequence[Ranges]) -> bool:
-    """No hash goes into it, and no known size needs 64 bits."""
-    origins = [node for operand in division.operands for node in flow.origins(operand)]
+def is_small(values: Sequence[Node], ranges: Sequence[Ranges]) -> bool:
+    """No hash goes into them, and no known size needs 64 bits."""
+    origins = [node for value in values for node in flow.origins(value)]
     hashed = any(source.op == "^=" for node in origins if node.variable for source in node.variable.sources)
-    large = any(each(operand).reach >= 1 << 32 for each in ranges for operand in division.operands)
+    large = any(each(value).reach >= 1 << 32 for each in ranges for value in values)
     return not hashed and not large and not any(_may_be_large(node, ranges) for node in origins)
 
 
@@ -88,6 +88,9 @@ def index_arithmetic(divisions: Sequence[Division], program: Function, ranges: S
         whole = (use for variable in named if variable.role == "local" for use in variable.uses)
         return bool(_positional(division)) and any(map(addresses, (division.node, *whole)))
 
-    small = [each for each in divisions if _is_small(each, ranges)]
+    arrays = [array for node in program.nodes() if (array := flow.subscripted(node))] if divisions else []
+    if any((given := each.argument(array)) and (given.size or 0) >> 32 for each in ranges for array in arrays):
+        return []
+    small = [each for each in divisions if is_small(each.operands, ranges)]
     found = list(filter(takes_apart, small))
     return [each for each in small if each in found or (found and addresses(each.node))]

@@ -14,7 +14,7 @@ from kernelsight.launches.ranges import Ranges
 from kernelsight.model.findings import Proposal
 from kernelsight.model.text import Edit
 from kernelsight.model.tree import COMPARISONS, INT32, UINT32, Function, Node, Type, Variable
-from kernelsight.rules.divisions import Division
+from kernelsight.rules.divisions import Division, is_small
 from kernelsight.rules.support import propose
 from kernelsight.syntax import flow
 
@@ -73,10 +73,13 @@ class _Plan:
             return self.fits(node, self.kind)
         if not new.integer or not self.fits(node, new):
             return False
+        if node.kind == "name" and node.variable in self.variables and not is_small([node], self.ranges):
+            return False
         if parent.kind == "binary" and parent.op in COMPARISONS:
             common = self.dialect.arithmetic("+", *map(self.type, parent.children))
             before = self.dialect.arithmetic("+", *(child.type for child in parent.children))
-            return common.kind == before.kind or not any(map(self.negative, parent.children))
+            same = common.kind == before.kind or (common.kind == "int" and parent.op in ("==", "!="))
+            return same or not any(map(self.negative, parent.children))
         # A negative value in an unsigned type is huge. That shows in anything but sums, products and addresses.
         if node.type.kind == "uint" and self.negative(node):
             return (parent.kind == "binary" and parent.op in _RING and parent.type.integer) or bool(
@@ -90,8 +93,17 @@ class _Plan:
         return not merges and not shifted and (parent.kind != "call" or bool(flow.subscripted(node)))
 
     def edits(self) -> list[Edit]:
-        if not all(map(self._keeps_value, self.program.nodes())):
-            raise RefusedError("a value could be negative, or too large for 32 bits")
+        if unsafe := next((node for node in self.program.nodes() if not self._keeps_value(node)), None):
+            raise RefusedError(f"`{unsafe.text}` could be negative, or too large for 32 bits")
+        arrays = [
+            array for node in self.program.nodes() if self.type(node) != node.type and (array := flow.subscripted(node))
+        ]
+        if any(
+            (given := each.argument(array)) and (given.size or 0) > self.kind.largest
+            for each in self.ranges
+            for array in arrays
+        ):
+            raise RefusedError("an array is too large for 32-bit subscripts")
         retyped = [edit for variable in self.variables for edit in self.dialect.retype(variable, self.kind)]
         # Templates are lowered once for each instantiation, and so give the same edit more than once.
         casts = {(id(node.unit), node.start, node.end): (node, kind) for node, kind in self.casts.items()}
@@ -114,12 +126,11 @@ class _Plan:
                 self.casts[node] = self.kind
         return self
 
-    def redeclare(self, divisions: Sequence[Division]) -> _Plan:
-        """Declare anew the locals that the divisions read and write, and undo the widening casts in their values."""
-        written = [d.node.parent.children[0] for d in divisions if d.node.parent and d.node.parent.kind == "assign"]
-        read = [node for division in divisions for operand in division.operands for node in flow.origins(operand)]
-        for variable in dict.fromkeys(node.variable for node in (*read, *written) if node.variable):
-            if variable.role == "local" and variable.type.wide and variable.type_node and not variable.escapes:
+    def redeclare(self, seeds: Sequence[Node], roles: Sequence[str]) -> _Plan:
+        """Declare anew the variables behind some expressions, and undo the widening casts in their values."""
+        for variable in dict.fromkeys(node.variable for seed in seeds for node in flow.origins(seed) if node.variable):
+            own = variable.role == "local" or variable in self.program.parameters
+            if own and variable.role in roles and variable.type.wide and variable.type_node and not variable.escapes:
                 self.variables.append(variable)
                 widening = (n for source in variable.sources for n in source.walk() if n.kind == "cast" and n.type.wide)
                 self.casts |= {node: self.kind for node in widening if node.children[0].type.integer}
@@ -156,37 +167,45 @@ def _in_place(plan: _Plan, divisions: Sequence[Division]) -> list[Edit]:
     return required(edits)
 
 
-def _bound(divisions: Sequence[Division]) -> str:
-    """What must fit, in the user's own words: the limit that guards the index, or else the dividend."""
-    for division in divisions:
-        for use in flow.origins(division.dividend):
-            if limit := next((bound for op, bound in flow.guards(use) if op in ("<", "<=")), None):
-                return limit.text
-    return divisions[0].dividend.text
+def _bound(indices: Sequence[Node]) -> str:
+    """What must fit, in the user's own words: the limit that guards an index, or else the index."""
+    for use in (origin for index in indices for origin in flow.origins(index)):
+        if limit := next((bound for op, bound in flow.guards(use) if op in ("<", "<=")), None):
+            return limit.text
+    return indices[0].text
 
 
 def proposals(
-    program: Function, dialect: Dialect, ranges: Sequence[Ranges], divisions: Sequence[Division]
+    program: Function,
+    dialect: Dialect,
+    ranges: Sequence[Ranges],
+    divisions: Sequence[Division],
+    asked: Variable | None = None,
 ) -> Iterator[Proposal]:
-    """From the smallest change to the largest."""
+    """From the smallest change to the largest. `asked` is a variable that the user wants narrowed."""
 
     def plan(kind: Type) -> _Plan:
         return _Plan(program, dialect, ranges, kind)
 
-    plans = [(plan(kind).narrow(divisions, keep_types=True), False) for kind in (UINT32, INT32)]
-    if dialect.language == "python":
-        plans.insert(0, (plan(UINT32).narrow(divisions, keep_types=False), False))
+    indices = [each.dividend for each in divisions] + (asked.uses if asked else [])
+    python = dialect.language == "python"
+    plans = [(plan(UINT32).narrow(divisions, keep_types=False), False)] if python else []
+    if python or not asked:
+        plans += [(plan(kind).narrow(divisions, keep_types=True), False) for kind in (UINT32, INT32)]
+    if python:
         plans += [(plan(UINT32).narrow(divisions, keep_types=keep).subscripts(), True) for keep in (False, True)]
     else:
-        plans += [
-            (plan(kind).redeclare(divisions).narrow(divisions, keep_types=False), True) for kind in (UINT32, INT32)
-        ]
-    for each, whole in plans:
+        seeds = [operand for each in divisions for operand in each.operands] + (asked.uses if asked else [])
+        seeds += (d.node.parent.children[0] for d in divisions if d.node.parent and d.node.parent.kind == "assign")
+        for roles in (("local",), ("local", "parameter"))[bool(asked and asked.role == "parameter") :]:
+            plans += [(plan(kind).redeclare(seeds, roles).narrow(divisions, False), True) for kind in (UINT32, INT32)]
+    for each, whole in plans if indices else ():
 
         def edits(each: _Plan = each) -> list[Edit]:
             checked = each.edits()
             rewritten = _in_place(each, divisions)
             return [*rewritten, *each.edits()] if rewritten else checked
 
-        limit = f"{_bound(divisions)}{' and every index' if whole else ''} < 2^{32 if each.kind == UINT32 else 31}"
-        yield from propose(f"Compute indices in {dialect.spell(each.kind)}", edits, f"needs {limit}", contest="narrow")
+        limit = f"{_bound(indices)}{' and every index' if whole else ''} < 2^{each.kind.largest.bit_length()}"
+        title = f"Compute indices in {dialect.spell(each.kind)}"
+        yield propose(title, edits, assumes=f"needs {limit}", contest="narrow", must_shrink=not asked)

@@ -1,15 +1,43 @@
-"""Every rule."""
+"""Every rule. A rule's module has its `NAME`, its `check`, and its page of the manual as its docstring."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import inspect
+from collections.abc import Callable, Iterable
 
 from kernelsight.frontends.api import Subject
-from kernelsight.model.findings import Finding
-from kernelsight.rules import compile_error, compile_explosion, wide_index
+from kernelsight.model.findings import Experiment, Finding
+from kernelsight.rules import (
+    argument_mismatch,
+    compile_error,
+    compile_explosion,
+    dead_code,
+    float64_promotion,
+    host_constant,
+    index_overflow,
+    kernel_not_found,
+    launch_limit,
+    local_memory,
+    loop_not_unrolled,
+    recompile_per_value,
+    register_spill,
+    type_instability,
+    wide_index,
+)
 
-CHECKS: dict[str, Callable[[Subject], Iterable[Finding]]] = {
-    compile_explosion.NAME: compile_explosion.check,
-    wide_index.NAME: wide_index.check,
-}
-NAMES: Sequence[str] = (compile_error.NAME, *CHECKS)
+_MODULES = (
+    argument_mismatch, compile_error, compile_explosion, dead_code, float64_promotion, host_constant, index_overflow,
+    kernel_not_found, launch_limit, local_memory, loop_not_unrolled, recompile_per_value, register_spill,
+    type_instability, wide_index,
+)  # fmt: skip
+CHECKS: dict[str, Callable[[Subject], Iterable[Finding | Experiment]]] = {each.NAME: each.check for each in _MODULES}
+NAMES = tuple(CHECKS)
+
+
+def page(rule: str) -> str:
+    """A rule's page of the manual, in Markdown."""
+    return f"# {rule}\n\n{inspect.getdoc(_MODULES[NAMES.index(rule)])}\n"
+
+
+def summary(rule: str) -> str:
+    return page(rule).split("\n\n")[1]

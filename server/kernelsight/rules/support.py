@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from kernelsight.frontends.api import RefusedError, Subject
 from kernelsight.model.findings import Proposal
@@ -18,16 +20,32 @@ def quote(node: Node) -> str:
 
 def own_span(subject: Subject, node: Node | None) -> Span:
     """A node's place if that is in the kernel's file, and otherwise the kernel's name."""
-    span = node.span if node else None
-    return span if span and span.path == subject.kernel.span.path else subject.kernel.span
+    return in_file(subject, node.span if node else None)
 
 
-def propose(
-    title: str, edits: Callable[[], Sequence[Edit]], assumes: str = "", contest: str = ""
-) -> tuple[Proposal, ...]:
-    """A proposal, or none where the edits cannot be made."""
+def either(names: Sequence[str]) -> str:
+    """`a`, `b` and `c`."""
+    quoted = [f"`{name}`" for name in dict.fromkeys(names)]
+    return " and ".join(filter(None, (", ".join(quoted[:-1]), quoted[-1])))
+
+
+def in_file(subject: Subject, *spans: Span | None) -> Span:
+    """The first of some places that is in the kernel's file, and otherwise the kernel's name."""
+    return next((span for span in spans if span and span.path == subject.kernel.span.path), subject.kernel.span)
+
+
+def written(subject: Subject, pattern: str) -> Span | None:
+    """The first match in the kernel's definition, or its first group if it has one."""
+    for span in subject.kernel.extent:
+        if found := re.compile(pattern).search(span.source.plain, span.start, span.end):
+            return Span(span.source, *found.span(min(1, found.re.groups)))
+    return None
+
+
+def propose(title: str, edits: Callable[[], Sequence[Edit]], **more: Any) -> Proposal:
+    """A proposal, which holds a refusal where the edits cannot be made."""
     try:
         made = tuple(edits())
-    except RefusedError:
-        return ()
-    return (Proposal(title, made, assumes, contest),) if made else ()
+    except RefusedError as refusal:
+        return Proposal(title, (), refusal=str(refusal), **more)
+    return Proposal(title, made, refusal="" if made else "there is nothing to change", **more)

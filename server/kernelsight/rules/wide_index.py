@@ -1,4 +1,36 @@
-"""Index arithmetic divides in 64 bits, which the GPU emulates."""
+"""Index arithmetic divides in 64 bits, which the GPU emulates.
+
+## Why it matters
+
+The GPU is a 32-bit machine. It adds and multiplies 64-bit indices cheaply, but a 64-bit `/`, `//` or `%` is a call
+of a helper of about 70 instructions. In numba every integer is 64 bits wide unless it is cast. The rule needs that
+call in the machine code, and is silent on hashes and where known sizes need 64 bits.
+
+As a hint, it also reports arrays of 64-bit integers that are used as subscripts: they take twice the bytes to load.
+
+## Example
+
+```python
+from numba import cuda
+
+
+@cuda.jit("void(float32[::1], float32[:, ::1], int64)")
+def unflatten(flat, image, width):
+    i = cuda.grid(1)
+    if i < flat.size:
+        image[i // width, i % width] = flat[i]
+```
+
+## Remedy
+
+Divide in 32 bits. In numba a cast is lost at the next operator, so each operand needs its own, and unsigned pays most.
+
+## Fix safety
+
+The title states the bound that the fix assumes; under it, results are identical. A size that no launch gives is
+taken not to be negative. No value that can be negative is made unsigned. The helper is skipped at run time when
+its operands fit 32 bits, so fewer instructions are not always faster: measure it.
+"""
 
 from __future__ import annotations
 
@@ -11,9 +43,9 @@ from kernelsight.model.findings import Finding
 from kernelsight.model.kernel import Related
 from kernelsight.model.machine import Listing
 from kernelsight.model.tree import Function
-from kernelsight.rules import narrowing
+from kernelsight.rules import index_arrays, narrowing
 from kernelsight.rules.divisions import Division, index_arithmetic, wide_divisions
-from kernelsight.rules.support import own_span, quote
+from kernelsight.rules.support import either, own_span, quote
 
 NAME = "wide-index"
 _HELPER = re.compile(r"__cuda_sm\d+_(?:div|rem)_[su]64")
@@ -40,7 +72,7 @@ def _emulated(listing: Listing, program: Function, indexing: Sequence[Division],
     )
 
 
-def check(subject: Subject) -> Iterator[Finding]:
+def _divisions(subject: Subject) -> Iterator[Finding]:
     listing = subject.kernel.listing
     if not listing or not any(_HELPER.match(each.callee) for each in listing.instructions):
         return
@@ -69,3 +101,27 @@ def check(subject: Subject) -> Iterator[Finding]:
             ),
             proposals=tuple(narrowing.proposals(program, subject.dialect, ranges, group)),
         )
+
+
+def _index_arrays(subject: Subject) -> Iterator[Finding]:
+    kernel = subject.kernel
+    if not kernel.listing or not any(
+        each.opcode.startswith("LDG") and ".64" in each.opcode for each in kernel.listing.instructions
+    ):
+        return
+    if kernel.signature_source == "assumed" or not (program := subject.program):
+        return
+    ranges = Ranges.for_launches(program, kernel.launches)
+    if arrays := index_arrays.find(program, ranges):
+        first = min((load for loads in arrays.values() for load in loads), key=lambda load: load.start)
+        names = either([each.name for each in arrays])
+        message = (
+            f"The indices in {names} have 64 bits each. As 32-bit integers they would take half the bytes to load."
+        )
+        proposals = tuple(index_arrays.proposals(subject, program, arrays, ranges))
+        yield Finding(NAME, "hint", own_span(subject, first), message, proposals=proposals)
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    yield from _divisions(subject)
+    yield from _index_arrays(subject)

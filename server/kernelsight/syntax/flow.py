@@ -183,3 +183,18 @@ def in_loop_header(node: Node) -> bool:
             return node is not parent.children[3]
         node = parent
     return False
+
+
+def inlined_copies(program: Function) -> dict[Function, int]:
+    """How often each function would stand in the kernel if every call were inlined."""
+    functions = program.reached()
+    callers = {call: function for function in functions for call in function.body.walk() if call.callee}
+    copies = {program: 1}
+
+    def count(function: Function) -> int:
+        if function not in copies:
+            copies[function] = 0  # recursion is not inlined
+            copies[function] = sum(count(callers[call]) for call in function.calls if call in callers)
+        return copies[function]
+
+    return {function: count(function) for function in functions}

@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from kernelsight.frontends import spelling
 from kernelsight.frontends.api import RefusedError, required
-from kernelsight.frontends.cuda_cpp.parameter import runtime_parameter
+from kernelsight.frontends.cuda_cpp.parameter import Users, runtime_parameter
 from kernelsight.frontends.cuda_cpp.unit import Unit
+from kernelsight.model.kernel import Launch
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import Edit
-from kernelsight.model.tree import Function, Node, Type, Variable
+from kernelsight.model.tree import FLOAT32, Function, Node, Type, Variable
+from kernelsight.syntax import flow
 from kernelsight.syntax.cpp import types
 from kernelsight.syntax.cpp.declarations import Declared
 
 _PRIMARY = ("name", "number", "builtin", "member", "index", "call", "cast", "unary")
+
+
+def declared_type(variable: Variable | None) -> str | None:
+    """A variable's type in the user's own words, such as `T`; of a pointer, its element's."""
+    text = variable.type_node.text if variable and variable.type_node else ""
+    return text if re.fullmatch(r"[\w ]+", text) and text != "auto" else None
 
 
 @dataclass(frozen=True)
@@ -24,6 +34,10 @@ class CppDialect:
     snapshot: Snapshot
     kernel: Declared
     language: Literal["cpp"] = "cpp"
+
+    @property
+    def users(self) -> Users:
+        return Users(self.unit, self.snapshot)
 
     def arithmetic(self, op: str, a: Type, b: Type) -> Type:
         return types.arithmetic(op, a, b)
@@ -36,19 +50,72 @@ class CppDialect:
     def cast(self, casts: Sequence[tuple[Node, Type]]) -> list[Edit]:
         edits: list[Edit | None] = []
         for node, kind in sorted(casts, key=lambda cast: (cast[0].start, -cast[0].end)):
+            name = self.spell(kind)
             if node.kind == "cast" and node.detail:
-                spelling = self.spell(kind)
                 functional = node.detail.start == node.start + node.grouped
-                edits.append(node.detail.replace(f"({spelling})" if functional and " " in spelling else spelling))
+                edits.append(node.detail.replace(f"({name})" if functional and " " in name else name))
             else:
                 bare = node.grouped or node.kind in _PRIMARY
-                edits += node.wrap(f"({self.spell(kind)})" + ("" if bare else "("), "" if bare else ")")
+                edits += node.wrap(f"({name})" + ("" if bare else "("), "" if bare else ")")
         return required(edits)
 
     def retype(self, variable: Variable, kind: Type) -> list[Edit]:
         if variable.type_node is None:
             raise RefusedError(f"`{variable.name}` is declared together with other variables")
-        return required([variable.type_node.replace(self.spell(kind))])
+        edits = [variable.type_node.replace(self.spell(kind))]
+        own = [each.start_byte <= variable.type_node.start < each.end_byte for each in self.kernel.parameters]
+        if variable.role == "parameter" and (variable.type_node.unit is not self.kernel.unit or not any(own)):
+            raise RefusedError(f"`{variable.name}` is a parameter of a device function")
+        for declared in self.users.of(self.kernel.name)[0] if variable.role == "parameter" else ():
+            written = declared.parameters[own.index(True)].child_by_field_name("type")
+            edits += [declared.unit.edit(written.start_byte, written.end_byte, self.spell(kind))] if written else []
+        return required(dict.fromkeys(edits))
 
     def runtime_parameter(self, program: Function, constant: Variable) -> list[Edit]:
-        return runtime_parameter(self.unit, self.snapshot, self.kernel, program, constant)
+        return runtime_parameter(self.users, self.kernel, program, constant)
+
+    def narrow_floats(self, starters: Sequence[Node], like: Node | None) -> list[Edit]:
+        """Beside a `T`, a literal becomes `T(1e-9)`: a suffix would cost a `double` instantiation its precision."""
+        named = (
+            declared_type(flow.root_variable(node))
+            for node in (flow.origins(like) if like else ())
+            if node.type == FLOAT32
+        )
+        generic = next((name for name in named if name and not re.fullmatch(r"float\d?", name)), None)
+        literals = [node for node in starters if node.kind == "number"]
+        if generic:
+            return required(edit for node in starters for edit in node.wrap(f"{generic}(", ")"))
+        suffixes = (node.unit.edit(node.end - node.grouped, node.end - node.grouped, "f") for node in literals)
+        return [*required(suffixes), *self.cast([(node, FLOAT32) for node in starters if node not in literals])]
+
+    def keep_alive(self, variable: Variable, after: Node, real: bool) -> list[Edit]:
+        sink, name = f"{variable.name}_sink", declared_type(variable) or self.spell(variable.type)
+        lines = (f"static __device__ volatile {name} {sink};", f"{sink} = {variable.name if real else 'threadIdx.x'};")
+        return required(spelling.line_after(after, line) for line in lines)
+
+    def reshape(self, launch: Launch, block: tuple[int, ...], axis: int) -> list[Edit]:
+        return spelling.reshape(launch, block, axis, python=False)
+
+    def opt_in(self, launch: Launch) -> list[Edit]:
+        if launch.span is None or launch.shared_span is None:
+            raise RefusedError("the launch is not written out")
+        kernel, size = launch.span.text.partition("<<<")[0].strip(), launch.shared_span.text
+        call = f"cudaFuncSetAttribute({kernel}, cudaFuncAttributeMaxDynamicSharedMemorySize, {size});"
+        return [spelling.line_before(launch.span, call)]
+
+    def device_table(self, table: Variable, use: Node, function: Function) -> list[Edit]:
+        """`__device__` is not allowed on a member, so that moves into the function which reads it."""
+        (declared,) = self.unit.declarations.variables[table.name]
+        start, end = declared.node.start_byte, declared.node.end_byte
+        if declared.node.type != "field_declaration":
+            return required([declared.unit.edit(start, start, "__device__ ")])
+        copy = re.sub(r"\b(?:static|inline)\s+", "", declared.unit[start:end])
+        first = function.body.children[0]
+        same_line = first.unit.lines.position(first.start)[0] == first.unit.lines.position(function.body.start)[0]
+        indent = " " if same_line or first.span is None else "\n" + first.span.indent
+        edits = [first.unit.edit(first.start, first.start, copy + indent)]
+        edits += [use.replace(table.name)] if use.text != table.name else []
+        mentions = sum(len(re.findall(rf"\b{table.name}\b", text)) for text in self.unit.texts.values())
+        return required(
+            [*edits, spelling.remove_line(Node("other", declared.unit, start, end))] if mentions == 2 else edits
+        )

@@ -6,13 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from kernelsight.frontends import spelling
 from kernelsight.frontends.api import RefusedError, required
-from kernelsight.frontends.numba.parameter import runtime_parameter
+from kernelsight.frontends.numba.hoisting import hoist
+from kernelsight.frontends.numba.parameter import made_alike, runtime_parameter
 from kernelsight.frontends.numba.program import Globals
-from kernelsight.frontends.python_names import add_import, spell_library
+from kernelsight.frontends.python_names import add_import, retype_array, spell_library
 from kernelsight.launches.python.interpreter import Interpreter
-from kernelsight.model.text import Edit
-from kernelsight.model.tree import Function, Node, Type, Variable
+from kernelsight.launches.python.values import Scope, Value
+from kernelsight.model.kernel import Launch
+from kernelsight.model.text import Edit, Span
+from kernelsight.model.tree import FLOAT32, Function, Node, Type, Variable
 from kernelsight.syntax.python import lowering
 
 _TYPE_HOMES = ("numpy", "numba", "numba.types", "numba.cuda.types")
@@ -47,3 +51,39 @@ class NumbaDialect:
 
     def runtime_parameter(self, program: Function, constant: Variable) -> list[Edit]:
         return runtime_parameter(self.run, self.globals, program, constant)
+
+    def closure_values(self, constant: Variable) -> tuple[list[Value], Scope] | None:
+        """What a closure value is in each kernel that the factory makes, and the factory's scope."""
+        kernel = self.globals.kernel
+        owner = kernel.function.scope.owner(constant.name)
+        if owner is None or owner.function is None:
+            return None
+        return [
+            self.run.evaluate.lookup(constant.name, each.function.scope) for each in made_alike(self.run, kernel)
+        ], owner
+
+    def out_of_factory(self, program: Function, constant: Variable) -> list[Edit]:
+        return hoist(self.globals.kernel, constant.name, self.runtime_parameter(program, constant))
+
+    def narrow_floats(self, starters: Sequence[Node], like: Node | None) -> list[Edit]:
+        return self.cast([(node, FLOAT32) for node in starters])
+
+    def keep_alive(self, variable: Variable, after: Node, real: bool) -> list[Edit]:
+        """numba has no volatile store. An atomic on shared memory is kept as well, and needs no new argument."""
+        kinds = [use.type for use in variable.uses if use.type.bits >= 32]
+        scope = self.run.scopes[after.span.path] if after.span else None
+        cuda = spell_library(scope, ["numba.cuda"]) if scope else None
+        if not kinds or not cuda:
+            raise RefusedError(f"`{variable.name}` cannot be added atomically")
+        value = variable.name if real else f"{cuda}.threadIdx.x"
+        statement = f'{cuda}.atomic.add({cuda}.shared.array(1, "{kinds[-1]}"), 0, {value})'
+        return required([spelling.line_after(after, statement)])
+
+    def reshape(self, launch: Launch, block: tuple[int, ...], axis: int) -> list[Edit]:
+        return spelling.reshape(launch, block, axis, python=True)
+
+    def opt_in(self, launch: Launch) -> list[Edit]:
+        raise RefusedError("numba has no public way to opt in")
+
+    def retype_array(self, made: Span, kind: Type) -> Edit:
+        return retype_array(self.run.scopes[made.path], made, str(kind))

@@ -5,31 +5,21 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from kernelsight.frontends.api import RefusedError, required
-from kernelsight.frontends.numba.discovery import JIT, Dispatcher, spell_type
+from kernelsight.frontends.numba.discovery import JIT, Dispatcher, kernels, launched, spell_type
 from kernelsight.frontends.numba.program import Globals
 from kernelsight.frontends.numba.signatures import pins
-from kernelsight.frontends.parameters import fresh_name, needing, rename_uses
-from kernelsight.frontends.python_names import spell_library, spell_value
+from kernelsight.frontends.parameters import check_free, fresh_name, needing, rename, uses_of
+from kernelsight.frontends.python_names import append_argument, at_launch, spell_library, spell_value
 from kernelsight.launches.python import arrays
 from kernelsight.launches.python.calls import decorator_name, wrapped_function
 from kernelsight.launches.python.interpreter import Interpreter
-from kernelsight.launches.python.values import Symbol, Value
+from kernelsight.launches.python.values import Symbol, Value, library_name
 from kernelsight.model.text import Edit, Source, Span
 from kernelsight.model.tree import Function, Variable
-from kernelsight.syntax import flow
 from kernelsight.syntax.python.module import PythonSyntaxError, dotted_name, parse, span_of
-
-
-def append_argument(whole: Span, text: str) -> Edit:
-    """Add to a list that ends with its closing bracket, after its last item and before any comment."""
-    inside = re.sub(
-        r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|#[^\r\n]*""", lambda m: m[1] or " " * len(m[0]), whole.text[:-1]
-    )
-    before = inside.rstrip()
-    last = Span(whole.source, whole.start, whole.start + len(before))
-    return last.append(text if before[-1] in "([" else f" {text}," if before[-1] == "," else f", {text}")
 
 
 def _extend_signature(source: Source, node: ast.expr, kind: str, run: Interpreter) -> Iterator[Edit]:
@@ -80,60 +70,73 @@ def _references(run: Interpreter, source: Source, name: str) -> Iterator[tuple[S
             yield from ((each, node) for node in reads if dotted_name(node).rpartition(".")[2] in names)
 
 
+def made_alike(run: Interpreter, kernel: Dispatcher) -> list[Dispatcher]:
+    """Every kernel that is made from the same `def`: one for each call of its factory."""
+    return [each for each in kernels(run, kernel.function.scope.source) if each.node is kernel.node]
+
+
+def _launch_edit(run: Interpreter, kernel: Dispatcher, event: Symbol, constant: Variable, value: Value) -> Edit:
+    site, scope = event.site, kernel.function.scope
+    assert site and site.scope and kernel.made.site
+    owner = scope.owner(constant.name)
+    if owner and owner.function:
+        text = at_launch(constant.name, replace(kernel.made.site, scope=owner), site)
+    else:
+        text = spell_value(run, site.scope, constant.name, value)
+    if constant.shape and text and (to_device := spell_library(site.scope, ["numba.cuda.to_device"])):
+        return append_argument(site.span, f"{to_device}({text})")
+    if text is None or constant.shape or event.keywords:
+        raise RefusedError(f"the launch on line {site.span.line + 1} of {site.source.path.name} cannot name the value")
+    return append_argument(site.span, text)
+
+
 def _launches(run: Interpreter, kernel: Dispatcher, constant: Variable, value: Value) -> Iterator[Edit]:
-    sites = {event.site.node: event.site for event in kernel.launches if event.site}
-    configured = [event.parts[0].site.span for event in kernel.launches if event.parts[0].site]
-    returned = {node.value for node in ast.walk(parse(kernel.function.scope.source)) if isinstance(node, ast.Return)}
-    for source, node in _references(run, kernel.function.scope.source, kernel.node.name):
-        span = span_of(source, node)
-        if not any(each.path == span.path and each.start == span.start for each in configured) and not (
-            sites and node in returned
+    source, alike = kernel.function.scope.source, made_alike(run, kernel)
+    launches = [(each, event) for each in alike for event in each.launches if event.site]
+    configured = {(span.path, span.start) for _, event in launches if (span := event.parts[0].span)}
+    returned = {node.value for node in ast.walk(parse(source)) if isinstance(node, ast.Return)}
+    for user, node in _references(run, source, kernel.node.name):
+        span = span_of(user, node)
+        if (span.path, span.start) not in configured and not (
+            node in returned and all(each.launches for each in alike)
         ):
             raise RefusedError(
-                f"line {span.line + 1} of {source.path.name} uses `{kernel.node.name}` in a way that cannot be edited"
+                f"line {span.line + 1} of {user.path.name} uses `{kernel.node.name}` in a way that cannot be edited"
             )
-    for site in sites.values():
-        assert site.scope
-        text = spell_value(run, site.scope, constant.name, value)
-        if constant.shape and text and (to_device := spell_library(site.scope, ["numba.cuda.to_device"])):
-            text = f"{to_device}({text})"
-        elif text is None or constant.shape:
-            raise RefusedError(
-                f"the launch on line {site.span.line + 1} of {site.source.path.name} cannot name the value"
-            )
-        yield append_argument(site.span, text)
+    shared = {
+        event.span
+        for event in run.events
+        if launched(event) is not None and all(event is not own for _, own in launches)
+    }
+    if any(event.span in shared for _, event in launches):
+        raise RefusedError("one of its launches launches other kernels too")
+    yield from dict.fromkeys(_launch_edit(run, each, event, constant, value) for each, event in launches)
 
 
-def _check_free(program: Function, constant: Variable) -> None:
-    for node in program.nodes():
-        sizes = node.kind == "call" and node.op.endswith((".shared.array", ".local.array"))
-        if sizes and node.children and any(origin.variable is constant for origin in flow.origins(node.children[0])):
-            raise RefusedError("it sizes a shared or local array")
-        if node.kind == "call" and node.op.endswith(".const.array_like") and node.children[0].variable is constant:
-            raise RefusedError("it is placed in constant memory")
+def _signature_edits(run: Interpreter, function: Function, name: str, kind: str) -> Iterator[Edit]:
+    span = function.parameter_list.span
+    assert span
+    definitions = (node for node in ast.walk(parse(span.source)) if isinstance(node, ast.FunctionDef))
+    node = [each for each in definitions if span_of(span.source, each).contains(span)][-1]
+    if node.args.defaults or node.args.vararg:
+        raise RefusedError(f"`{function.name}` has default or variable arguments")
+    yield append_argument(span, name)
+    yield from _declared(run, node, kind)
 
 
 def runtime_parameter(run: Interpreter, scope: Globals, program: Function, constant: Variable) -> list[Edit]:
     value, kernel = scope.values.get(constant), scope.kernel
     data = arrays.of_nested(value)
-    if data is None or (kind := spell_type(data)) is None:
-        raise RefusedError("it is not a number, or a table of numbers, of a known type")
-    _check_free(program, constant)
-    functions = needing(program, constant)
-    name = fresh_name(constant, functions)
-    edits = required(rename_uses(program, constant, name))
+    if data is None or library_name(value) or (kind := spell_type(data)) is None:
+        raise RefusedError("it is not a number of yours, or a table of numbers, of a known type")
+    uses = uses_of(program, [constant])
+    check_free(program, uses)
+    functions = needing(program, uses)
+    name = fresh_name(constant.name, functions, reusable=True)
+    edits = required(rename(uses, name))
     for function in functions:
-        span = function.parameter_list.span
-        node = next(
-            each
-            for each, host in scope.functions.items()
-            if span and host.name == function.name and span_of(host.scope.source, each).contains(span)
-        )
-        assert span and isinstance(node, ast.FunctionDef)
-        if node.args.defaults or node.args.vararg:
-            raise RefusedError(f"`{function.name}` has default or variable arguments")
-        edits += [append_argument(span, name), *_declared(run, node, kind)]
-        if function is not program:
+        edits += _signature_edits(run, function, name, kind)
+        if function is not program and (span := function.definition.span):
             calls = [call.span for call in function.calls if call.span]
             if len(calls) != len(list(_references(run, span.source, function.name))):
                 raise RefusedError(f"other code calls `{function.name}` too")
@@ -141,6 +144,4 @@ def runtime_parameter(run: Interpreter, scope: Globals, program: Function, const
                 append_argument(call, f"{name}={name}" if re.search(r"\w=[^=]", call.text) else name) for call in calls
             )
     edits += (append_argument(pin, kind) for pin in pins(kernel) if pin.text.endswith(")"))
-    if isinstance(value, Symbol) and value.op == "name":
-        raise RefusedError("it is a library's constant")
     return [*edits, *_launches(run, kernel, constant, value)]

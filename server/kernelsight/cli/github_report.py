@@ -1,0 +1,38 @@
+"""The report as GitHub Actions workflow commands, which become annotations."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from kernelsight.cli.json_report import range_of
+from kernelsight.cli.paths import shown
+from kernelsight.engine.report import Report
+from kernelsight.model.text import Span
+
+_LEVELS = {"error": "error", "warning": "warning", "information": "notice", "hint": "notice"}
+
+
+def _data(text: str) -> str:
+    text = text.encode(errors="replace").decode()
+    return text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
+
+
+def _command(level: str, span: Span, title: str, message: str) -> str:
+    where = range_of(span)
+    properties = {"file": shown(span.path), "line": where["line"], "endLine": where["end_line"], "title": title}
+    if where["line"] == where["end_line"]:  # GitHub takes no columns for a range of several lines
+        properties |= {"col": where["column"], "endColumn": where["end_column"]}
+    listed = ",".join(
+        f"{key}={_data(str(value)).replace(':', '%3A').replace(',', '%2C')}" for key, value in properties.items()
+    )
+    return f"::{level} {listed}::{_data(message)}"
+
+
+def show(reports: Sequence[Report]) -> None:
+    for report in reports:
+        for finding in report.findings:
+            message = "\n".join([finding.message, *(f"Fix: {fix.title}" for fix in finding.fixes)])
+            print(_command(_LEVELS[finding.severity], finding.span, f"kernelsight {finding.rule}", message))
+        for kernel in (each for each in report.kernels if each.reason):
+            level = "error" if kernel.tool_failed else "notice"
+            print(_command(level, kernel.span, "kernelsight", f"`{kernel.name}` was not compiled: {kernel.reason}."))

@@ -1,0 +1,100 @@
+"""The report as SARIF 2.1.0."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from kernelsight.cli.json_report import range_of
+from kernelsight.cli.paths import shown
+from kernelsight.engine.report import Report
+from kernelsight.model.findings import Finding, Fix
+from kernelsight.model.text import Span, ordered
+from kernelsight.rules import registry
+
+_LEVELS = {"error": "error", "warning": "warning", "information": "note", "hint": "note"}
+
+
+def _message(text: str) -> dict[str, str]:
+    """In SARIF's plain text, braces are placeholders and `[text](target)` is a link."""
+    return {"text": re.sub(r"\[([^\]]*)\](?=\()", r"\\[\1\\]", text).replace("{", "{{").replace("}", "}}")}
+
+
+def _artifact(path: Path) -> dict[str, str]:
+    name = shown(path)
+    return {"uri": path.as_uri() if name.startswith("/") else quote(os.fsencode(name))}
+
+
+def _region(span: Span) -> dict[str, int]:
+    return dict(zip(("startLine", "startColumn", "endLine", "endColumn"), range_of(span).values(), strict=True))
+
+
+def _location(span: Span) -> dict[str, Any]:
+    return {"physicalLocation": {"artifactLocation": _artifact(span.path), "region": _region(span)}}
+
+
+def _fix(fix: Fix) -> dict[str, Any]:
+    changes: dict[Path, list[Any]] = {}
+    for edit in ordered(fix.edits):
+        changes.setdefault(edit.span.path, []).append(
+            {"deletedRegion": _region(edit.span), "insertedContent": {"text": edit.text}}
+        )
+    return {
+        "description": _message(fix.title),
+        "artifactChanges": [
+            {"artifactLocation": _artifact(path), "replacements": each} for path, each in changes.items()
+        ],
+    }
+
+
+def _result(finding: Finding) -> dict[str, Any]:
+    return {
+        "ruleId": finding.rule,
+        "ruleIndex": registry.NAMES.index(finding.rule),
+        "level": _LEVELS[finding.severity],
+        "message": _message(finding.message),
+        "locations": [_location(finding.span)],
+        "relatedLocations": [
+            {"id": at, **_location(each.span), "message": _message(each.message)}
+            for at, each in enumerate(finding.related)
+        ],
+        "fixes": list(map(_fix, finding.fixes)),
+    }
+
+
+def show(reports: Sequence[Report]) -> None:
+    missed = [kernel for report in reports for kernel in report.kernels if kernel.reason]
+    rules = [
+        {"id": name, "shortDescription": _message(registry.summary(name)), "help": _message(registry.page(name))}
+        for name in registry.NAMES
+    ]
+    notifications = [
+        {
+            "level": "error" if each.tool_failed else "note",
+            "message": _message(f"`{each.name}` was not compiled: {each.reason}."),
+            "locations": [_location(each.span)],
+        }
+        for each in missed
+    ]
+    run = {
+        "tool": {"driver": {"name": "Kernelsight", "version": version("kernelsight"), "rules": rules}},
+        "columnKind": "unicodeCodePoints",
+        "invocations": [
+            {
+                "executionSuccessful": not any(each.tool_failed for each in missed),
+                "toolExecutionNotifications": notifications,
+            }
+        ],
+        "results": [_result(finding) for report in reports for finding in report.findings],
+    }
+    print(
+        json.dumps(
+            {"version": "2.1.0", "$schema": "https://json.schemastore.org/sarif-2.1.0.json", "runs": [run]}, indent=2
+        )
+    )

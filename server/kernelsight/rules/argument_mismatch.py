@@ -1,0 +1,159 @@
+"""A launch of a CuPy raw kernel passes something other than what the kernel reads.
+
+## Why it matters
+
+CuPy checks nothing: it copies each argument's bytes. A Python float is passed as a `double`, so a `float`
+parameter reads garbage. An array is passed as a bare pointer, so its dtype and strides are lost. A Python int for
+an integer parameter is harmless as long as it fits.
+
+## Example
+
+```python
+import cupy as cp
+
+scale = cp.RawKernel('extern "C" __global__ void scale(float* x, float by) { x[threadIdx.x] *= by; }', "scale")
+x = cp.ones(256, dtype=cp.float32)
+scale((1,), (256,), (x, 0.5))
+```
+
+## Remedy
+
+Pass `cp.float32(0.5)`, an array of the parameter's dtype, and a contiguous one.
+
+## Fix safety
+
+A scalar, or an array that the kernel only reads, is converted at the launch. An array that it writes is changed
+where it is made. That fix is marked as changing results, since other code uses the array too.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from kernelsight.frontends.api import Subject
+from kernelsight.frontends.cupy.edits import CupyDialect
+from kernelsight.model.findings import Finding, Severity
+from kernelsight.model.kernel import Argument, Launch
+from kernelsight.model.tree import Function, Variable
+from kernelsight.rules.support import in_file, propose
+from kernelsight.syntax import flow
+from kernelsight.syntax.python.lowering import parse_type
+
+NAME = "argument-mismatch"
+
+
+def _scalar_fault(argument: Argument, parameter: Variable) -> str:
+    given, wanted = parse_type(argument.dtype or ""), parameter.type
+    passed = (
+        f"is a Python {'float' if given.kind == 'float' else 'int'}, which is passed as {given}"
+        if argument.python and given.bits > 8
+        else f"is a {given}"
+    )
+    if wanted.kind == "array":
+        return f"{passed}, but `{parameter.name}` is a pointer" if given.kind == "float" else ""
+    if not given.bits or not wanted.bits or given == wanted:
+        return ""
+    if "float" not in (given.kind, wanted.kind) and given.bits >= wanted.bits:
+        fits = (
+            wanted.kind == "bool"
+            or not argument.bounds
+            or -(1 << wanted.bits - 1) <= argument.bounds[0] <= argument.bounds[1] <= wanted.largest
+        )
+        return (
+            ""
+            if fits or given.bits == wanted.bits or argument.bounds is None
+            else f"is {max(argument.bounds, key=abs):,}, which does not fit `{parameter.name}`, a {wanted}"
+        )
+    return f"{passed}, but `{parameter.name}` reads its bytes as {wanted}"
+
+
+def _array_fault(argument: Argument, parameter: Variable) -> str:
+    """Bytes and complex numbers are often read as something else on purpose."""
+    given, wanted = parse_type(argument.dtype or ""), parameter.type.element
+    if wanted is None:
+        return (
+            f"is an array, but `{parameter.name}` is a {parameter.type}"
+            if parameter.type.bits and not parameter.type.wide
+            else ""
+        )
+    if (
+        min(given.bits, wanted.bits) <= 8
+        or (given.bits == wanted.bits and given.integer == wanted.integer)
+        or wanted.kind == "array"
+    ):
+        return ""
+    return f"is an array of {given}, but `{parameter.name}` reads it as {wanted}"
+
+
+def _is_strided(argument: Argument) -> bool:
+    """Fortran order that was asked for by name is taken as meant."""
+    meant = argument.origin and re.search(r"order\s*=|fortran", argument.origin.text)
+    return argument.layout == "A" or (
+        argument.layout == "F" and sum(n != 1 for n in argument.shape or ()) > 1 and not meant
+    )
+
+
+def _only_read(parameter: Variable) -> bool:
+    loads = (use.parent for use in parameter.uses)
+    return "const" in parameter.qualifiers or all(
+        load and load.kind == "index" and not flow.is_target(load) and load.parent and load.parent.op != "&"
+        for load in loads
+    )
+
+
+def _arguments(subject: Subject, dialect: CupyDialect, program: Function, launch: Launch) -> Iterator[Finding]:
+    for index, (argument, parameter) in enumerate(zip(launch.arguments or (), program.parameters, strict=True)):
+        scalar, wanted = argument.shape == (), parameter.type.element or parameter.type
+        fault = (
+            _scalar_fault(argument, parameter)
+            if scalar
+            else _array_fault(argument, parameter)
+            if argument.shape
+            else ""
+        )
+        severity: Severity = "error"
+        dtype, title = str(wanted) if fault else None, f"Pass {parameter.name} as {wanted}"
+        if (
+            not fault
+            and parameter.type.kind == "array"
+            and _is_strided(argument)
+            and not any("stride" in p.name for p in program.parameters)
+        ):
+            fault = (
+                f"is a view that is not C-contiguous, but `{parameter.name}` gets only its address and ignores "
+                "its strides"
+            )
+            severity, title = "warning", f"Pass {parameter.name} contiguous"
+        if not fault:
+            continue
+        written = not scalar and not _only_read(parameter)
+        convertible = scalar != (parameter.type.kind == "array") and "does not fit" not in fault
+        fix = propose(title, partial(dialect.convert_argument, launch, index, dtype, written), changes_results=written)
+        name = f"`{' '.join(argument.span.text.split())}`" if argument.span else f"Argument {index + 1}"
+        yield Finding(
+            NAME,
+            severity,
+            in_file(subject, argument.span, launch.span),
+            f"{name} {fault}.",
+            proposals=(fix,) * convertible,
+        )
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    dialect = subject.dialect
+    if not isinstance(dialect, CupyDialect) or not dialect.host.kind.startswith("Raw") or not subject.kernel.binary:
+        return
+    if not (program := subject.program) or "..." in program.parameter_list.text or "#" in program.parameter_list.text:
+        return
+    for launch in subject.kernel.launches:
+        if launch.arguments is not None and len(launch.arguments) != len(program.parameters):
+            few = len(launch.arguments) < len(program.parameters)
+            message = (
+                f"`{program.name}` has {len(program.parameters)} parameters, and this launch passes "
+                f"{len(launch.arguments)}."
+            )
+            yield Finding(NAME, "error" if few else "warning", in_file(subject, launch.span), message)
+        elif launch.arguments:
+            yield from _arguments(subject, dialect, program, launch)

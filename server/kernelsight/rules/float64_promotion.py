@@ -1,0 +1,183 @@
+"""A literal, argument, accumulator or call pulls float32 arithmetic into float64.
+
+## Why it matters
+
+Most GPUs run FP64 at 1/32 or 1/64 of their FP32 rate, and every GPU pays in registers and conversions. In C++ it
+starts at `0.5` for `0.5f`. In numba every Python float is a float64, and so is a float32 times an integer.
+
+Each chain is reported once, at what starts it, and only where FP64 instructions result. A chain that reads or
+writes float64 memory, casts to it, or has a variable declared `double` is taken as meant.
+
+## Example
+
+```python
+from numba import cuda
+
+
+@cuda.jit("void(float32[::1])")
+def warm(pixels):
+    i = cuda.grid(1)
+    pixels[i] = pixels[i] * 1.1 + 0.03
+```
+
+## Remedy
+
+Write `0.5f`, or `np.float32(0.5)`. In a template, write `T(0.5)`.
+
+## Fix safety
+
+The fix narrows everything that starts the chain. It changes results within float32 rounding, so it is marked, and
+is in no fix-all. A long sum may lose more than that.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from kernelsight.frontends.api import Subject
+from kernelsight.model.findings import Finding
+from kernelsight.model.kernel import Related
+from kernelsight.model.machine import Target
+from kernelsight.model.tree import COMPARISONS, FLOAT64, Function, Node
+from kernelsight.rules.support import own_span, propose, quote
+from kernelsight.syntax import flow
+
+NAME = "float64-promotion"
+_FULL_RATE = ((6, 0), (7, 0), (8, 0), (9, 0), (10, 0))
+_UNPUBLISHED = ((10, 1), (10, 7))
+
+
+def _rate(target: Target) -> str:
+    if target.capability in _UNPUBLISHED or target.capability > (12, 1):
+        return ""
+    share = 2 if target.capability in _FULL_RATE else 32 if target.capability < (8, 0) else 64
+    return f", which {target.arch} runs at 1/{share} of its FP32 rate"
+
+
+def _operands(node: Node) -> list[Node]:
+    """What a float64 node is computed from, or compared with."""
+    if node.kind == "assign":
+        return node.children
+    return [] if node.kind == "cast" or node.value is not None else flow.inputs(node)
+
+
+def _is_double(node: Node) -> bool:
+    if node.kind == "assign" or (node.kind == "binary" and node.op in COMPARISONS):
+        computes = node.op != "=" and any(child.type == FLOAT64 for child in node.children)
+        return computes or node.children[0].type == FLOAT64
+    return node.type == FLOAT64
+
+
+def _chains(program: Function) -> list[list[Node]]:
+    """The float64 nodes, grouped by what is computed from what."""
+    doubles = [node for node in program.nodes() if _is_double(node)]
+    group = {node: [node] for node in doubles}
+    for node in doubles:
+        for other in _operands(node) if not (node.variable and node.variable.role == "global") else ():
+            if other in group and group[other] is not group[node]:
+                merged = group[node] + group[other]
+                group.update(dict.fromkeys(merged, merged))
+    return [
+        sorted(chain, key=lambda node: node.start) for chain in {id(chain): chain for chain in group.values()}.values()
+    ]
+
+
+def _is_meant(node: Node, python: bool) -> bool:
+    if node.type != FLOAT64 or node.value is not None:
+        return False
+    declared = node.variable and node.variable.role == "local" and not python and node.variable.type_node
+    return node.kind in ("index", "member", "cast") or bool(declared and declared.text != "auto")
+
+
+def _starters(chain: Sequence[Node], program: Function, python: bool) -> list[Node]:
+    """The float64 values that enter a chain; in numba also the integers, as int64 with float32 is float64."""
+    entering = [each for node in chain for each in _operands(node) if not flow.is_target(each)]
+    found = [
+        node
+        for node in dict.fromkeys(entering)
+        if (node.type == FLOAT64 and (node.value is not None or node.variable in program.parameters))
+        or (
+            python
+            and node.type.integer
+            and node.type.bits > 16
+            and not (node.parent and node.parent.op == "**" and node is node.parent.children[1])
+        )
+    ]
+    return sorted(found, key=lambda node: (node.type.integer and node.value is None, node.start))
+
+
+def _role(starter: Node, program: Function) -> str:
+    parent = starter.parent
+    if (
+        parent
+        and parent.kind == "assign"
+        and parent.op == "="
+        and len(getattr(parent.children[0].variable, "sources", ())) > 1
+    ):
+        return f"The accumulator `{parent.children[0].text}` starts as {quote(starter)} and so becomes float64"
+    if starter.type.integer:
+        call = parent if parent and parent.kind == "call" else None
+        return (
+            f"{quote(call)} returns float64 for an integer"
+            if call
+            else f"{quote(starter)} is an integer, and that with a float32 gives float64"
+        )
+    return (
+        f"The argument {quote(starter)} is a float64"
+        if starter.variable in program.parameters
+        else f"{quote(starter)} is a float64"
+    )
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    listing, dialect = subject.kernel.listing, subject.dialect
+    if not listing or not dialect or not any(each.category == "FP64" for each in listing.instructions):
+        return
+    if not (program := subject.program):
+        return
+    python = dialect.language == "python"
+    for chain in _chains(program):
+        singles = [
+            each for node in chain for each in _operands(node) if each.type.kind == "float" and each.type.bits < 64
+        ]
+        singles += [
+            node.parent.children[0]
+            for node in chain
+            if node.parent
+            and node.parent.kind == "assign"
+            and node.parent.children[0].type.kind == "float"
+            and node.parent.children[0].type.bits < 64
+        ]
+        work = [
+            node
+            for node in chain
+            if node.value is None and node.kind in ("binary", "call", "assign") and node.op != "="
+        ]
+        if not singles or not work or any(_is_meant(node, python) for node in chain):
+            continue
+        made = [
+            each for each in listing.at({place for node in work for place in node.places}) if each.category == "FP64"
+        ]
+        # The float32 sine and cosine have FP64 instructions of their own, but never widen a float.
+        lines = {node.span.source.line_span(node.span.line).text for node in work if node.span}
+        borrowed = any(re.search(r"(sin|cos|tan)f?\s*\(", line) for line in lines) and not any(
+            ".F64.F32" in each.opcode for each in made
+        )
+        starters = [node for node in _starters(chain, program, python) if node.span]
+        if not made or borrowed or not starters:
+            continue
+        first = next((node for node in starters if own_span(subject, node) == node.span), starters[0])
+        fix = propose("Compute in float32", partial(dialect.narrow_floats, starters, singles[0]), changes_results=True)
+        yield Finding(
+            NAME,
+            "warning",
+            own_span(subject, first),
+            f"{_role(first, program)}, so float32 data is computed in float64: {len(made):,} FP64 "
+            f"instruction{'s' * (len(made) > 1)} on these lines{_rate(subject.kernel.target)}.",
+            tuple(
+                Related(node.span, "this widens it too") for node in starters[:12] if node.span and node is not first
+            ),
+            proposals=(fix,),
+        )

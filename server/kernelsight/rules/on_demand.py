@@ -1,0 +1,94 @@
+"""Edits that can be asked for where no rule has a finding. Each is verified when it is chosen."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from math import prod
+
+from kernelsight.binary import occupancy
+from kernelsight.frontends.api import Dialect, Subject
+from kernelsight.frontends.cupy.edits import CupyDialect
+from kernelsight.frontends.cupy.holes import holes
+from kernelsight.launches.ranges import Ranges
+from kernelsight.model.findings import Proposal
+from kernelsight.model.text import Span
+from kernelsight.model.tree import Function, Variable
+from kernelsight.rules import blocks, narrowing
+from kernelsight.rules.divisions import index_arithmetic, wide_divisions
+from kernelsight.rules.support import propose
+
+
+@dataclass(frozen=True)
+class Offer:
+    title: str
+    kernel: str
+    proposals: tuple[Proposal, ...]
+    """Spellings of one edit, of which the best is taken."""
+
+    @property
+    def refusal(self) -> str:
+        """Why it is disabled; empty if it is not."""
+        return "" if any(each.edits for each in self.proposals) else self.proposals[-1].refusal
+
+
+def _variable_at(program: Function, point: Span) -> Variable | None:
+    variables = dict.fromkeys([*program.parameters, *(node.variable for node in program.nodes() if node.variable)])
+    names = ((v, node.span) for v in variables for node in (v.declaration, *v.uses) if node and not node.implied)
+    return next((variable for variable, span in names if span and span.contains(point)), None)
+
+
+def _better_block(subject: Subject, program: Function, dialect: Dialect, point: Span) -> Iterator[Proposal]:
+    kernel = subject.kernel
+    for launch in kernel.launches if kernel.target.capability in occupancy.HARDWARE else ():
+        if kernel.binary and launch.span and launch.span.contains(point) and launch.threads and launch.shared == 0:
+            at = partial(occupancy.occupancy, kernel.target.capability, kernel.binary.resources)
+            now = at(launch.threads).percent
+            better = sorted(
+                (each for each in blocks.reshapes(launch) if at(prod(each[0])).percent > now),
+                key=lambda each: -at(prod(each[0])).percent,
+            )
+            made = [
+                blocks.proposal(
+                    kernel, program, dialect, launch, *each, f"occupancy {now}% -> {at(prod(each[0])).percent}%"
+                )
+                for each in better
+            ]
+            yield from sorted(made, key=lambda each: bool(each.refusal))[:1]
+            return
+
+
+def _proposals(
+    subject: Subject, program: Function, dialect: Dialect, point: Span
+) -> Iterator[tuple[str, tuple[Proposal, ...]]]:
+    variable, single = _variable_at(program, point), list(_better_block(subject, program, dialect, point))
+    if (
+        variable
+        and variable.role in ("global", "macro", "template")
+        and (variable.value is not None or (variable.shape and dialect.language == "python"))
+    ):
+        single.append(
+            propose(f"Make {variable.name} a runtime parameter", partial(dialect.runtime_parameter, program, variable))
+        )
+    elif isinstance(dialect, CupyDialect):
+        single += (
+            propose(
+                f"Make {hole.span.text} a runtime parameter",
+                partial(dialect.pass_hole, program, hole),
+                changes_results=hole.rounds,
+            )
+            for hole in holes(program)
+            if hole.span.contains(point)
+        )
+    yield from ((each.title, (each,)) for each in single)
+    if variable and variable.role in ("local", "parameter") and variable.type.wide:
+        ranges = Ranges.for_launches(program, subject.kernel.launches)
+        divisions = index_arithmetic(wide_divisions(program), program, ranges)
+        yield "Narrow the index type", tuple(narrowing.proposals(program, dialect, ranges, divisions, variable))
+
+
+def offers(subject: Subject, point: Span) -> Iterator[Offer]:
+    if subject.dialect and (program := subject.program):
+        for title, proposals in _proposals(subject, program, subject.dialect, point):
+            yield Offer(title, subject.kernel.name, proposals)

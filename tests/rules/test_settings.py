@@ -1,0 +1,38 @@
+"""Switching a rule off, changing its severity, and ignoring it by comment."""
+
+import pytest
+
+from kernelsight.model.settings import SettingsError
+
+KERNEL = "{above}\n__global__ void k(float* x) {{\n{before}\n    x[0] = 0.1 * x[1] + 0.7; {beside}\n}}\n"
+PLAIN = KERNEL.format(above="", before="", beside="")
+
+
+@pytest.mark.parametrize("place", ["above", "before", "beside"])
+def test_a_comment_ignores_the_rule_that_it_names_and_no_other(checker, place):
+    def findings(rules):
+        comments = {"above": "", "before": "", "beside": "", place: f"// kernelsight: ignore {rules}"}
+        return len(checker.report("k.cu", KERNEL.format(**comments)).findings)
+
+    assert (findings("wide-index, float64-promotion"), findings("wide-index")) == (0, 1)
+
+
+def test_the_editor_s_settings_override_the_project_s(checker):
+    checker.write("pyproject.toml", '[tool.kernelsight.rules]\nfloat64-promotion = "error"\n')
+    assert [each.severity for each in checker.report("k.cu", PLAIN).findings] == ["error"]
+    assert checker.report("k.cu", rules={"float64-promotion": "off"}).findings == ()
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ('rules = {wide-indx = "off"}', "no rule `wide-indx`"),
+        ('arch = "hopper"', "such as sm_90"),
+        ('python = "./run-me"', "names a program"),
+        ("arch = ", "kernelsight.toml"),
+    ],
+)
+def test_bad_settings_are_a_clear_error(checker, text, complaint):
+    checker.write("kernelsight.toml", text)
+    with pytest.raises(SettingsError, match=complaint):
+        checker.report("k.cu", PLAIN)
