@@ -31,14 +31,19 @@ def _folder() -> Path:
     return platformdirs.user_cache_path("kernelsight") / f"verdicts-{VERSION}"
 
 
-def _identity(kernel: Kernel) -> str:
-    """A fix of a launch leaves the code as it is, so the blocks count too."""
-    code = machine_code_digest(kernel.binary.cubin, kernel.binary.symbol) if kernel.binary else ""
-    return repr((code, sorted({launch.block for launch in kernel.launches if launch.block})))
+def _code(kernel: Kernel) -> str:
+    return machine_code_digest(kernel.binary.cubin, kernel.binary.symbol) if kernel.binary else ""
+
+
+def same_code(fix: Fix) -> bool:
+    return _code(fix.before) == _code(fix.after)
 
 
 def _path(fix: Fix) -> Path:
-    return _folder() / hashlib.sha256((_identity(fix.before) + _identity(fix.after)).encode()).hexdigest()
+    """A fix may change a launch and leave the code as it is, so the blocks that it changes count too."""
+    old, new = ({launch.block or () for launch in kernel.launches} for kernel in (fix.before, fix.after))
+    identity = _code(fix.before), _code(fix.after), sorted(old - new), sorted(new - old)
+    return _folder() / hashlib.sha256(repr(identity).encode()).hexdigest()
 
 
 def _read(path: Path) -> dict[str, Verdict]:
