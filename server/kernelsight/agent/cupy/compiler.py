@@ -3,20 +3,27 @@
 from __future__ import annotations
 
 import base64
+import json
+import re
+import tempfile
+from pathlib import Path
 
 import cupy
 
 from ..messages import Reply
-from ..messages.cupy import CupyRequest
-from . import hooks
+from ..messages.cupy import CompileRequest, Details, Request
+from . import generating, hooks, transpiling
 
-_SELF_TEST = CupyRequest(
+_SELF_TEST = CompileRequest(
+    task="compile",
     arch="sm_80",
     source='extern "C" __global__ void test(float* a) { a[threadIdx.x] *= 2; }',
     file="/test.cu",
+    headers={},
     options=[],
     name_expressions=[],
     translate_cucomplex=False,
+    jitify=False,
 )
 
 
@@ -31,8 +38,44 @@ def start() -> str:
     return f"{name} with NVRTC {hooks.nvrtc_version()}"
 
 
-def handle(request: CupyRequest) -> Reply:
-    source = f'#line 1 "{request["file"]}"\n{request["source"]}'
-    source, options = hooks.prepare(source, request["options"], request["translate_cucomplex"])
-    built = hooks.build(source, options, request["arch"], request["name_expressions"])
-    return Reply(cubin=base64.b64encode(built.cubin).decode(), ptx=built.ptx, log=built.log)
+def _named(file: str, text: str) -> str:
+    return f"#line 1 {json.dumps(file, ensure_ascii=False)}\n{text}\n"
+
+
+def _compile(request: CompileRequest) -> Reply:
+    folders = [each[2:] for each in request["options"] if each.startswith("-I/")]
+    with tempfile.TemporaryDirectory() as mirror:
+        for file, text in request["headers"].items():
+            Path(mirror + file).parent.mkdir(parents=True, exist_ok=True)
+            Path(mirror + file).write_text(_named(file, text), "utf-8")
+        prepared = hooks.prepare(
+            _named(request["file"], request["source"]),
+            [*(f"-I{mirror}{folder}" for folder in folders), *request["options"]],
+            translate_cucomplex=request["translate_cucomplex"],
+            jitify=request["jitify"],
+        )
+        built = hooks.build(
+            prepared["source"], prepared["options"], request["arch"], request["name_expressions"], request["jitify"]
+        )
+    # A header that a macro names is not among those sent, and shows only in the line table or in an error.
+    named = {*re.findall(r'\.file\s+\d+\s+"([^"]+)"', built.ptx), *re.findall(r"^(/.+?)\(\d+\):", built.log, re.M)}
+    read = sorted(each for each in named - {*request["headers"]} if each.startswith(tuple(folders)))
+    return Reply(cubin=base64.b64encode(built.cubin).decode(), ptx=built.ptx, log=built.log, dependencies=read)
+
+
+def _generate(request: Request) -> Details:
+    if request["task"] == "jit":
+        return transpiling.transpile(request)
+    if request["task"] == "prepare":
+        prepared = hooks.prepare("", request["options"], translate_cucomplex=request["translate_cucomplex"])
+        return Details(generated=[prepared])
+    assert request["task"] != "compile"
+    generate = generating.elementwise if request["task"] == "elementwise" else generating.reduction
+    try:
+        return Details(generated=generate(request))
+    except (ValueError, NotImplementedError, IndexError) as error:
+        return Details(error=str(error))
+
+
+def handle(request: Request) -> Reply:
+    return _compile(request) if request["task"] == "compile" else Reply(details=dict(_generate(request)))

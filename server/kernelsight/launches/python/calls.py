@@ -139,6 +139,7 @@ class Calls:
         call = Symbol("call", parts=(callee, *arguments), keywords=keywords, site=site)
         call.data = arrays.of_call(call)
         if self._run.is_watched(call):
+            call.doubted = self._run.doubt > 0
             self._run.events.append(call)
         return call
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from kernelsight.launches.python import arrays, operators
 from kernelsight.launches.python.expressions import library_value
 from kernelsight.launches.python.operators import FAILURES, derived, items, truth
+from kernelsight.launches.python.project import is_library
 from kernelsight.launches.python.values import (
     MISSING,
     Class,
@@ -401,8 +402,8 @@ class Executor:
         for alias in node.names:
             if alias.name == "*":
                 scope.stars.append(module)
-            else:
-                value = (
-                    library_value(f"{module}.{alias.name}") if isinstance(module, str) else Imported(module, alias.name)
-                )
-                scope.assign(alias.asname or alias.name, value, alias)
+                continue
+            dotted = f"{module if isinstance(module, str) else node.module}.{alias.name}"
+            foreign = not node.level and is_library(dotted)
+            value = library_value(dotted) if foreign or isinstance(module, str) else Imported(module, alias.name)
+            scope.assign(alias.asname or alias.name, value, alias)

@@ -71,13 +71,18 @@ def _explore(run: Interpreter, source: Source, names: set[str]) -> set[str]:
         function = run.functions.get(node)
         if function is None or node in run.calls.entered or _is_kernel(run, function):
             continue
-        site = Site(source, node)
-        owner = next((each for each in run.classes if each.scope is function.scope), None)
-        if owner and "staticmethod" not in function.marks:
-            receiver = owner if "classmethod" in function.marks else run.calls.construct(owner, [], {}, site)
-            function = replace(function, receiver=receiver)
-        run.calls.enter(function, [], {}, site)
+        enter_blindly(run, function)
     return names
+
+
+def enter_blindly(run: Interpreter, function: Function) -> None:
+    """Read a call of a function or method with its defaults, and with its other arguments unknown."""
+    site = Site(function.scope.source, function.node)
+    owner = next((each for each in run.classes if each.scope is function.scope), None)
+    if owner and "staticmethod" not in function.marks:
+        receiver = owner if "classmethod" in function.marks else run.calls.construct(owner, [], {}, site)
+        function = replace(function, receiver=receiver)
+    run.calls.enter(function, [], {}, site)
 
 
 def _is_kernel(run: Interpreter, function: Function) -> bool:

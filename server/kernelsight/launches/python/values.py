@@ -38,6 +38,8 @@ class Symbol:
     effects: list[Symbol] = field(default_factory=list)
     """What may have changed it in place."""
     time: int = field(default_factory=lambda: next(clock))
+    doubted: bool = False
+    """Of an event: it stands under a run-time condition."""
     example: Value = MISSING
     """Of an unknown that is one of several values, the first."""
     recipe: tuple[Callable[..., Value], tuple[Value, ...]] | None = None

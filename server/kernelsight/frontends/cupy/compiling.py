@@ -1,0 +1,168 @@
+"""Compiles CUDA C++ that a Python file holds or generates, and places the outcome in that file."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import cast
+
+from kernelsight.agent.messages.cupy import CompileRequest, Details, PrepareRequest
+from kernelsight.frontends.api import Compiler, Context, Outcome, Subject
+from kernelsight.frontends.cuda_cpp import flags
+from kernelsight.frontends.cuda_cpp.guard import compile_guarded
+from kernelsight.frontends.cuda_cpp.kernels import Entry, Reader
+from kernelsight.frontends.cuda_cpp.unit import Unit
+from kernelsight.frontends.cupy.edits import CupyDialect, Host
+from kernelsight.frontends.python_host import choose_python, run_agent
+from kernelsight.model.jobs import AgentJob, Job, NvccJob
+from kernelsight.model.kernel import Kernel, Launch, Problem
+from kernelsight.model.mapped import MappedText
+from kernelsight.model.snapshot import Snapshot
+from kernelsight.model.text import Span
+from kernelsight.syntax.cpp.declarations import Declared
+from kernelsight.syntax.cpp.text import includes, without_comments
+
+FILE = Path("/kernelsight/kernel.cu")
+MAX_HEADERS = 400
+_CUCOMPLEX = re.compile(r'#[ \t]*include[ \t]*[<"]cuComplex\.h[>"]')
+
+
+def unit_of(text: MappedText, options: Sequence[str], snapshot: Snapshot) -> Unit:
+    """A source with the user's headers that it includes, through the folders that its options name."""
+    folders = [Path(each[2:]) for each in options if each.startswith("-I/")]
+    texts, pending = {FILE: without_comments(text)}, [FILE]
+    included_at: dict[Path, Span] = {}
+    for includer in pending:
+        for found in includes(texts[includer]):
+            absolute = found[2].startswith("/")
+            searched = [includer.parent] * (absolute or (found[1] == '"' and includer != FILE)) + folders
+            headers = (snapshot.read(Path(os.path.normpath(each / found[2]))) for each in searched)
+            if (header := next(filter(None, headers), None)) and header.path not in texts and len(texts) <= MAX_HEADERS:
+                # The compiler reads an absolute path from disk, so its lines must stay as they are.
+                whole = MappedText.of(header)
+                texts[header.path] = whole if absolute else without_comments(whole)
+                pending.append(header.path)
+                if span := included_at.get(includer) or texts[includer].locate(found.start(1), found.end()):
+                    included_at[header.path] = span
+    return Unit(FILE, texts, tuple(options), included_at)
+
+
+async def ask(compiler: Compiler, context: Context, request: Mapping[str, object]) -> Details:
+    return cast(Details, (await run_agent(compiler, context, "cupy", request))[0].details)
+
+
+@dataclass(frozen=True)
+class Code:
+    """One compile of CuPy's."""
+
+    unit: Unit
+    context: Context
+    anchor: Span
+    host: Host
+    launches: Callable[[Declared | None, Entry], Sequence[Launch]] = lambda _declared, _entry: ()
+    backend: str = "nvrtc"
+    name_expressions: Sequence[str] = ()
+    translate_cucomplex: bool = False
+    jitify: bool = False
+    respelt: Mapping[str, str] = field(default_factory=dict)
+    """What stands in the unit to make generated code plain for the rules, and what the compiler gets in its place."""
+
+    @property
+    def reader(self) -> Reader:
+        return Reader(
+            self.unit,
+            self.context.target,
+            self.anchor,
+            owns=lambda span: True,
+            launches=self.launches,
+            dialect=lambda declared: CupyDialect(self.unit, self.context.snapshot, declared, host=self.host),
+            uninstantiated="no entry of `name_expressions` instantiates this template",
+        )
+
+    def _source(self, unit: Unit) -> str:
+        text = str(unit.texts[FILE])
+        for plain, real in self.respelt.items():
+            text = text.replace(plain, real)
+        return text
+
+    def _nvrtc_job(self, unit: Unit, python: str) -> Job:
+        request = CompileRequest(
+            task="compile",
+            arch=self.context.target.arch,
+            source=self._source(unit),
+            file=str(FILE),
+            headers={str(path): text for path, text in unit.texts.items() if path != FILE},
+            options=list(unit.flags),
+            name_expressions=list(self.name_expressions),
+            translate_cucomplex=self.translate_cucomplex,
+            jitify=self.jitify,
+        )
+        return AgentJob("cupy", json.dumps(request), python)
+
+    def _nvcc_job(self, unit: Unit, options: Sequence[str], before: str = "", after: str = "") -> NvccJob:
+        text = self._source(unit)
+        text = _CUCOMPLEX.sub("#include <cupy/cuComplex_bridge.h>", text) if self.translate_cucomplex else text
+        texts = {**unit.texts, FILE: f"{before}\n#line 1\n{text}{after}"}
+        files = tuple((path, str(each)) for path, each in texts.items())
+        return NvccJob(FILE, files, tuple(flags.sift(options, Path("/"))[0]), self.context.target.arch)
+
+    async def _job_maker(self, compiler: Compiler, python: str) -> Callable[[Unit], Job]:
+        if self.backend != "nvcc":
+            return lambda unit: self._nvrtc_job(unit, python)
+        given = list(self.unit.flags)
+        request = PrepareRequest(task="prepare", options=given, translate_cucomplex=self.translate_cucomplex)
+        (added,) = (await ask(compiler, self.context, request))["generated"]
+        options = [each for each in added["options"] if "ftz=" not in each] + ["-ftz=true"]
+        return lambda unit: self._nvcc_job(unit, options, added["source"])
+
+    async def run(self, compiler: Compiler, pending: Sequence[Kernel]) -> Outcome:
+        """`pending` stands in where the text is so broken that it shows no kernel."""
+        python, notes = await choose_python(compiler, self.context, "cupy")
+        job_of = await self._job_maker(compiler, python)
+        # NVRTC gives no remarks on loops, so nvcc is the probe here too.
+        taken = "".join(f"\nauto* kernelsight_{at} = &{name};" for at, name in enumerate(self.name_expressions))
+        probe = job_of(self.unit)
+        probe = probe if isinstance(probe, NvccJob) else self._nvcc_job(self.unit, self.unit.flags, after=taken)
+        guarded = await compile_guarded(compiler, self.unit, self.context.target, job_of, replace(probe, stage="probe"))
+        outcome = await asyncio.to_thread(self.reader.outcome, guarded)
+        problems = [self._placed_problem(each) for each in outcome.problems]
+        reason = failure(problems[0]) if problems else "its source defines no kernel"
+        subjects = outcome.subjects or [Subject(replace(kernel, reason=reason)) for kernel in pending]
+        if problems:
+            subjects = [replace(each, problems=tuple(problems)).updated(reason=reason) for each in subjects]
+        return Outcome([noted(replace(each, kernel=self.placed(each.kernel)), notes) for each in subjects], problems)
+
+    def _placed_problem(self, problem: Problem) -> Problem:
+        message = re.sub(rf"^In {FILE.name}, line \d+:", "In the code that CuPy generates:", problem.message)
+        message = re.sub(r"^In __nv_name_map, line \d+:", "In `name_expressions`:", message)
+        span = problem.span if problem.span.path == self.anchor.path else self.anchor
+        return replace(problem, span=span, message=message)
+
+    def placed(self, kernel: Kernel) -> Kernel:
+        """A kernel that is written in another file is shown where this one constructs it."""
+        if kernel.span.path == self.anchor.path:
+            return kernel
+        note = f"It is written in {kernel.span.path.name}, line {kernel.span.line + 1}."
+        return replace(kernel, span=self.anchor, notes=(*kernel.notes, note))
+
+
+def failure(problem: Problem) -> str:
+    return f"it does not compile (line {problem.span.line + 1}: {problem.message.rstrip('.')})"
+
+
+def noted(subject: Subject, notes: Sequence[str]) -> Subject:
+    return subject.updated(notes=tuple(dict.fromkeys((*subject.kernel.notes, *notes))))
+
+
+def excused(outcome: Outcome, assumed: str) -> Outcome:
+    """What fails under an assumption is not known to be wrong, so its errors are only reasons."""
+    subjects = [
+        replace(each, problems=()).updated(reason=f"{assumed}, {each.kernel.reason}") if each.problems else each
+        for each in outcome.subjects
+    ]
+    return Outcome(subjects)

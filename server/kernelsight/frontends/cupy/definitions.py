@@ -1,0 +1,207 @@
+"""The arguments with which host code constructs a kernel: as read, else as recorded, else as assumed."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+from typing import Any, Literal
+
+from kernelsight.launches.python.assuming import assume
+from kernelsight.launches.python.trace import part_span
+from kernelsight.launches.python.values import Site, Symbol, Value, is_known, why_unknown
+from kernelsight.launches.recording import Kind, Recorded, Recording
+from kernelsight.model.mapped import MappedText, Piece
+from kernelsight.model.text import Span
+
+MAX_VARIANTS = 4
+"""How many different sources are compiled for one place that makes a kernel."""
+
+KINDS: dict[str, Kind] = {
+    "RawKernel": "raw",
+    "RawModule": "raw",
+    "ElementwiseKernel": "elementwise",
+    "ReductionKernel": "reduction",
+}
+_POSITIONAL = {
+    "RawKernel": "code name options backend",
+    "RawModule": "",
+    "ElementwiseKernel": "in_params out_params operation name reduce_dims preamble",
+    "ReductionKernel": "in_params out_params map_expr reduce_expr post_map_expr identity name reduce_type reduce_dims"
+    " preamble options",
+}
+_REQUIRED = {
+    "raw": "code",
+    "elementwise": "in_params out_params operation",
+    "reduction": "in_params out_params map_expr reduce_expr post_map_expr",
+}
+_TEXTS = frozenset(
+    "code name in_params out_params operation preamble loop_prep after_loop map_expr reduce_expr post_map_expr"
+    " reduce_type backend".split()
+)
+_LISTS = frozenset({"options", "name_expressions"})
+_USED = _TEXTS | _LISTS | {"identity", "reduce_dims", "translate_cucomplex", "jitify", "**"}
+_RECORDED = "Its source is as it was recorded, since it cannot be read without running the program."
+
+
+class UnreadableError(Exception):
+    """The message is the reason why a kernel has no counts."""
+
+
+@dataclass(frozen=True)
+class Definition:
+    constructor: str
+    site: Site
+    made: Sequence[Symbol]
+    """The constructions that give this very source."""
+    given: Mapping[str, Any]
+    """Plain data, by CuPy's names. The code in it is mapped."""
+    recorded: Sequence[Recorded] = ()
+    origin: Literal["read", "recorded", "assumed"] = "read"
+    notes: tuple[str, ...] = ()
+    assumptions: tuple[str, ...] = ()
+
+    @property
+    def anchor(self) -> Span:
+        return anchor_of(self.site)
+
+    def text(self, name: str) -> MappedText:
+        text: MappedText = self.given.get(name) or MappedText()
+        return text
+
+
+def anchor_of(site: Site) -> Span:
+    """The constructor's name in its call."""
+    return part_span(site, getattr(site.node, "func", None)) or site.span
+
+
+def constructor_of(made: Symbol) -> str:
+    return made.callee.rpartition(".")[2]
+
+
+def arguments_of(made: Symbol) -> dict[str, Value]:
+    given = dict(zip(_POSITIONAL[constructor_of(made)].split(), made.parts[1:], strict=False)) | made.keywords
+    return {name: value for name, value in given.items() if name in _USED and value is not None}
+
+
+def standing_for(text: str, span: Span) -> MappedText:
+    """Text that was not written as it stands: all of it leads to one place, and none of it can be edited."""
+    return MappedText(text, [Piece(0, len(text) + 1, span, "escape")]).cut(0, len(text))
+
+
+def _refilled(template: MappedText, text: str) -> MappedText | None:
+    """The text with the template's map, if the two differ only in what was formatted into them."""
+    holes = [piece for piece in template.pieces if piece.kind == "hole"]
+    starts, ends = [0, *(hole.end for hole in holes)], [*(hole.start for hole in holes), len(template)]
+    fixed = [template.cut(start, end) for start, end in zip(starts, ends, strict=True)]
+    parts, done = [fixed[0]], len(fixed[0])
+    for hole, part in zip(holes, fixed[1:], strict=True):
+        at = len(text) - len(part) if part is fixed[-1] else text.find(part, done)
+        parts += [MappedText(text[done:at], [hole._replace(start=0, end=at - done)] if at > done else []), part]
+        done = at + len(part)
+    return result if (result := MappedText.concat(parts)) == text else None
+
+
+def _checked(definition: Definition) -> Definition:
+    """With every text mapped, and every list a tuple of strings."""
+    given = dict(definition.given)
+    for name in _REQUIRED[KINDS[definition.constructor]].split():
+        if name not in given:
+            raise UnreadableError("it loads compiled code" if name == "code" else f"its `{name}` is not given")
+    for name, value in given.items():
+        if name in _TEXTS and not isinstance(value, str):
+            raise UnreadableError(f"its `{name}` is not a string")
+        if name in _LISTS:
+            if not isinstance(value, tuple | list) or not all(isinstance(each, str | PurePath) for each in value):
+                raise UnreadableError(f"its `{name}` are not a sequence of strings")
+            given[name] = tuple(map(str, value))
+        elif name in (*_TEXTS, "identity") and not getattr(value, "pieces", ()):
+            given[name] = standing_for(str(value), definition.anchor)
+    return replace(definition, given=given)
+
+
+def _scope_name(site: Site) -> str:
+    scopes = site.scope.chain() if site.scope else ()
+    return next((scope.function.name for scope in scopes if scope.function), "<module>")
+
+
+def _recorded(made: Symbol, recording: Recording) -> list[Recorded]:
+    """The entries of this place. Lines move, so they choose only among several places in one function."""
+    assert made.site
+    name, scope = arguments_of(made).get("name"), _scope_name(made.site)
+    entries = [
+        each
+        for each in recording.entries
+        if each.kind == KINDS[constructor_of(made)] and each.scope.rpartition(".")[2] == scope
+        if not isinstance(name, str) or each.name == name
+    ]
+    line = made.site.span.line + 1
+    nearest = min((each.line for each in entries), key=lambda each: abs(each - line), default=0)
+    return [each for each in entries if each.line == nearest]
+
+
+def _from_recording(base: Definition, entry: Recorded) -> Definition:
+    noted = {**entry.definition, "options": entry.options, "name": entry.name}
+    if entry.kind == "raw":
+        noted |= {"code": entry.source, "name_expressions": entry.name_expressions}
+    given = {name: value for name, value in noted.items() if name in _USED and value is not None}
+    for name, value in base.given.items():
+        if is_known(value):
+            given[name] = value
+        elif isinstance(given.get(name), str) and (guess := assume(value)) and isinstance(guess.value, MappedText):
+            given[name] = _refilled(guess.value, given[name]) or given[name]
+    if base.constructor == "RawModule":
+        del given["name"]
+    return replace(base, given=given, recorded=[entry], origin="recorded", notes=(*base.notes, _RECORDED))
+
+
+def _assumed(base: Definition) -> Definition:
+    given = dict(base.given)
+    name = assume(given.pop("name", None))
+    guess = None if "**" in given else assume(given)
+    if guess is None or any(not isinstance(guess.value[each], str) for each in given.keys() & _TEXTS):
+        what, value = next(each for each in given.items() if not is_known(each[1]))
+        what = {"code": "source", "**": "arguments"}.get(what, f"`{what}`")
+        raise UnreadableError(f"its {what} cannot be read: {why_unknown(value)}")
+    named = {"name": name.value} if name and isinstance(name.value, str) and name.value.isidentifier() else {}
+    if not guess.assumptions:
+        return replace(base, given=guess.value | named)
+    note = f"Its source is not known without running the program. Assumed: {'; '.join(guess.assumptions)}."
+    changes = {"origin": "assumed", "notes": (*base.notes, note), "assumptions": guess.assumptions}
+    return replace(base, given=guess.value | named, **changes)  # type: ignore[arg-type]
+
+
+def definitions(made: Sequence[Symbol], recording: Recording) -> list[Definition]:
+    """The variants that one place makes. Raises UnreadableError if none can be had."""
+    first = made[0]
+    assert first.site
+    notes = (recording.note,) if recording.note else ()
+    base = Definition(constructor_of(first), first.site, made, {}, _recorded(first, recording), notes=notes)
+    variants: dict[str, list[Symbol]] = {}
+    for each in made:
+        if is_known(given := arguments_of(each)):
+            # Sources that differ in fractions alone compile alike, so the first stands for them all.
+            variants.setdefault(re.sub(r"\d+\.\d+", "0.0", repr(given)), []).append(each)
+    if variants:
+        found = [replace(base, made=each, given=arguments_of(each[0])) for each in variants.values()]
+    elif base.recorded:
+        found = [_from_recording(replace(base, given=arguments_of(first)), each) for each in base.recorded]
+    else:
+        found = [_first_assumed(base)]
+    return [_checked(each) for each in _distinct(found)[:MAX_VARIANTS]]
+
+
+def _distinct(found: Sequence[Definition]) -> list[Definition]:
+    alike: dict[str, list[Definition]] = {}
+    for each in found:
+        alike.setdefault(repr(each.given), []).append(each)
+    return [replace(same[0], recorded=[entry for each in same for entry in each.recorded]) for same in alike.values()]
+
+
+def _first_assumed(base: Definition) -> Definition:
+    for each in base.made[1 : 4 * MAX_VARIANTS]:
+        with contextlib.suppress(UnreadableError):
+            return _assumed(replace(base, given=arguments_of(each)))
+    return _assumed(replace(base, given=arguments_of(base.made[0])))

@@ -1,0 +1,191 @@
+"""Plans the compiles of `cupy.ElementwiseKernel` and `cupy.ReductionKernel`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from kernelsight.agent.messages.cupy import Generated, GenerateRequest
+from kernelsight.frontends.api import Build, Compiler, Context, Outcome, Settled, Subject
+from kernelsight.frontends.cupy import options
+from kernelsight.frontends.cupy.assembly import assemble
+from kernelsight.frontends.cupy.compiling import Code, ask, excused, failure, noted, unit_of
+from kernelsight.frontends.cupy.definitions import Definition
+from kernelsight.frontends.cupy.edits import Host
+from kernelsight.frontends.cupy.parameters import BadParameterError, Parameters, read_parameters
+from kernelsight.frontends.cupy.signatures import (
+    KEYWORDS,
+    Call,
+    Signature,
+    distinct,
+    first_that_compiles,
+    is_plain_keyword,
+    read_pin,
+    recorded_calls,
+)
+from kernelsight.launches.python import arrays
+from kernelsight.launches.python.dtypes import DTYPES
+from kernelsight.launches.python.interpreter import Interpreter
+from kernelsight.launches.python.trace import arguments
+from kernelsight.launches.python.values import Symbol
+from kernelsight.model.kernel import Kernel, Launch, Problem, SignatureSource
+from kernelsight.model.mapped import MappedText
+from kernelsight.model.text import Span
+from kernelsight.syntax import directives
+from kernelsight.syntax.cpp.text import without_comments
+
+_CODE = ("loop_prep", "operation", "after_loop", "map_expr", "reduce_expr", "post_map_expr")
+_ELEMENTWISE_BLOCK = 128
+_CUB = "CuPy runs this reduction through CUB, in blocks of {} threads."
+
+
+def _reduces(definition: Definition) -> bool:
+    return definition.constructor == "ReductionKernel"
+
+
+def _pending(definition: Definition, context: Context) -> Kernel:
+    name = definition.text("name")
+    written = name.locate(0, len(name))
+    span = written if written and definition.site.span.contains(written) else definition.anchor
+    default = "reduce_kernel" if _reduces(definition) else "kernel"
+    return Kernel(str(name) or default, span, context.target, (definition.site.span,), notes=definition.notes)
+
+
+def _first_line(definition: Definition) -> Span:
+    """The line above which a comment on this kernel stands."""
+    source, line = definition.site.source, definition.site.span.line
+    while line and source.line_span(line - 1).text.endswith("\\"):
+        line -= 1
+    return source.line_span(line)
+
+
+@dataclass(frozen=True)
+class GeneratedBuild:
+    definition: Definition
+    parameters: Parameters
+    candidates: Sequence[Signature]
+    run_of_host: Interpreter
+    context: Context
+
+    @property
+    def kernels(self) -> Sequence[Kernel]:
+        return [self.candidates[0].label(_pending(self.definition, self.context))]
+
+    async def _compile(self, compiler: Compiler, made: Generated, folders: Sequence[str], pending: Kernel) -> Outcome:
+        definition = self.definition
+        texts = {name: text for name, text in definition.given.items() if isinstance(text, MappedText)}
+        text, respelt = assemble(made["source"], texts, self.parameters.each, definition.anchor)
+        flags = [*folders, *(each for each in made["options"] if not each.startswith("-I"))]
+        host = Host(self.run_of_host, definition.made)
+        code = Code(unit_of(text, flags, self.context.snapshot), self.context, definition.anchor, host, respelt=respelt)
+        outcome = await code.run(compiler, [pending])
+        subject = outcome.subjects[-1] if outcome.problems else _own_subject(outcome.subjects, pending.name)
+        passed = subject.kernel.name[-1] if made.get("cub") and subject.kernel.name[:-1].endswith("_pass") else ""
+        block = (made["block"],) if "block" in made else None
+        subject = subject.updated(
+            name=pending.name,
+            span=pending.span,
+            extent=(*pending.extent, *(each for each in subject.kernel.extent if not pending.extent[0].contains(each))),
+            signature=pending.signature + (f" pass {passed}" if passed else ""),
+            signature_source=pending.signature_source,
+            launches=tuple(replace(each, block=block or each.block) for each in pending.launches),
+            notes=(*pending.notes, *(each for each in subject.kernel.notes if not each.startswith("It is written"))),
+        )
+        return Outcome([noted(subject, [_CUB.format(made["block"])] if made.get("cub") else [])], outcome.problems)
+
+    async def _attempt(self, compiler: Compiler, signature: Signature) -> Outcome:
+        given = dict(self.definition.given)
+        kept, notes = options.sift(given.pop("options", ()), "nvrtc", self.definition.anchor.path)
+        pending = signature.label(_pending(self.definition, self.context))
+        pending = replace(pending, notes=(*pending.notes, *notes))
+        given |= {"name": pending.name, "options": kept}
+        request = GenerateRequest(
+            task="reduction" if _reduces(self.definition) else "elementwise",
+            definition={"identity": None} | given if _reduces(self.definition) else given,
+            operands=signature.operands,
+            keywords=dict(signature.keywords),
+        )
+        details = await ask(compiler, self.context, request)
+        if "error" in details:
+            return Outcome([Subject(replace(pending, reason=f"CuPy refuses it ({details['error']})"))])
+        folders, subjects = [each for each in kept if each.startswith("-I")], list[Subject]()
+        for made in details["generated"]:
+            outcome = await self._compile(compiler, made, folders, pending)
+            if outcome.problems:
+                return outcome
+            subjects += outcome.subjects
+        return Outcome(subjects)
+
+    async def run(self, compiler: Compiler) -> Outcome:
+        attempt = partial(self._attempt, compiler)
+        outcome = await first_that_compiles(self.candidates, attempt, _first_line(self.definition))
+        if not self.definition.assumptions:
+            return outcome
+        subjects = [each.updated(signature_source="assumed") for each in outcome.subjects]
+        return excused(Outcome(subjects), f"if {' and '.join(self.definition.assumptions)}")
+
+
+def _own_subject(subjects: Sequence[Subject], name: str) -> Subject:
+    """A preamble may define kernels too. CUB's functions have `cub_` and a pass in their names."""
+    return next((each for each in subjects if each.kernel.name == name), subjects[-1])
+
+
+def _read_call(event: Symbol, reduces: bool) -> Call:
+    given = [*event.parts[1:], *([event.keywords["out"]] if event.keywords.get("out") is not None else [])]
+    nodes = getattr(event.site.node, "args", []) if event.site else []
+    block = None if reduces else arrays.as_int(event.keywords.get("block_size", _ELEMENTWISE_BLOCK))
+    named = {name: value for name, value in event.keywords.items() if name in KEYWORDS and value is not None}
+    keywords = {name: value for name, value in named.items() if is_plain_keyword(value)}
+    if "size" in named:
+        keywords["size"] = arrays.as_int(named["size"]) or 0
+    launch = Launch(event.span, arguments(given, event.site, nodes), block=(block,) if block else None)
+    return Call(launch, keywords, certain=not event.doubted)
+
+
+def _candidates(
+    definition: Definition, parameters: Parameters, run: Interpreter, pinned: list[Call]
+) -> list[list[Signature]]:
+    """For each signature to show, the ones to try."""
+    made, reduces = set(definition.made), _reduces(definition)
+    calls = [_read_call(event, reduces) for event in run.events if event.parts[0] in made]
+    calls = [each for each in calls if len(each.launch.arguments or ()) in (0, *parameters.counts)]
+    declared = not any(each.generic for each in parameters.each)
+    sources: dict[SignatureSource, list[Call]] = {
+        "pinned": pinned,
+        "recorded": recorded_calls(definition.recorded),
+        "launch": calls,
+        "declared": [Call(Launch(None), {})],
+    }
+    for source, listed in sources.items():
+        found = distinct(filter(None, (parameters.decided(each, source) for each in listed)), sizes=reduces)
+        if declared and source != "pinned":
+            found = [replace(each, source="declared") for each in found]
+        if source == "pinned":
+            found = [replace(each, launches=tuple(call.launch for call in calls)) for each in found]
+        if found:
+            return [[each] for each in found]
+    return [parameters.guesses(pinned or calls or sources["declared"])]
+
+
+def builds(definition: Definition, run: Interpreter, context: Context) -> Iterator[Build]:
+    pending = _pending(definition, context)
+    try:
+        listed = [
+            each for name in ("in", "out") for each in read_parameters(definition.text(f"{name}_params"), name == "out")
+        ]
+    except BadParameterError as error:
+        span = error.span if error.span and error.span.path == pending.span.path else definition.anchor
+        problem = Problem(span, str(error))
+        yield Settled([replace(pending, reason=failure(problem))], [] if definition.assumptions else [problem])
+        return
+    if odd := next((each for each in listed if not each.generic and each.kind not in DTYPES), None):
+        yield Settled([replace(pending, reason=f"the type `{odd.kind}` of `{odd.name}` is not a plain dtype")])
+        return
+    # A preamble has names of its own, which say nothing of the parameters.
+    parameters = Parameters(listed, "\n".join(without_comments(definition.text(name)) for name in _CODE))
+    line = _first_line(definition)
+    pins = [read_pin(each, parameters.counts) for each in directives.above(line, line.line, "signature")]
+    yield from (Settled([], [each]) for each in pins if isinstance(each, Problem))
+    for candidates in _candidates(definition, parameters, run, [each for each in pins if isinstance(each, Call)]):
+        yield GeneratedBuild(definition, parameters, candidates, run, context)

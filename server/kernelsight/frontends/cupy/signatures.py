@@ -1,0 +1,166 @@
+"""The arguments that a generated kernel is compiled for, and the comments that pin them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from math import prod
+from typing import Any, NamedTuple
+
+from kernelsight.agent.messages.cupy import Operand
+from kernelsight.frontends.api import Outcome
+from kernelsight.frontends.cupy.compiling import excused, noted
+from kernelsight.launches.python import dtypes
+from kernelsight.launches.recording import Recorded
+from kernelsight.model.findings import Proposal
+from kernelsight.model.kernel import Argument, Kernel, Launch, Problem, SignatureSource
+from kernelsight.model.text import Span
+
+MAX_SIGNATURES = 4
+KEYWORDS = ("axis", "keepdims", "size")
+_EXTENTS = {1: 1 << 20, 2: 4096, 3: 256}
+"""What an unknown extent is taken to be, by the number of axes: large, but indexed in 32 bits."""
+
+
+class Call(NamedTuple):
+    """A launch, with what else decides the generated code."""
+
+    launch: Launch
+    keywords: Mapping[str, Any]
+    certain: bool = True
+    """False if a run-time condition may keep these arguments from this kernel."""
+    strides: tuple[Any, ...] = ()
+
+
+@dataclass(frozen=True)
+class Signature:
+    arguments: tuple[Argument, ...]
+    """Each has a dtype and a shape, but an output that CuPy allocates has no shape."""
+    source: SignatureSource
+    launches: tuple[Launch, ...] = ()
+    keywords: Mapping[str, Any] = field(default_factory=dict)
+    certain: bool = True
+    """Whether the program must fail if this does not compile."""
+    notes: tuple[str, ...] = ()
+    strides: tuple[Any, ...] = ()
+
+    @property
+    def text(self) -> str:
+        named = [f"{name}={value!r}" for name, value in self.keywords.items() if name != "size"]
+        return f"({', '.join([*map(_spell, self.arguments), *named])})"
+
+    @property
+    def operands(self) -> list[Operand]:
+        strides = [*self.strides, *[None] * len(self.arguments)]
+        return [_operand(each, steps) for each, steps in zip(self.arguments, strides, strict=False)]
+
+    def label(self, kernel: Kernel) -> Kernel:
+        return replace(kernel, signature=self.text, signature_source=self.source, launches=self.launches)
+
+
+def _spell(argument: Argument) -> str:
+    if argument.shape == ():
+        return str(argument.dtype)
+    axes = [":"] * len(argument.shape or (None,))
+    if argument.layout != "A":
+        axes[0 if argument.layout == "F" else -1] = "::1"
+    return f"{argument.dtype}[{', '.join(axes)}]"
+
+
+def _operand(argument: Argument, strides: list[int] | None) -> Operand:
+    operand = Operand(dtype=str(argument.dtype))
+    if argument.shape:
+        operand["shape"] = shape = [extent or _EXTENTS.get(len(argument.shape), 16) for extent in argument.shape]
+        itemsize = dtypes.split(operand["dtype"])[1] // 8
+        if strides:
+            operand["strides"] = strides
+        elif argument.layout == "F":
+            operand["strides"] = [itemsize * prod(shape[:axis]) for axis in range(len(shape))]
+        elif argument.layout == "A":  # a view with gaps along every axis
+            gapped = [extent + 1 for extent in shape]
+            operand["strides"] = [2 * itemsize * prod(gapped[axis + 1 :]) for axis in range(len(shape))]
+    return operand
+
+
+def _pinned_argument(node: ast.expr) -> Argument:
+    named = node.value if isinstance(node, ast.Subscript) else node
+    if (dtype := dtypes.dtype_of(ast.unparse(named))) is None:
+        raise ValueError(f"`{ast.unparse(named)}` is no dtype")
+    if not isinstance(node, ast.Subscript):
+        return Argument(dtype=dtype, shape=())
+    axes = [ast.unparse(each) for each in (node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice])]
+    if not axes or not all(each in (":", "::1") or (each.isdigit() and 0 < int(each) < 1 << 40) for each in axes):
+        raise ValueError(f"each axis of `{ast.unparse(node)}` must be `:`, `::1` or an extent")
+    layout = "C" if axes[-1] != ":" else "F" if axes[0] == "::1" else "A"
+    return Argument(dtype=dtype, shape=tuple(int(each) if each.isdigit() else None for each in axes), layout=layout)
+
+
+def read_pin(pin: Span, counts: Sequence[int]) -> Call | Problem:
+    """`counts` are the numbers of arguments that the kernel takes."""
+    try:
+        call = ast.parse(f"pin{pin.text}", mode="eval").body
+        if not isinstance(call, ast.Call) or any(each.arg not in KEYWORDS for each in call.keywords):
+            raise SyntaxError
+        if len(call.args) not in counts:
+            raise ValueError(f"it has {len(call.args)} types, and the kernel takes {counts[-1]} arguments")
+        keywords = {str(each.arg): ast.literal_eval(each.value) for each in call.keywords}
+        if not all(map(is_plain_keyword, keywords.values())):
+            raise SyntaxError
+        return Call(Launch(None, tuple(map(_pinned_argument, call.args))), keywords)
+    except (SyntaxError, ValueError) as error:
+        why = "write it as `(float32[::1], int32)`" if isinstance(error, SyntaxError) else error
+        return Problem(pin, f"This signature cannot be used: {why}.")
+
+
+def is_plain_keyword(value: Any) -> bool:
+    return all(isinstance(each, int) for each in (value if isinstance(value, tuple | list) else [value]))
+
+
+def recorded_calls(entries: Iterable[Recorded]) -> list[Call]:
+    calls = []
+    for entry in entries:
+        for launch, written in zip(entry.launches, entry.noted["launches"] if entry.noted else (), strict=False):
+            named = {name: value for name, value in written.get("keywords", {}).items() if name in KEYWORDS}
+            strides = tuple(each.get("strides") for each in written["arguments"])
+            calls.append(Call(launch, {name: v for name, v in named.items() if is_plain_keyword(v)}, True, strides))
+    return calls
+
+
+def distinct(signatures: Iterable[Signature], sizes: bool = False) -> list[Signature]:
+    """One of each that would generate other code, with the launches of all alike. `sizes`: small extents matter."""
+
+    def extents(argument: Argument) -> object:
+        kinds = [min((each or 4096) - 1, 2047 if sizes else 1).bit_length() for each in argument.shape or ()]
+        return (*kinds, (argument.size or 0) * dtypes.split(str(argument.dtype))[1] > 8 << 31)
+
+    alike: dict[object, list[Signature]] = {}
+    for each in signatures:
+        alike.setdefault((each.text, *map(extents, each.arguments)), []).append(each)
+    return [
+        replace(
+            same[0],
+            launches=tuple(dict.fromkeys(launch for each in same for launch in each.launches)),
+            certain=any(each.certain for each in same),
+        )
+        for same in alike.values()
+    ][:MAX_SIGNATURES]
+
+
+async def first_that_compiles(
+    candidates: Sequence[Signature], attempt: Callable[[Signature], Awaitable[Outcome]], above: Span
+) -> Outcome:
+    """Or else the outcome of the first. `above` starts on the line above which a pin belongs."""
+    tried = []
+    for signature in candidates:
+        tried.append((signature, await attempt(signature)))
+        if not tried[-1][1].problems:
+            break
+    signature, outcome = tried[0] if tried[-1][1].problems else tried[-1]
+    subjects = [noted(each, signature.notes) for each in outcome.subjects]
+    if signature.source == "assumed":
+        comment = f"{above.indent}# kernelsight: signature {signature.text}\n"
+        pin = Proposal(f"Pin the types {signature.text}", (above.source.line_span(above.line).prepend(comment),))
+        subjects = [replace(each, pins=(pin,)) for each in subjects]
+    outcome = replace(outcome, subjects=subjects)
+    return outcome if signature.certain else excused(outcome, f"with the types {signature.text}")
