@@ -6,7 +6,9 @@ numba's locations have no column, so each is given the position of the bytecode 
 from __future__ import annotations
 
 import ast
+import contextlib
 import copy
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
@@ -14,9 +16,13 @@ from types import CodeType
 from typing import Any
 
 from .messages import Position
+from .patches import wrap
 from .signatures import spell
 
 _PADDING = 2  # numba puts a NOP before the first instruction
+
+Chain = list[tuple[Position, BaseException]]
+"""Where an error arose, then each call that led there."""
 
 
 @cache
@@ -98,8 +104,20 @@ class Observer:
         """Watch only functions from these files."""
         self._sources = sources
         self._inferred: list[Inferred] = []
-        self.failures: list[tuple[Position, BaseException]] = []
-        """In the order raised, so a callee's comes before that of its call."""
+        self._rounds: list[list[Chain]] = []
+        """The failures so far in the current round of each inference under way, the innermost last."""
+        self._escaped: Chain = []
+        """The failure that is being raised."""
+
+    def attach(self, interpreter: Any, typeinfer: Any, inference_pass: Any) -> None:
+        """Wrap the parts of these modules, and of the pass, that numba-cuda and its successor have in common."""
+        wrap(interpreter.Interpreter, "_dispatch", self.mark_position)
+        wrap(inference_pass, "run_pass", self.note_types)
+        wrap(typeinfer.TypeInferer, "constrain_statement", self.note_statement)
+        wrap(typeinfer.ConstraintNetwork, "propagate", self.note_round)
+        for name, constraint in vars(typeinfer).items():
+            if re.fullmatch(r"\w+Constraint|Propagate", name) and "__call__" in vars(constraint):
+                wrap(constraint, "__call__", self.note_constraint)
 
     def mark_position(self, original: Any, interpreter: Any, instruction: Any, keywords: Any) -> Any:
         code = interpreter.func_id.code
@@ -108,20 +126,56 @@ class Observer:
             if column is not None:
                 interpreter.loc = copy.copy(interpreter.loc)
                 interpreter.loc.kernelsight_position = (code.co_filename, line, column, end_line, end_column)
-        return original(interpreter, instruction, keywords)
+        with self._at(interpreter.loc):
+            return original(interpreter, instruction, keywords)
 
-    def note_failure(self, original: Any, constraint: Any, inference: Any) -> Any:
+    @contextlib.contextmanager
+    def _at(self, location: Any) -> Iterator[None]:
+        """Add a place to the chain of whatever fails inside."""
+        self._escaped = []
         try:
-            return original(constraint, inference)
+            yield
         except Exception as error:
-            if (position := position_of(constraint.loc)) and type(error).__name__ != "ForceLiteralArg":
-                self.failures.append((position, error))
+            position = position_of(location)
+            if position and position not in (place for place, _ in self._escaped):
+                self._escaped = [*self._escaped, (position, error)]
+            raise
+        self._escaped = []
+
+    def note_statement(self, original: Any, owner: Any, statement: Any) -> Any:
+        value = getattr(statement, "value", None) if type(statement).__name__ == "Assign" else None
+        with self._at(value.loc if value is not None and type(value).__name__ != "Var" else statement.loc):
+            return original(owner, statement)
+
+    def note_constraint(self, original: Any, constraint: Any, inference: Any) -> Any:
+        try:
+            with self._at(constraint.loc):
+                return original(constraint, inference)
+        except Exception as error:
+            if self._rounds and type(error).__name__ != "ForceLiteralArg":
+                self._rounds[-1].append(self._escaped)
             raise
 
+    def note_round(self, original: Any, network: Any, inference: Any) -> Any:
+        """Inference goes round until nothing changes, and then raises the first failure of its last round."""
+        self._rounds.append([])
+        try:
+            errors = original(network, inference)
+        finally:
+            failures = self._rounds.pop()
+        self._escaped = failures[0] if failures else []
+        return errors
+
+    def explain(self, error: BaseException) -> tuple[BaseException, list[Position]]:
+        """The innermost cause of an error in the user's code, and its chain."""
+        if self._escaped:
+            return self._escaped[0][1], [position for position, _ in self._escaped]
+        position = position_of(getattr(error, "loc", None))
+        return error, [position] if position else []
+
     def note_types(self, original: Any, compiler_pass: Any, state: Any) -> Any:
-        known = len(self.failures)
         result = original(compiler_pass, state)
-        del self.failures[known:]  # inference recovered from these
+        self._escaped = []
         if state.func_id.code.co_filename in self._sources:
             self._inferred.append(Inferred(state))
         return result

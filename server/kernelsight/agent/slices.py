@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import contextlib
+import importlib
 import linecache
 import types
 from typing import Any
@@ -19,9 +21,24 @@ def _define(source: str, file: str) -> Any:
     return types.FunctionType(code, {"__name__": "__main__", "__builtins__": __builtins__})
 
 
+def library(name: str) -> Any:
+    """What `from a.b import c` gives, for `a.b.c`."""
+    home, _, last = name.rpartition(".")
+    with contextlib.suppress(AttributeError):
+        if home:
+            return getattr(library(home), last)
+    return importlib.import_module(name)
+
+
+def preload(name: str) -> None:
+    """A kernel may reach a submodule as an attribute, because its program has imported it."""
+    with contextlib.suppress(ImportError):
+        library(name)
+
+
 def run(steps: list[Step]) -> dict[str, Any]:
     """The slice's variables."""
-    variables: dict[str, Any] = {}
+    variables: dict[str, Any] = {"library": library, "preload": preload}
     for step in steps:
         if "function" in step:
             variables[step["variable"]] = _define(step["function"], step["file"])

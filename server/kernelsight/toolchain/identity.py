@@ -17,8 +17,7 @@ _VARIABLES = ("CUDA_", "NUMBA_", "CUPY_", "NVCC_", "CPATH", "CPLUS_INCLUDE_PATH"
 @cache
 def _own_code(library: str | None) -> list[int]:
     """Checksums of the code of ours that runs a job."""
-    folders = ("numba", "mlir") if library == "mlir" else (str(library),)  # one is built on the other
-    agent = [*AGENT_FOLDER.glob("*.py"), *(file for each in folders for file in (AGENT_FOLDER / each).rglob("*.py"))]
+    agent = [*AGENT_FOLDER.glob("*.py"), *(AGENT_FOLDER / str(library)).rglob("*.py")]
     return sorted(zlib.crc32(file.read_bytes()) for file in (agent if library else [Path(nvcc.__file__)]))
 
 

@@ -14,11 +14,15 @@ class NumbaRequest(TypedDict):
     """An expression over the slice's variables that makes the kernel's dispatcher."""
     signature: str
     """An expression for a signature, as `cuda.jit` takes it."""
+    files: list[str]
+    """What the compiler will read from disk."""
 
 
 class NumbaError(TypedDict):
     stage: str
     """`slice`, `signature` or `compile`."""
+    kind: str
+    """The name of the exception's class."""
     message: str
     chain: list[Position]
     """Where it arose, then the calls that led there."""

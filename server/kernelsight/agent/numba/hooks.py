@@ -4,24 +4,22 @@ from __future__ import annotations
 
 import dataclasses
 import re
+import sys
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
-from numba.cuda import codegen, compiler, dispatcher
-from numba.cuda.core import interpreter, sigutils, typed_passes, typeinfer
+from numba.cuda import codegen, compiler, dispatcher, lowering
+from numba.cuda.core import interpreter, ir_utils, sigutils, typed_passes, typeinfer
 from numba.cuda.cudadrv import driver
+from numba.cuda.np.numpy_support import from_dtype
 
 from ..inference import Observer
+from ..patches import define_without_running, wrap
 from ..signatures import parse_signature
 
 _device = SimpleNamespace(compute_capability=(9, 0), suffix="")
-
-
-def _wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
-    original = getattr(owner, name)
-    setattr(owner, name, lambda *args, **kwargs: wrapper(original, *args, **kwargs))
 
 
 def _ensure_cc(_library: Any, cc: Any) -> Any:
@@ -53,16 +51,16 @@ def install(observer: Observer) -> None:
     codegen.CUDACodeLibrary._ensure_cc = _ensure_cc
     dispatcher._Kernel.bind = lambda _kernel: None
     dispatcher.CUDADispatcher.enable_caching = lambda _dispatcher: None
-    sigutils._parse_signature_string = lambda text: parse_signature(text, types)
-    _wrap(dispatcher, "compile_cuda", _with_line_info)
-    _wrap(driver._Linker, "_get_linker_options", _verbose)
+    for module in (sigutils, sys.modules.get("numba.core.sigutils", sigutils)):
+        wrap(module, "_parse_signature_string", lambda _eval, text: parse_signature(text, types, from_dtype))
+    for module in {ir_utils, sys.modules.get("numba.core.ir_utils", ir_utils)}:
+        wrap(module, "_create_function_from_code_obj", define_without_running)
+    wrap(dispatcher, "compile_cuda", _with_line_info)
+    wrap(driver._Linker, "_get_linker_options", _verbose)
     read_ir = codegen.CUDACodeLibrary.llvm_strs.fget
     codegen.CUDACodeLibrary.llvm_strs = property(lambda library: _linkable(read_ir, library))
-    _wrap(interpreter.Interpreter, "_dispatch", observer.mark_position)
-    _wrap(typed_passes.NopythonTypeInference, "run_pass", observer.note_types)
-    for name, constraint in vars(typeinfer).items():
-        if re.fullmatch(r"\w+Constraint|Propagate", name) and "__call__" in vars(constraint):
-            _wrap(constraint, "__call__", observer.note_failure)
+    observer.attach(interpreter, typeinfer, typed_passes.NopythonTypeInference)
+    wrap(lowering.Lower, "lower_inst", observer.note_statement)
 
 
 def set_target(arch: str) -> None:

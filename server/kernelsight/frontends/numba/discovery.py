@@ -6,15 +6,17 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from kernelsight.frontends.numba import allowed
+from kernelsight.frontends.numba.kinds import Kind
 from kernelsight.launches.python import arrays
 from kernelsight.launches.python.calls import decorator_name
 from kernelsight.launches.python.interpreter import Interpreter
 from kernelsight.launches.python.trace import arguments, dimensions, part_span
-from kernelsight.launches.python.values import Function, Symbol, Value
+from kernelsight.launches.python.values import Function, Symbol, Value, library_name
 from kernelsight.model.kernel import Argument, Launch
 from kernelsight.model.text import Source
 
-JIT = ("numba.cuda.jit", "numba.cuda.decorators.jit")
+JIT = allowed.JIT
 
 
 @dataclass(frozen=True)
@@ -36,11 +38,51 @@ class Dispatcher:
     def signature(self) -> Value:
         return None if self.options is self.made else self.options.argument(0, "func_or_sig")
 
+    @property
+    def library(self) -> str:
+        """The agent that compiles it."""
+        return "mlir" if decorator_name(self.made.parts[0]).startswith(allowed.MLIR) else "numba"
+
+
+def parameters(node: ast.FunctionDef) -> list[str]:
+    return [each.arg for each in (*node.args.posonlyargs, *node.args.args)]
+
+
+def _is_decorator(value: Value) -> bool:
+    """`jit` or `jit(options)`, but not what either has made of a function."""
+    return decorator_name(value) in (*JIT, *allowed.CPU_JIT) and python_function(value) is None
+
+
+def python_function(value: Value) -> Function | None:
+    """The user's function itself, or that inside any of numba's decorators."""
+    while isinstance(value, Symbol):
+        if value.op == "attribute" and value.name == "py_func":
+            value = value.parts[0]
+        elif value.op == "call" and _is_decorator(value.parts[0]):
+            value = value.argument(0, "func_or_sig")
+        else:
+            return None
+    return value if isinstance(value, Function) else None
+
+
+def _is_type(value: Value) -> bool:
+    if isinstance(value, Symbol) and value.op in ("item", "call"):
+        return _is_type(value.parts[0])
+    return allowed.is_data(library_name(value))
+
+
+def annotated_types(run: Interpreter, function: Function) -> dict[str, Value]:
+    """The types of its parameters if all are annotated with one, which numba-cuda-mlir takes as its signature."""
+    spec = function.node.args
+    written = {each.arg: each.annotation for each in (*spec.posonlyargs, *spec.args)}
+    found = {name: node and run.evaluate(node, function.scope) for name, node in written.items()}
+    return found if all(map(_is_type, found.values())) else {}
+
 
 def launched(event: Symbol) -> Value:
     """The kernel in `kernel[grid, block](...)` or `kernel.forall(n)(...)`."""
     callee = event.parts[0]
-    if callee.op == "call" and callee.parts[0].op == "attribute" and callee.parts[0].name == "forall":
+    if callee.op == "call" and callee.parts[0].op == "attribute" and callee.parts[0].name in ("forall", "configure"):
         return callee.parts[0].parts[0]
     return callee.parts[0] if callee.op == "item" else None
 
@@ -57,7 +99,10 @@ def _returns_value(node: ast.FunctionDef) -> bool:
 
 
 def kernels(run: Interpreter, source: Source) -> Iterator[Dispatcher]:
-    """Without `device=True`, a function is still a device function if it returns a value, or is only called."""
+    """Without `device=True`, a function is still a device function if it returns a value, or is only called.
+
+    But numba compiles any with a signature as a kernel.
+    """
     launches: dict[Symbol, list[Symbol]] = {}
     for event in run.events:
         if isinstance(kernel := launched(event), Symbol):
@@ -66,7 +111,7 @@ def kernels(run: Interpreter, source: Source) -> Iterator[Dispatcher]:
         Dispatcher(event, function, function.node, tuple(launches.get(event, ())))
         for event in run.events
         if decorator_name(event.parts[0]) in JIT
-        and isinstance(function := event.argument(0, "func_or_sig"), Function)
+        and (function := python_function(event))
         and isinstance(function.node, ast.FunctionDef)
         and function.scope.source == source
     ]
@@ -78,7 +123,7 @@ def kernels(run: Interpreter, source: Source) -> Iterator[Dispatcher]:
     }
     for each in found:
         if each.options.keywords.get("device") is not True and (
-            each.launches or not (each.node.name in called or _returns_value(each.node))
+            each.launches or each.signature is not None or not (each.node.name in called or _returns_value(each.node))
         ):
             yield each
 
@@ -96,9 +141,4 @@ def read_launch(event: Symbol) -> Launch:
 
 def spell_type(argument: Argument) -> str | None:
     """The numba type that a launch would give an argument."""
-    if argument.dtype is None or argument.shape is None or (argument.shape and argument.layout is None):
-        return None
-    dtype, axes = "boolean" if argument.dtype == "bool" else argument.dtype, [":"] * len(argument.shape)
-    if axes and argument.layout != "A":
-        axes[-1 if argument.layout == "C" else 0] = "::1"
-    return f"{dtype}[{', '.join(axes)}]" if axes else dtype
+    return Kind.of_argument(argument).spell()

@@ -2,121 +2,117 @@
 
 from __future__ import annotations
 
+import ast
 import json
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from math import prod
-from typing import cast
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 
-from kernelsight.agent.messages.numba import NumbaDetails, NumbaRequest
-from kernelsight.binary.cubin import read_kernels
-from kernelsight.frontends.api import Build, Compiler, Context, Outcome, Settled, Subject
-from kernelsight.frontends.numba import discovery, errors
+from kernelsight.agent.messages.numba import NumbaRequest
+from kernelsight.frontends.api import Build, Context, Settled
+from kernelsight.frontends.numba import assumed, changes, discovery
+from kernelsight.frontends.numba.build import NumbaBuild
 from kernelsight.frontends.numba.discovery import Dispatcher
 from kernelsight.frontends.numba.edits import NumbaDialect
 from kernelsight.frontends.numba.program import Globals
-from kernelsight.frontends.numba.signatures import Signature, signatures
+from kernelsight.frontends.numba.recorded import RecordedValues, paired
+from kernelsight.frontends.numba.signatures import Signature, miscounted, signatures
 from kernelsight.frontends.numba.slicer import Slice, Slicer, UnsliceableError
 from kernelsight.frontends.python_host import unparsed
-from kernelsight.launches.python import arrays
 from kernelsight.launches.python.interpreter import Interpreter
 from kernelsight.launches.python.trace import trace
-from kernelsight.model.jobs import AgentJob, Result
-from kernelsight.model.kernel import Kernel, Problem
-from kernelsight.model.text import Place, Source
+from kernelsight.launches.python.values import SCALARS, Value
+from kernelsight.launches.recording import Recorded, Recording, recorded
+from kernelsight.model.kernel import Kernel
+from kernelsight.model.text import Source
 from kernelsight.syntax.python.module import PythonSyntaxError, definition_span, name_span
 
-TUPLE_TOO_LARGE_TO_WAIT = 4000
-"""Entries of a frozen tuple from which no compile is started. 999 take 4 s, and the time grows faster than the size."""
-_NO_TYPES = (
-    "its argument types are not known; pin them above it, as in `# kernelsight: signature (float32[::1], int64)`"
-)
+MAX_BUILDS = 16
+"""Of one `def`, over all its signatures and closures."""
 
 
-@dataclass(frozen=True)
-class NumbaBuild:
-    kernel: Kernel
-    signature: Signature
-    job: AgentJob
-    dialect: NumbaDialect
+def _values(values: Iterable[tuple[str, Value]]) -> str:
+    return ", ".join(f"`{name}` = {value!r}" if isinstance(value, SCALARS) else f"`{name}`" for name, value in values)
 
-    @property
-    def kernels(self) -> Sequence[Kernel]:
-        return [self.kernel]
 
-    @property
-    def _slice(self) -> Slice:
-        return self.dialect.globals.slice
+def _value_notes(found: Dispatcher, cut: Slice, filled: dict[str, Value]) -> Iterator[str]:
+    """A factory's kernels differ in nothing else that is shown."""
+    own = ((name, value) for (node, name), value in cut.references.items() if node is found.node and name not in filled)
+    owners = ((name, value, found.function.scope.owner(name)) for name, value in own if isinstance(value, SCALARS))
+    if closure := [(name, value) for name, value, owner in owners if owner and owner.function]:
+        yield f"Compiled with {_values(closure)}."
+    if filled:
+        yield f"From the recording: {_values(filled.items())}."
 
-    def _locate(self, file: str, line: int) -> Place | None:
-        span = self._slice.units[file].locate_line(line - 1) if file in self._slice.units and line else None
-        return span.place if span else None
 
-    def _subject(self, kernel: Kernel, problems: tuple[Problem, ...] = ()) -> Outcome:
-        lower = partial(self.dialect.globals.lower, kernel.types)
-        return Outcome([Subject(kernel, self.dialect, lower, self._locate, problems)], problems)
+class _Planner:
+    def __init__(self, run: Interpreter, context: Context, recording: Recording) -> None:
+        self._run, self._context, self._recording = run, context, recording
 
-    async def run(self, compiler: Compiler) -> Outcome:
-        for (_, name), value in self._slice.references.items():
-            table = arrays.of_nested(value) if isinstance(value, tuple) else None
-            if table and table.shape and prod(filter(None, table.shape)) >= TUPLE_TOO_LARGE_TO_WAIT:
-                reason = f"the tuple `{name}` is so large that the compile would take minutes"
-                return self._subject(replace(self.kernel, reason=reason))
-        return self._read(await compiler.run(self.job))
+    def builds(self, made: Sequence[Dispatcher]) -> list[Build]:
+        """For the kernels that were made from one `def`. One that has a reason is shown only if all have."""
+        builds: dict[str, NumbaBuild] = {}
+        refused: list[Build] = []
+        for found, entry in paired(self._run, made, self._recording):
+            for signature in signatures(self._run, found, entry) if len(builds) < MAX_BUILDS else ():
+                kernel = self._kernel(found, signature)
+                try:
+                    build = self._build(found, entry, signature, kernel)
+                except UnsliceableError as error:
+                    refused.append(Settled([replace(kernel, reason=str(error))]))
+                    continue
+                same = builds.setdefault(key := json.dumps([build.request, build.guesses]), build)
+                launches = tuple(dict.fromkeys((*same.kernel.launches, *kernel.launches)))
+                builds[key] = replace(same, kernel=replace(same.kernel, launches=launches))
+        told = [each.request["steps"] for each in builds.values() if not each.guesses]
+        kept = [each for each in builds.values() if not each.guesses or each.request["steps"] not in told]
+        problems = [problem for found in made for problem in miscounted(found)]
+        return [*(kept or refused[:1]), *([Settled(problems=problems)] if problems else [])]
 
-    def _read(self, result: Result) -> Outcome:
-        details, units = cast(NumbaDetails, result.details), self._slice.units
-        kernel = replace(
-            self.kernel, compiler=result.compiler, signature=details.get("signature", self.kernel.signature)
+    def _kernel(self, found: Dispatcher, signature: Signature) -> Kernel:
+        source = found.function.scope.source
+        return Kernel(
+            found.node.name,
+            name_span(source, found.node),
+            self._context.target,
+            (definition_span(source, found.node),),
+            signature=str(signature.value) if isinstance(signature.value, str) else "",
+            signature_source=signature.source,
+            launches=signature.launches,
+            notes=(self._recording.note,) if self._recording.note else (),
         )
-        if (error := details.get("error")) is None:
-            binary = read_kernels(result.cubin, result.log, kernel.target.capability[0], result.ptx)[details["symbol"]]
-            types = {span: tuple(kinds) for at, kinds in details["types"] if (span := errors.locate(at, units))}
-            return self._subject(replace(kernel, binary=binary, types=types))
-        written = self.signature.span if error["stage"] == "signature" else None
-        problem = errors.read_error(
-            error, units, written if written and written.path == kernel.span.path else kernel.span
-        )
-        if error["stage"] == "slice" and not error["chain"]:
-            return Outcome(
-                [Subject(replace(kernel, reason=f"its definitions could not be set up ({problem.message[:-1]})"))]
-            )
-        reason = f"it does not compile (line {problem.span.line + 1}: {problem.message[:-1]})"
-        return self._subject(replace(kernel, reason=reason), (problem,))
 
-
-def _builds(found: Dispatcher, run: Interpreter, context: Context) -> Iterator[Build]:
-    source = found.function.scope.source
-    pending = Kernel(
-        found.node.name, name_span(source, found.node), context.target, (definition_span(source, found.node),)
-    )
-    options = signatures(found)
-    if not options:
-        yield Settled([replace(pending, signature_source="assumed", reason=_NO_TYPES)])
-    compiled_at = found.made if found.signature is not None else next(iter(found.launches), None)
-    for signature in options:
-        text = signature.value if isinstance(signature.value, str) else ""
-        kernel = replace(pending, signature=str(text), signature_source=signature.source, launches=signature.launches)
-        slicer = Slicer(run, compiled_at.time if compiled_at else None)
-        try:
-            decorator = slicer.needing("its decorator", found.made.parts[0])
-            function = slicer.needing("itself", found.function)
-            keywords = slicer.needing("its decorator", found.made.keywords)
-            types = slicer.needing("its signature", signature.value)
-            cut = slicer.finish()
-        except UnsliceableError as error:
-            yield Settled([replace(kernel, reason=str(error))])
-            return
+    def _build(
+        self,
+        found: Dispatcher,
+        entry: Recorded | None,
+        signature: Signature,
+        kernel: Kernel,
+        changing: Collection[str] = (),
+    ) -> NumbaBuild:
+        """Raises UnsliceableError."""
+        compiled_at = found.made if found.signature is not None else next(iter(found.launches), None)
+        values = RecordedValues(self._run, found.function, entry, changing)
+        slicer = Slicer(self._run, compiled_at.time if compiled_at else None, values)
+        decorator = slicer.decorated(found.made)
+        types = "" if signature.source == "assumed" else slicer.signature(signature.value)
+        cut = slicer.finish()
+        # A declared signature is compiled where the kernel is defined, so later assignments change nothing.
+        changed = changes.reassigned(self._run, cut, None if found.signature is not None else found.made.time)
+        if entry and changed and not changing:
+            return self._build(found, entry, signature, kernel, [each.name for each in changed])
+        changed = [each for each in changed if each.name not in values.used]
+        guesses = () if types else assumed.guesses(found.node, signature.value, cut.references)
+        notes = (*kernel.notes, *_value_notes(found, cut, values.used), *(each.note for each in changed))
+        kernel = replace(kernel, signature=guesses[0] if guesses else kernel.signature, notes=notes)
         request = NumbaRequest(
-            arch=context.target.arch,
+            arch=self._context.target.arch,
             steps=cut.steps,
-            decorator=f"{decorator}({function}, **{keywords})",
-            signature=types,
+            decorator=decorator,
+            signature=types or "()",
+            files=list(map(str, cut.files)),
         )
-        yield NumbaBuild(
-            kernel, signature, AgentJob("numba", json.dumps(request)), NumbaDialect(run, Globals(found, cut))
-        )
+        dialect = NumbaDialect(self._run, Globals(found, cut))
+        return NumbaBuild(kernel, signature, request, guesses, changed, dialect, self._context)
 
 
 def plan(source: Source, context: Context) -> Sequence[Build]:
@@ -126,11 +122,10 @@ def plan(source: Source, context: Context) -> Sequence[Build]:
         run = trace(source, context.snapshot, discovery.JIT.__contains__, {"jit"})
     except PythonSyntaxError as error:
         return unparsed(source, context, error, r"@[\w.]*cuda\.jit\b(?![^@]*?device\s*=\s*True)[^@]*?\bdef\s+(\w+)")
-    builds: dict[object, Build] = {}
+    by_definition: dict[ast.AST, list[Dispatcher]] = {}
     for found in discovery.kernels(run, source):
-        for build in _builds(found, run, context):
-            builds.setdefault((found.node, build.job if isinstance(build, NumbaBuild) else None), build)
-    compiled = {build.kernel.span for build in builds.values() if isinstance(build, NumbaBuild)}
-    return [
-        build for build in builds.values() if isinstance(build, NumbaBuild) or build.kernels[0].span not in compiled
-    ]
+        by_definition.setdefault(found.node, []).append(found)
+    if not by_definition:
+        return []
+    planner = _Planner(run, context, recorded(context.snapshot, source.path))
+    return [build for made in by_definition.values() for build in planner.builds(made)]

@@ -6,10 +6,9 @@ import ast
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from kernelsight.frontends.numba.discovery import Dispatcher
+from kernelsight.frontends.numba.discovery import Dispatcher, python_function
 from kernelsight.frontends.numba.slicer import Slice
 from kernelsight.launches.python import arrays
-from kernelsight.launches.python.calls import wrapped_function
 from kernelsight.launches.python.values import Function as HostFunction
 from kernelsight.launches.python.values import Value, describe, library_name
 from kernelsight.model.mapped import MappedText
@@ -37,7 +36,7 @@ class Globals:
         if (user, name) not in self.slice.references:
             return None
         value = self.slice.references[user, name]
-        if function := wrapped_function(value) or (isinstance(value, HostFunction) and value):
+        if function := python_function(value):
             self.functions[function.node] = function
             return (function.scope.source, function.node) if isinstance(function.node, ast.FunctionDef) else None
         if describe(value) is None and not isinstance(value, tuple) and library_name(value):

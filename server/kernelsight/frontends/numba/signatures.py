@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import ast
+from dataclasses import replace
 from typing import NamedTuple
 
-from kernelsight.frontends.numba.discovery import Dispatcher, read_launch, spell_type
-from kernelsight.launches.python.values import Value
-from kernelsight.model.kernel import Launch, SignatureSource
+from kernelsight.frontends.numba.discovery import Dispatcher, annotated_types, parameters, read_launch
+from kernelsight.frontends.numba.kinds import Kind, spell_signature
+from kernelsight.launches.python.dtypes import DTYPES
+from kernelsight.launches.python.interpreter import Interpreter
+from kernelsight.launches.python.values import Symbol, Value
+from kernelsight.launches.recording import Recorded
+from kernelsight.model.findings import Proposal
+from kernelsight.model.kernel import Launch, Problem, Related, SignatureSource
 from kernelsight.model.text import Span
 from kernelsight.syntax import directives
 from kernelsight.syntax.python.module import definition_span, name_span
@@ -17,7 +23,7 @@ MAX_SIGNATURES = 8
 
 class Signature(NamedTuple):
     value: Value
-    """As `cuda.jit` takes it."""
+    """As `cuda.jit` takes it. For assumed types, a `Kind` for each parameter with what is known of it."""
     source: SignatureSource
     launches: tuple[Launch, ...]
     span: Span | None = None
@@ -31,29 +37,77 @@ def pins(kernel: Dispatcher) -> list[Span]:
     )
 
 
+def pinning(definition: Span, name: str, signature: str) -> Proposal:
+    edit = definition.prepend(f"# kernelsight: signature {signature}\n{definition.indent}")
+    return Proposal(f"Pin the argument types of {name}: {signature}", (edit,))
+
+
 def _as_tuple(text: str) -> str:
     """`(float32[:])` is meant as a tuple of one."""
     try:
         parsed = ast.parse(text, mode="eval").body
     except (SyntaxError, ValueError):
         return text
-    return text if isinstance(parsed, ast.Tuple) or not text.startswith("(") else f"({text},)"
+    return text if isinstance(parsed, ast.Tuple) or not text.startswith("(") else f"({ast.unparse(parsed)},)"
 
 
-def signatures(kernel: Dispatcher) -> list[Signature]:
-    """From the first source that has any: pinned, declared, then launches."""
-    launches = tuple(dict.fromkeys(map(read_launch, kernel.launches)))
+def _fits(kernel: Dispatcher, launch: Launch) -> bool:
+    return launch.arguments is not None and len(launch.arguments) == len(parameters(kernel.node))
+
+
+def miscounted(kernel: Dispatcher) -> list[Problem]:
+    """Launches in the kernel's own file that pass too many arguments, or too few."""
+    spec, name = kernel.node.args, name_span(kernel.function.scope.source, kernel.node)
+    most = len(parameters(kernel.node))
+    problems = []
+    for event in () if spec.vararg else kernel.launches:
+        launch = read_launch(event)
+        written = launch.arguments is not None and not event.keywords and all(each.span for each in launch.arguments)
+        count = len(launch.arguments or ())
+        if written and launch.span and launch.span.path == name.path and not 0 <= most - count <= len(spec.defaults):
+            message = f"`{name.text}` takes {most} argument{'s' * (most != 1)}, but this launch passes {count}."
+            problems.append(Problem(launch.span, message, (Related(name, f"`{name.text}` is defined here"),)))
+    return list(dict.fromkeys(problems))
+
+
+def _written(run: Interpreter, kernel: Dispatcher, launches: tuple[Launch, ...]) -> list[Signature]:
     if pinned := pins(kernel):
         return [Signature(_as_tuple(pin.text), "pinned", launches, pin) for pin in pinned]
-    if (declared := kernel.signature) is not None:
-        span = kernel.options.span
-        return [
-            Signature(each, "declared", launches, span)
-            for each in (declared if isinstance(declared, list) else [declared])
-        ]
-    found: dict[str, list[Launch]] = {}
-    for launch in launches:
-        types = [spell_type(argument) for argument in launch.arguments or ()]
-        if launch.arguments is not None and None not in types:
-            found.setdefault(f"({''.join(f'{each}, ' for each in types)})", []).append(launch)
-    return [Signature(text, "launch", tuple(each), each[0].span) for text, each in found.items()][:MAX_SIGNATURES]
+    declared = kernel.signature
+    if declared is None and kernel.library == "mlir" and kernel.options.keywords.get("annotations_as_signatures", True):
+        declared = tuple(annotated_types(run, kernel.function).values()) or None
+    listed = declared if isinstance(declared, list) else [] if declared is None else [declared]
+    return [Signature(each, "declared", launches, kernel.options.span) for each in listed]
+
+
+def _kinds(event: Symbol) -> tuple[Kind, ...]:
+    return tuple(map(Kind.of, event.parts[1:]))
+
+
+def _told(kinds: tuple[Kind, ...]) -> int:
+    return sum(field is not None for kind in kinds for field in vars(kind).values())
+
+
+def signatures(run: Interpreter, kernel: Dispatcher, entry: Recorded | None) -> list[Signature]:
+    """From the first source that has any: pinned, declared, recorded, launches, and else assumed."""
+    seen = {event: read_launch(event) for event in kernel.launches}
+    recorded = tuple(each for each in (entry.launches if entry else ()) if _fits(kernel, each))
+    launches = tuple(dict.fromkeys((*recorded, *seen.values())))
+    if written := _written(run, kernel, launches):
+        return written
+    known = {event: _kinds(event) for event, launch in seen.items() if _fits(kernel, launch)}
+    spelled = {event: spell_signature(kinds) for event, kinds in known.items()}
+
+    def having(signature: str | None) -> tuple[Launch, ...]:
+        """A launch whose types are not known may have any signature."""
+        return tuple(dict.fromkeys(seen[event] for event in seen if spelled.get(event) in (signature, None)))
+
+    noted = tuple(map(Kind.of_argument, recorded[0].arguments or ())) if recorded else ()
+    if entry and entry.signature and recorded:
+        return [Signature(entry.signature, "recorded", (*recorded, *having(spell_signature(noted))))]
+    if complete := [each for each in dict.fromkeys(spelled.values()) if each][:MAX_SIGNATURES]:
+        first = {text: seen[event].span for event, text in reversed(spelled.items())}
+        return [Signature(_as_tuple(each), "launch", (*recorded, *having(each)), first[each]) for each in complete]
+    noted = tuple(kind if kind.dtype in DTYPES else replace(kind, dtype=None) for kind in noted)
+    nothing = (Kind(),) * len(parameters(kernel.node))
+    return [Signature(max((nothing, noted, *known.values()), key=_told), "assumed", launches)]

@@ -3,169 +3,56 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from math import prod
 
-from kernelsight.launches.python import dtypes
+from kernelsight.launches.python import dtypes, ndarrays, tensors
 from kernelsight.launches.python.dtypes import dtype_of
+from kernelsight.launches.python.shapes import (
+    PYTHON_FLOAT,
+    PYTHON_INT,
+    array,
+    as_int,
+    cast,
+    combined,
+    of_nested,
+    product,
+    shape_of,
+    transposed,
+)
 from kernelsight.launches.python.values import MISSING, Symbol, Value, describe, is_known, library_name, unknown
 from kernelsight.model.kernel import Argument
 
-Shape = tuple[int | None, ...]
+__all__ = ["PYTHON_INT", "as_int", "of_nested", "shape_of"]
 
-_FILLED = {"zeros": 1, "ones": 1, "empty": 1, "full": 2, "ndarray": 1}
-"""By the position of their dtype."""
-_FILLED |= dict.fromkeys(("device_array", "pinned_array", "mapped_array", "managed_array"), 1)
-_COPIES = {"array", "asarray", "asanyarray", "ascontiguousarray", "asfortranarray", "copy", "to_device", "asnumpy"}
-_COPIES |= {"as_cuda_array"}
-_TO_FLOAT = ("sqrt", "exp", "log", "log2", "log10", "sin", "cos", "tan", "tanh", "arctan", "floor", "ceil")
-_SAME = ("abs", "absolute", "negative", "square", "sort", "clip", "roll", "nan_to_num", "round")
-_RANDOM_BY_SIZE = {"random": 0, "random_sample": 0, "standard_normal": 0, "uniform": 2, "normal": 2}
+_TO_INT = ("builtins.len", "builtins.ord", "math.ceil", "math.floor", "math.trunc", "math.isqrt", "math.gcd")
+_TO_FLOAT = "sqrt exp log log2 log10 pow sin cos tan asin acos atan atan2 tanh hypot fabs radians degrees"
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
-PYTHON_INT = Argument(dtype="int64", shape=(), python=True)
-
-
-def as_int(value: Value) -> int | None:
-    data = describe(value)
-    return data.bounds[0] if data and data.shape == () and data.bounds and data.bounds[0] == data.bounds[1] else None
-
-
-def shape_of(value: Value) -> Shape | None:
-    """A value that is passed as a shape."""
-    if isinstance(value, tuple | list):
-        return tuple(map(as_int, value))
-    data = describe(value)
-    return (as_int(value),) if data and data.shape == () else None
 
 
 def _extent(extent: int | None) -> Value:
     return unknown("it is a size that is known only at run time", data=PYTHON_INT) if extent is None else extent
 
 
-def _array(dtype: str | None, shape: Shape | None, layout: Value = "C") -> Argument:
-    order = "C" if shape is not None and len(shape) <= 1 and layout in ("C", "F") else layout
-    return Argument(dtype=dtype, shape=shape, layout=order if order in ("C", "F", "A") else None)
+def _of_python(name: str, call: Symbol) -> Argument | None:
+    """What `math` and the builtins make of numbers that are known only at run time."""
+    given = [describe(each) for each in call.parts[1:]]
+    if name in _TO_INT or (name == "builtins.round" and len(given) == 1):
+        return PYTHON_INT
+    if name.removeprefix("math.") in _TO_FLOAT.split():
+        return PYTHON_FLOAT
+    kinds = {each and replace(each, bounds=None, origin=None) for each in given}
+    same = kinds.pop() if len(kinds) == 1 and name in ("builtins.min", "builtins.max", "builtins.abs") else None
+    return same if same and same.shape == () and "complex" not in str(same.dtype) else None
 
 
-def of_nested(value: Value) -> Argument | None:
-    """What `np.array` makes of numbers, arrays and lists of them."""
-    if isinstance(value, range):
-        value = [value[0], value[-1], *[value[0]] * (min(len(value), 1 << 16) - 2)][: len(value)] if value else []
-    if not isinstance(value, list | tuple):
-        data = describe(value)
-        return data and replace(data, python=False)
-    items = [of_nested(item) for item in value]
-    known = [item for item in items if item and item.dtype]
-    if not items or len(known) < len(items):
-        return None if items else _array("float64", (0,))
-    dtype = str(known[0].dtype)
-    for other in {item.dtype for item in known}:
-        dtype = dtypes.promote(dtype, str(other))
-    ends = [end for item in known if item.bounds for end in item.bounds]
-    made = _array(dtype, None if known[0].shape is None else (len(items), *known[0].shape))
-    return replace(made, bounds=(min(ends), max(ends))) if len(ends) == 2 * len(items) else made
-
-
-def _cast(data: Argument, wanted: Value) -> Argument:
-    if wanted is None:
-        return data
-    dtype = dtype_of(wanted)
-    fits = dtype and dtypes.limits(dtype)
-    kept = fits and data.bounds and fits[0] <= data.bounds[0] and data.bounds[1] <= fits[1]
-    return replace(data, dtype=dtype, bounds=data.bounds if kept else None, python=False, origin=None)
-
-
-def _reshape(data: Argument, wanted: Value) -> Argument:
-    shape = shape_of(wanted)
-    if shape and -1 in shape:
-        rest = [extent for extent in shape if extent != -1]
-        missing = data.size // prod(filter(None, rest)) if data.size is not None and all(rest) else None
-        shape = tuple(missing if extent == -1 else extent for extent in shape)
-    return replace(data, shape=shape, layout="C" if data.layout == "C" else None)
-
-
-def _copied(data: Argument, order: Value) -> Argument:
-    layout = order if order in ("C", "F") else "C" if data.layout == "A" else data.layout
-    return replace(data, layout=_array(None, data.shape, layout).layout)
-
-
-def _random(name: str, call: Symbol) -> Argument | None:
-    wanted = call.keywords.get("dtype")
-    if name in ("rand", "randn"):
-        return _cast(_array("float64", shape_of(call.parts[1:])), wanted)
-    if name in _RANDOM_BY_SIZE:
-        size = call.argument(_RANDOM_BY_SIZE[name], "size", ())
-        return _cast(_array("float64", shape_of(size)), wanted)
-    if name in ("randint", "integers"):
-        low, high = call.argument(0, "low"), call.argument(1, "high")
-        low, high = (0, as_int(low)) if high is None else (as_int(low), as_int(high))
-        bounds = (low, high - 1) if low is not None and high is not None else None
-        made = replace(_array("int64", shape_of(call.argument(2, "size", ()))), bounds=bounds)
-        return _cast(made, call.argument(3, "dtype"))
-    if name == "permutation" and (count := as_int(call.argument(0, "x"))):
-        return replace(_array("int64", (count,)), bounds=(0, count - 1))
-    return None
-
-
-def _arange(call: Symbol) -> Argument:
-    given = [describe(part) for part in call.parts[1:4]]
-    dtype = "float64" if any(each and "float" in str(each.dtype) for each in given) else "int64"
-    made, ends = _array(dtype, (None,)), [as_int(part) for part in call.parts[1:4]]
-    if ends and None not in ends and ends[2:] != [0] and (steps := range(*(end or 0 for end in ends))):
-        count = (steps[-1] - steps[0]) // steps.step + 1
-        made = replace(made, shape=(count,), bounds=(min(steps[0], steps[-1]), max(steps[0], steps[-1])))
-    return _cast(made, call.argument(3, "dtype"))
-
-
-def _function(name: str, call: Symbol) -> Argument | None:
-    first = call.parts[1] if len(call.parts) > 1 else next(iter(call.keywords.values()), None)
-    order = call.keywords.get("order")
-    if name in _FILLED:
-        fill = describe(call.argument(1, "fill_value")) if name == "full" else Argument(dtype="float64")
-        made = _array(fill.dtype if fill else None, shape_of(call.argument(0, "shape")), order or "C")
-        return _cast(made, call.argument(_FILLED[name], "dtype"))
-    if name == "arange":
-        return _arange(call)
-    if name == "linspace":
-        return _cast(_array("float64", (as_int(call.argument(2, "num", 50)),)), call.keywords.get("dtype"))
-    if name in ("eye", "identity"):
-        return _cast(
-            _array("float64", (as_int(first), as_int(call.argument(1, "M", first)))), call.keywords.get("dtype")
-        )
-    data = of_nested(first) or Argument()
-    if name.removesuffix("_like") in _FILLED:
-        made = _array(
-            data.dtype, shape_of(call.keywords["shape"]) if "shape" in call.keywords else data.shape, data.layout
-        )
-        return _cast(_copied(made, order), call.argument(_FILLED[name.removesuffix("_like")], "dtype"))
-    if name in _COPIES:
-        order = {"ascontiguousarray": "C", "asfortranarray": "F"}.get(name, order)
-        data = data if order is None and name in ("asarray", "asanyarray", "as_cuda_array") else _copied(data, order)
-        return data if name in ("to_device", "copy", "asnumpy") else _cast(data, call.argument(1, "dtype"))
-    if name in _TO_FLOAT and data.dtype:
-        return replace(_copied(data, None), dtype=dtypes.promote(data.dtype, "float16"), bounds=None, origin=None)
-    if name in _SAME and "complex" not in (data.dtype or "complex"):
-        return replace(_copied(data, None), bounds=None)
-    return _method(data, name, call.parts[2:], call.keywords) if name in ("reshape", "ravel", "transpose") else None
-
-
-def _method(data: Argument, name: str, arguments: tuple[Value, ...], keywords: dict[str, Value]) -> Argument | None:
-    if name == "astype":
-        return _cast(_copied(data, keywords.get("order")), arguments[0] if arguments else keywords.get("dtype"))
-    if name in ("copy", "get", "copy_to_host"):
-        return _copied(data, keywords.get("order", "C" if name == "copy" else None))
-    if name == "reshape":
-        return _reshape(data, arguments[0] if len(arguments) == 1 else arguments)
-    if name in ("ravel", "flatten"):
-        return replace(data, shape=(data.size,), layout="C")
-    if name == "transpose" and not arguments:
-        return _transposed(data)
-    return None
-
-
-def _transposed(data: Argument) -> Argument:
-    if data.shape is not None and len(data.shape) <= 1:
-        return data
-    return replace(data, shape=data.shape and data.shape[::-1], layout={"C": "F", "F": "C"}.get(str(data.layout)))
+def _of_method(receiver: Value, name: str, call: Symbol) -> Argument | None:
+    if isinstance(receiver, Symbol) and receiver.callee.endswith((".default_rng", ".RandomState")):
+        return ndarrays.random(name, call)
+    data = describe(receiver) or Argument()
+    if tensors.is_tensor(receiver) or name in tensors.OWN_METHODS:
+        return tensors.method(data, name, call)
+    return (
+        ndarrays.method(data, name, call.parts[1:], call.keywords) if describe(receiver) or name == "astype" else None
+    )
 
 
 def of_call(call: Symbol) -> Argument | None:
@@ -174,18 +61,16 @@ def of_call(call: Symbol) -> Argument | None:
     library, last = name.partition(".")[0], name.rpartition(".")[2]
     made = None
     if dtype_of(callee) and len(call.parts) == 2:
-        made = _cast(of_nested(call.parts[1]) or Argument(shape=()), callee)
+        made = cast(of_nested(call.parts[1]) or Argument(shape=()), callee)
         made = replace(made, python=True, shape=()) if library == "builtins" else made
-    elif name in ("builtins.len", "math.ceil", "math.floor"):
-        made = PYTHON_INT
-    elif library in ("numpy", "cupy", "numba"):
-        made = _random(last, call) if ".random." in name else _function(last, call)
+    elif library in ("builtins", "math"):
+        made = _of_python(name, call)
+    elif library == "torch":
+        made = tensors.function(last, call) if name.count(".") == 1 else None
+    elif library in ("numpy", "cupy", "numba", "numba_cuda_mlir"):
+        made = ndarrays.random(last, call) if ".random." in name else ndarrays.function(last, call)
     elif isinstance(callee, Symbol) and callee.op == "attribute":
-        receiver = callee.parts[0]
-        if isinstance(receiver, Symbol) and receiver.callee.endswith((".default_rng", ".RandomState")):
-            made = _random(callee.name, call)
-        elif (data := describe(receiver)) or callee.name == "astype":
-            made = _method(data or Argument(), callee.name, call.parts[1:], call.keywords)
+        made = _of_method(callee.parts[0], callee.name, call)
     return replace(made, origin=call.site.span) if made and made.origin is None and call.site else made
 
 
@@ -196,6 +81,10 @@ def attribute(value: Symbol, name: str) -> Value:
         known = {"itemsize": bits // 8, "name": dtype, "kind": kind[0], "type": Symbol("name", f"numpy.{dtype}")}
         return known.get(name, MISSING) if value.op == "call" else MISSING
     data = value.data or Argument()
+    if name == "size" and tensors.is_tensor(value):
+        return MISSING  # a method
+    if data.dtype not in dtypes.DTYPES:
+        data = replace(data, dtype=None)
     if name == "dtype" and data.dtype:
         return dtypes.as_value(data.dtype)
     if name == "itemsize" and data.dtype:
@@ -213,7 +102,10 @@ def of_attribute(symbol: Symbol) -> Argument | None:
     if symbol.name in ("size", "ndim", "nbytes", "itemsize"):
         return PYTHON_INT
     data = describe(symbol.parts[0])
-    return _transposed(data) if data and symbol.name == "T" else None
+    if data and symbol.name in ("real", "imag") and (data.dtype or "").startswith("complex"):
+        part = f"float{dtypes.split(str(data.dtype))[1] // 2}"
+        return replace(data, dtype=part, layout="A" if data.shape else data.layout, origin=None)
+    return transposed(data) if data and symbol.name == "T" else None
 
 
 def of_name(name: str) -> Argument | None:
@@ -221,10 +113,12 @@ def of_name(name: str) -> Argument | None:
 
 
 def of_item(base: Symbol, index: Value) -> Argument | None:
-    """A view or an element. Subscripts that are arrays give nothing."""
+    """A view or an element. Subscripts that are arrays give little more than the dtype."""
     if base.op == "attribute" and base.name == "shape" and not isinstance(index, slice):
         return PYTHON_INT
     data = base.data
+    if data and isinstance(index, str):
+        return Argument(dtype=dtypes.field_of(data.dtype, index), shape=data.shape)
     if data is None or data.shape is None:
         return data and Argument(dtype=data.dtype, bounds=data.bounds)
     given = list(index) if isinstance(index, tuple) else [index]
@@ -243,34 +137,26 @@ def of_item(base: Symbol, index: Value) -> Argument | None:
         elif (found := describe(each)) and found.shape == ():
             cuts += "i"
         else:
-            return Argument(dtype=data.dtype, bounds=data.bounds)
+            picked = len(data.shape) == len(given) == 1 and found and found.shape and len(found.shape) == 1
+            return replace(array(data.dtype, (None,)) if picked else Argument(dtype=data.dtype), bounds=data.bounds)
     # Contiguous: single subscripts, at most one part of an axis, then whole axes.
     after = (cuts[::-1] if data.layout == "F" else cuts).lstrip("i").removeprefix("p")
     layout = data.layout if not after.strip("w") else data.layout and "A"
-    return replace(data, shape=tuple(shape), layout=_array(None, tuple(shape), layout).layout)
+    if layout == "A" and any(extent in (0, 1) for extent in shape):
+        layout = None  # NumPy ignores the strides of such axes
+    return replace(data, shape=tuple(shape), layout=array(None, tuple(shape), layout).layout)
 
 
 def of_operator(op: str, operands: tuple[Value, ...]) -> Argument | None:
     described = [describe(operand) for operand in operands]
     a, b = described[0], described[-1]
-    if a is None or b is None or not a.dtype or not b.dtype or op == "@":
+    if a is None or b is None or a.dtype not in dtypes.DTYPES or b.dtype not in dtypes.DTYPES:
         return None
-    if a.python != b.python:
-        dtype = dtypes.promote_weakly(*((b.dtype, a.dtype) if a.python else (a.dtype, b.dtype)))
-    else:
-        dtype = dtypes.promote(a.dtype, b.dtype)
+    promote = tensors.promote if any(map(tensors.is_tensor, operands)) else ndarrays.promote
+    dtype = promote(op, a, b)
     if op in _COMPARISONS or op == "not":
         dtype = "bool"
-    elif op == "/" and dtypes.split(dtype)[0] in ("bool", "int", "uint"):
-        dtype = "float64"
-    shape: Shape | None = None
-    if a.shape is not None and b.shape is not None:
-        count = max(len(a.shape), len(b.shape))
-        pairs = zip((1,) * (count - len(a.shape)) + a.shape, (1,) * (count - len(b.shape)) + b.shape, strict=True)
-        shape = tuple(y if x == 1 else x if y in (1, None) else y for x, y in pairs)
-    layouts = {each.layout for each in (a, b) if each.shape != ()}
-    layout = "F" if layouts == {"F"} else None if None in layouts else "C"
-    return replace(_array(dtype, shape, layout), python=a.python and b.python)
+    return product(dtype, a, b) if op == "@" else combined(dtype, a, b)
 
 
 def same(a: Value, b: Value) -> bool | None:

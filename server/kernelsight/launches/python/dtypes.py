@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import keyword
 import re
 
-from kernelsight.launches.python.values import Symbol, Value, library_name
+from kernelsight.launches.python.values import Symbol, Value, is_known, library_name
 
-DTYPE_LIBRARIES = ("numpy", "cupy", "torch", "numba")
+DTYPE_LIBRARIES = ("numpy", "cupy", "torch", "numba", "numba_cuda_mlir")
 _CODES = {"b": "int8", "B": "uint8", "h": "int16", "H": "uint16", "i": "int32", "I": "uint32", "l": "int64"}
 _CODES |= {"L": "uint64", "q": "int64", "Q": "uint64", "e": "float16", "f": "float32", "d": "float64", "?": "bool"}
 _CODES |= {"F": "complex64", "D": "complex128"}
@@ -17,6 +18,8 @@ _ALIASES |= {"single": "float32", "float": "float64", "double": "float64", "comp
 _ALIASES |= {"csingle": "complex64", "cdouble": "complex128"}
 _KINDS = {"i": "int", "u": "uint", "f": "float", "c": "complex"}
 DTYPES = frozenset(_CODES.values())
+RANDOM_STATE = "xoroshiro128p_type"
+"""The record that holds one state of numba's random number generator."""
 
 
 def dtype_of(value: Value) -> str | None:
@@ -35,6 +38,40 @@ def dtype_of(value: Value) -> str | None:
         name = f"{_KINDS[sized[1]]}{int(sized[2]) * 8}"
     name = _ALIASES.get(name, name)
     return str(name) if name in DTYPES else None
+
+
+def _field(field: Value) -> str | None:
+    if not isinstance(field, tuple) or len(field) not in (2, 3) or not is_known(field[::2]):
+        return None
+    name, dtype = field[0], dtype_of(field[1])
+    if not dtype or not isinstance(name, str) or not name.isidentifier() or keyword.iskeyword(name):
+        return None
+    dtype = "boolean" if dtype == "bool" else dtype
+    return f"{name}=({dtype}, {field[2]!r})" if field[2:] else f"{name}={dtype}"
+
+
+def element_of(value: Value) -> str | None:
+    """As `dtype_of`, but for records too, which are named as a signature spells them: `record(x=float32)`."""
+    if library_name(value).endswith(".random.xoroshiro128p_dtype"):
+        return RANDOM_STATE
+    aligned = False
+    if isinstance(value, Symbol) and value.callee == "numpy.dtype":
+        value, aligned = value.argument(0, "dtype"), value.argument(1, "align", False)
+    if isinstance(value, dict) and value.keys() == {"names", "formats"} and is_known(value["names"]):
+        formats = value["formats"] if isinstance(value["formats"], list | tuple) else ()
+        value = list(zip(value["names"], formats, strict=False)) if isinstance(value["names"], list | tuple) else None
+    if not isinstance(value, list):
+        return dtype_of(value)
+    fields = list(filter(None, map(_field, value)))
+    if not fields or len(fields) < len(value) or not is_known(aligned):
+        return None
+    return f"{'aligned_' if aligned else ''}record({', '.join(fields)})"
+
+
+def field_of(record: str | None, name: str) -> str | None:
+    """The dtype of a record's field, if that is a number."""
+    found = re.search(rf"[( ]{re.escape(name)}=(\w+)", record or "")
+    return dtype_of(found[1]) if found else None
 
 
 def as_value(dtype: str) -> Symbol:

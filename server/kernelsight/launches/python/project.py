@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 
 from kernelsight.launches.python.values import Module
@@ -63,8 +64,20 @@ class Project:
         """The project's other files that import something and hold one of these names."""
         pattern = re.compile(rf"\b(?:{'|'.join(map(re.escape, names))})\b")
         stems = {self._path.stem, self._path.parent.name}
+        found = [
+            source
+            for source in self._sources
+            if source.path != self._path and any(stem in source.text for stem in stems) and pattern.search(source.text)
+        ]
+        return [source for each in found if (source := self.snapshot.read(each.path))]
+
+    def holding(self, text: str, pattern: str) -> list[Source]:
+        """The project's files that match a pattern, of those that hold some text."""
+        found = [each for each in self._sources if text in each.text and re.search(pattern, each.text, re.MULTILINE)]
+        return [source for each in found if (source := self.snapshot.read(each.path))]
+
+    @cached_property
+    def _sources(self) -> list[Source]:
         folder = self._root or self._package
         paths = self.snapshot.files(folder or self._path.parent, deep=folder is not None)
-        sources = (self.snapshot.peek(path) for path in paths if path.suffix == ".py" and path != self._path)
-        found = [s for s in sources if s and any(stem in s.text for stem in stems) and pattern.search(s.text)]
-        return [source for each in found if (source := self.snapshot.read(each.path))]
+        return [source for path in paths if path.suffix == ".py" and (source := self.snapshot.peek(path))]

@@ -88,6 +88,24 @@ def function_text(source: Source, function: ast.FunctionDef) -> MappedText:
     return MappedText.concat(parts)
 
 
+@lru_cache(maxsize=64)
+def _qualified_names(source: Source) -> dict[int, str]:
+    """By the line of each definition."""
+    names: dict[int, str] = {}
+    pending: list[tuple[ast.AST, str]] = [(parse(source), "")]
+    for node, prefix in pending:
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            names[node.lineno] = prefix + node.name
+            prefix = names[node.lineno] + ("." if isinstance(node, ast.ClassDef) else ".<locals>.")
+        pending += ((child, prefix) for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr))
+    return names
+
+
+def qualified_name(source: Source, function: ast.AST) -> str:
+    """A function's `__qualname__`."""
+    return _qualified_names(source).get(getattr(function, "lineno", 0), "<lambda>")
+
+
 def dotted_name(node: ast.AST) -> str:
     """`a.b.c` for that expression, and the empty string for any other kind."""
     if isinstance(node, ast.Attribute):

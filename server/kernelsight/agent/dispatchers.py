@@ -1,0 +1,71 @@
+"""Compiles one kernel for one signature, with the hooks of numba-cuda or of its successor."""
+
+from __future__ import annotations
+
+import base64
+import inspect
+from importlib.metadata import version
+from typing import Any
+
+from . import slices
+from .inference import Observer
+from .messages import Reply
+from .messages.numba import NumbaDetails, NumbaError, NumbaRequest
+from .signatures import spell
+
+_TEST = "def test(a, n):\n i = cuda.grid(1)\n a[i // n] *= 2.0\n"
+
+
+class DispatcherCompiler:
+    def __init__(self, hooks: Any, distribution: str, package: str) -> None:
+        """`hooks` is a module with `install`, `set_target`, `undecided`, `argument_types` and `build`."""
+        self._hooks, self._distribution, self._package = hooks, distribution, package
+        self._observer = Observer()
+
+    def start(self) -> str:
+        """Install the hooks and prove them with one compile, which also warms numba's registries."""
+        name = f"{self._distribution} {version(self._distribution)}"
+        test = NumbaRequest(
+            arch="sm_80",
+            steps=[
+                {"function": _TEST, "file": "/test.py", "variable": "f"},
+                {"statement": f"cuda = f.__globals__['cuda'] = library('{self._package}.cuda')"},
+            ],
+            decorator="cuda.jit(f)",
+            signature="'(float32[::1], int64)'",
+            files=[],
+        )
+        try:
+            self._hooks.install(self._observer)
+            reply = self.handle(test)
+        except AttributeError as error:
+            raise RuntimeError(f"{name} is not supported: {error}") from error
+        if "registers" not in reply.get("log", "") or not reply["details"].get("types"):
+            raise RuntimeError(f"{name} failed a test compile: {reply.get('details')}")
+        return name
+
+    def handle(self, request: NumbaRequest) -> Reply:
+        hooks, observer = self._hooks, self._observer
+        hooks.set_target(request["arch"])
+        observer.reset({step["file"]: step["function"] for step in request["steps"] if "function" in step})
+        details, stage = NumbaDetails(), "slice"
+        try:
+            variables = slices.run(request["steps"])
+            stage = "signature"
+            kernel = hooks.undecided(lambda: eval(request["decorator"], variables))
+            arguments = hooks.argument_types(eval(request["signature"], variables))
+            details["signature"] = f"({', '.join(map(spell, arguments))})"
+            code, given = kernel.py_func.__code__, len(arguments)
+            if given != code.co_argcount and not code.co_flags & inspect.CO_VARARGS:
+                raise TypeError(f"`{code.co_name}` takes {code.co_argcount} arguments, but its signature has {given}")
+            stage = "compile"
+            details["symbol"], cubin, ptx, log = hooks.build(kernel, arguments)
+        except MemoryError:
+            raise
+        except Exception as error:
+            cause, chain = observer.explain(error)
+            details["error"] = NumbaError(stage=stage, kind=type(cause).__name__, message=str(cause), chain=chain)
+            return Reply(details=dict(details), dependencies=request["files"])
+        details["types"] = observer.types()
+        encoded = base64.b64encode(cubin).decode()
+        return Reply(cubin=encoded, ptx=ptx, log=log, details=dict(details), dependencies=request["files"])

@@ -1,0 +1,1 @@
+"""Compiles with numba-cuda-mlir."""

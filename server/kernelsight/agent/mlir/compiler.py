@@ -1,0 +1,7 @@
+"""Compiles along the path that a launch with numba-cuda-mlir would take."""
+
+from ..dispatchers import DispatcherCompiler
+from . import hooks
+
+_compiler = DispatcherCompiler(hooks, "numba-cuda-mlir", "numba_cuda_mlir")
+start, handle = _compiler.start, _compiler.handle

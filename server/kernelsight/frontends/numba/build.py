@@ -1,0 +1,113 @@
+"""Compiles one kernel for one signature, and reads the agent's answer."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from math import prod
+from typing import cast
+
+from kernelsight.agent.messages.numba import NumbaDetails, NumbaError, NumbaRequest
+from kernelsight.binary.cubin import read_kernels
+from kernelsight.frontends.api import Compiler, Context, Outcome, Subject
+from kernelsight.frontends.numba import changes, errors
+from kernelsight.frontends.numba.edits import NumbaDialect
+from kernelsight.frontends.numba.signatures import Signature, pinning
+from kernelsight.frontends.numba.slicer import Slice
+from kernelsight.frontends.numba.wording import ALLOCATES
+from kernelsight.frontends.python_host import run_agent
+from kernelsight.launches.python import arrays
+from kernelsight.launches.python.values import MISSING, Instance
+from kernelsight.model.jobs import Result
+from kernelsight.model.kernel import Kernel, Problem
+from kernelsight.model.text import Place
+
+TUPLE_TOO_LARGE_TO_WAIT = 4000
+"""Entries of a frozen tuple from which no compile is started. 999 take 4 s, and the time grows faster than the size."""
+
+
+@dataclass(frozen=True)
+class NumbaBuild:
+    kernel: Kernel
+    signature: Signature
+    request: NumbaRequest
+    guesses: Sequence[str]
+    """For assumed types, the signatures to try in turn."""
+    changes: Sequence[changes.Change]
+    dialect: NumbaDialect
+    context: Context
+
+    @property
+    def kernels(self) -> Sequence[Kernel]:
+        return [self.kernel]
+
+    @property
+    def _slice(self) -> Slice:
+        return self.dialect.globals.slice
+
+    def _locate(self, file: str, line: int) -> Place | None:
+        span = self._slice.units[file].locate_line(line - 1) if file in self._slice.units and line else None
+        return span.place if span else None
+
+    def _subject(self, kernel: Kernel, guess: str, problems: tuple[Problem, ...] = ()) -> Outcome:
+        lower = partial(self.dialect.globals.lower, kernel.types)
+        pins = (pinning(kernel.extent[0], kernel.name, guess),) if guess else ()
+        return Outcome([Subject(kernel, self.dialect, lower, self._locate, problems, pins)], problems)
+
+    async def run(self, compiler: Compiler) -> Outcome:
+        for (_, name), value in self._slice.references.items():
+            table = arrays.of_nested(value) if isinstance(value, tuple) else None
+            if table and table.shape and prod(filter(None, table.shape)) >= TUPLE_TOO_LARGE_TO_WAIT:
+                reason = f"the tuple `{name}` is so large that the compile would take minutes"
+                return self._subject(replace(self.kernel, reason=reason), "")
+        failures = []
+        for guess in self.guesses or [""]:
+            request = self.request | {"signature": repr(f"{guess[:-1]},)")} if guess else self.request
+            result, notes = await run_agent(compiler, self.context, self.dialect.globals.kernel.library, request)
+            details = cast(NumbaDetails, result.details)
+            signature, notes = details.get("signature", self.kernel.signature), (*self.kernel.notes, *notes)
+            kernel = replace(self.kernel, compiler=result.compiler, signature=signature, notes=notes)
+            if "error" not in details:
+                return self._subject(self._compiled(kernel, result, details), guess)
+            failures.append((kernel, guess, details["error"]))
+            if not errors.may_depend_on_types(details["error"]):
+                break
+        return self._failed(*failures[0])
+
+    def _compiled(self, kernel: Kernel, result: Result, details: NumbaDetails) -> Kernel:
+        binary = read_kernels(result.cubin, result.log, kernel.target.capability[0], result.ptx)[details["symbol"]]
+        located = ((errors.locate(at, self._slice.units), kinds) for at, kinds in details["types"])
+        return replace(kernel, binary=binary, types={span: tuple(kinds) for span, kinds in located if span})
+
+    def _failed(self, kernel: Kernel, guess: str, error: NumbaError) -> Outcome:
+        written = self.signature.span if error["stage"] == "signature" else None
+        fallback = written if written and written.path == kernel.span.path else kernel.span
+        failure = errors.read_error(error, self._slice, fallback)
+        problem = failure.problem
+        where = f"line {problem.span.line + 1}: {problem.message[:-1]}"
+        if error["stage"] == "slice" and not error["chain"]:
+            return Outcome([Subject(replace(kernel, reason=f"it could not be set up ({problem.message[:-1]})"))])
+        if doubt := self._doubt(error, failure):
+            return self._subject(replace(kernel, reason=doubt), guess)
+        if guess:
+            reason = f"it does not compile with the argument types that were assumed ({where})"
+            return self._subject(replace(kernel, reason=reason), guess)
+        return self._subject(replace(kernel, reason=f"it does not compile ({where})"), guess, (problem,))
+
+    def _doubt(self, error: NumbaError, failure: errors.Failure) -> str | None:
+        """Why the program itself may well compile what its slice does not."""
+        for change in self.changes:
+            if change.value is None or change.value is MISSING or change.name.rpartition(".")[2] in failure.names:
+                return f"it needs a global whose value is not known: {change.clause}"
+        classes = [each.kind.node.name for each in self._slice.references.values() if isinstance(each, Instance)]
+        project = self.dialect.run.project
+        if name := changes.extended(project, (*failure.callees, *classes)):
+            return f"it needs the project's own implementation of `{name}` for numba, which would have to be run"
+        if ALLOCATES.search(error["message"]) and project.holding("CUDA_ENABLE_NRT", ""):
+            return "it may need numba's runtime for allocations, which the program switches on when it runs"
+        if "Enum<" in error["message"]:
+            return "it takes an enum's member from host code, which is read as a plain number"
+        if "could not open source file" in error["message"]:
+            return f"its linked code needs a header that was not found ({failure.problem.message[:-1]})"
+        return None
