@@ -2,18 +2,30 @@
 
 from __future__ import annotations
 
+import math
 import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from kernelsight.model.kernel import Argument, Launch
+from kernelsight.model.text import Span
 from kernelsight.model.tree import Node, Variable
 from kernelsight.syntax import flow
 from kernelsight.syntax.cpp import types
 from kernelsight.syntax.cpp.declarations import Declarations, Declared
+from kernelsight.syntax.cpp.lowering import Lowering
+from kernelsight.syntax.cpp.macros import Expanded
 from kernelsight.syntax.cpp.names import Resolver
+from kernelsight.syntax.cpp.text import words
 
-CALLER_LEVELS = 3
+Number = int | float | None
+Bound = Mapping[Variable, Number]
+
+CALLER_LEVELS = 6
+MAX_DEPTH = 24
+_AXES = ("x", "y", "z")
+_ROUNDINGS = {"ceil": math.ceil, "ceilf": math.ceil, "floor": math.floor, "floorf": math.floor}
 _ALLOCATORS = ("cudaMalloc", "cudaMallocManaged", "cudaMallocHost", "cudaMallocAsync", "cudaHostAlloc")
 
 
@@ -22,46 +34,111 @@ class LaunchSite(NamedTuple):
     launch: Launch
 
 
-def _only_source(variable: Variable) -> list[Node]:
-    """The expressions that a variable is set to, if it is never changed after that."""
-    assigned = [source for source in variable.sources if flow.given(source, variable) is not source]
-    changed = any(use.parent and use.parent.kind == "member" and flow.is_target(use.parent) for use in variable.uses)
-    if (
-        variable.escapes
-        or changed
-        or len(assigned) > (variable.role != "parameter")
-        or any(a.op != "=" for a in assigned)
-    ):
-        return []
-    return [flow.given(source, variable) for source in variable.sources]
+def _before(write: Node, use: Node) -> bool:
+    """Whether a statement always runs before a use, in the same turn of any loop."""
+    block = next((each for each in write.ancestors() if not (each.kind == "block" and each.op == ";")), None)
+    plain = block is not None and (block.kind == "block" or block.op == "case_statement")
+    return plain and write.end <= use.start and any(each is block for each in use.ancestors())
 
 
-def known(node: Node, depth: int = 0) -> int | float | None:
-    """An expression's value at run time, where host code leaves it only one."""
-    if node.value is not None or depth > 32:
-        return node.value
-    if node.kind == "name" and node.variable:
-        values = {known(each, depth + 1) for each in _only_source(node.variable)}
-        return types.convert(values.pop(), node.type) if len(values) == 1 else None
-    if node.kind == "member" and node.op in ("x", "y", "z") and (extents := dimensions(node.children[0], depth + 1)):
-        return (*extents, 1, 1)["xyz".index(node.op)]
-    if node.kind not in ("binary", "cast", "call"):
+def _reaching(writes: list[Node], use: Node) -> Node | None:
+    """The one assignment whose value a use sees."""
+    if len(writes) == 1 and writes[0].unit is not use.unit:  # the use is in a macro's expansion
+        return writes[0] if writes[0].op == "=" else None
+    last = max((each for each in writes if each.end <= use.start), key=lambda each: each.end, default=None)
+    if last is None or last.op != "=" or not _before(last, use):
         return None
-    parts = [known(child, depth + 1) for child in node.children]
-    if node.kind == "cast":
-        return types.convert(parts[0], node.type)
-    return types.convert(types.fold(node.op, *parts), node.type) if len(parts) == 2 and not node.callee else None
+    loops = [each for each in use.ancestors() if each.kind == "loop" and each not in last.ancestors()]
+    return None if any(loop in each.ancestors() for loop in loops for each in writes) else last
 
 
-def dimensions(node: Node, depth: int = 0) -> tuple[int, ...] | None:
-    """A grid or a block: a number, or a `dim3` in any spelling."""
-    if node.kind == "name" and node.variable and node.type.name == "dim3" and depth <= 32:
-        options = {dimensions(each, depth + 1) for each in _only_source(node.variable)}
-        return options.pop() if len(options) == 1 else None
-    parts = node.children if node.kind == "list" or node.op == "dim3" else [node]
-    values = [known(part, depth + 1) for part in parts]
-    extents = tuple(int(value) for value in values if value is not None and value > 0)
-    return extents if 0 < len(extents) == len(values) <= 3 else None
+def _values(use: Node, more: Sequence[Node] = ()) -> list[Node]:
+    """The expressions that a name may stand for; none where that is unknown. `more` are writes to a member."""
+    variable = use.variable
+    if variable is None or variable.escapes:
+        return []
+    if variable.role == "global":
+        constant = variable.qualifiers & {"const", "constexpr"}
+        return [flow.given(each, variable) for each in variable.sources if constant]
+    writes = [*(each for each in variable.sources if flow.given(each, variable) is not each), *more]
+    if not writes:
+        return variable.sources
+    last = _reaching(writes, use)
+    return [last.children[1]] if last else []
+
+
+def _one(values: Iterable[Number]) -> Number:
+    found = set(values)
+    return found.pop() if len(found) == 1 else None
+
+
+def _called(node: Node, bound: Bound, depth: int) -> Number:
+    parts = [known(child, depth, bound) for child in node.children]
+    if node.callee:
+        returns = node.callee.returns
+        given = dict(zip(node.callee.parameters, parts, strict=False))
+        unchanged = not any(flow.is_target(use) for each in given for use in each.uses)
+        return known(returns[0], depth, given) if len(returns) == 1 and unchanged else None
+    if node.op in _ROUNDINGS and len(parts) == 1 and parts[0] is not None and math.isfinite(parts[0]):
+        return _ROUNDINGS[node.op](parts[0])
+    return types.fold(node.op, *parts) if len(parts) == 2 else None
+
+
+def known(node: Node, depth: int = 0, bound: Bound | None = None) -> Number:
+    """An expression's value at run time, where host code leaves it only one. `bound` holds a call's arguments."""
+    bound, depth = bound or {}, depth + 1
+    if node.value is not None or depth > MAX_DEPTH:
+        return node.value
+    if isinstance(node, Expanded):
+        return known(node.expansion, depth, bound) if node.expansion else None
+    value: Number = None
+    if node.kind == "name" and node.variable:
+        value = (
+            bound[node.variable]
+            if node.variable in bound
+            else _one(known(each, depth, bound) for each in _values(node))
+        )
+    elif node.kind == "member" and node.op in _AXES and node.children[0].type.name == "dim3":
+        value = _extent(node.children[0], node.op, depth)
+    elif node.kind == "call":
+        value = _called(node, bound, depth)
+    elif node.kind in ("binary", "cast", "select"):
+        parts = [known(child, depth, bound) for child in node.children]
+        if node.kind == "select":
+            value = _one(parts[1:]) if parts[0] is None else parts[1 if parts[0] else 2]
+        else:
+            value = parts[0] if node.kind == "cast" else types.fold(node.op, *parts)
+    return types.convert(value, node.type)
+
+
+def _extent(node: Node, axis: str, depth: int) -> Number:
+    """One axis of a grid or a block: of a number, or of a `dim3` in any spelling."""
+    if depth > MAX_DEPTH:
+        return None
+    if node.kind == "name" and node.variable and node.type.name == "dim3":
+        members = [use.parent for use in node.variable.uses if use.parent and use.parent.op == axis]
+        if any(each.parent and each.parent.op == "&" for each in members):
+            return None
+        writes = [each.parent for each in members if each.parent and flow.is_target(each)]
+        if not writes and not node.variable.sources and node.variable.role == "local" and not node.variable.escapes:
+            return 1
+        return _one(
+            known(each, depth) if each.parent in writes else _extent(each, axis, depth + 1)
+            for each in _values(node, writes)
+        )
+    if node.kind == "cast" and node.type.name == "dim3":
+        return _extent(node.children[0], axis, depth + 1)
+    if node.kind == "list" or node.op == "dim3":
+        if len(node.children) == 1:
+            return _extent(node.children[0], axis, depth + 1)
+        return known(node.children[_AXES.index(axis)], depth) if _AXES.index(axis) < len(node.children) else 1
+    return known(node, depth) if axis == "x" else 1 if node.type.bits or known(node, depth) else None
+
+
+def dimensions(node: Node) -> tuple[int, ...] | None:
+    """Without trailing ones."""
+    extents = [int(value) for axis in _AXES if (value := _extent(node, axis, 0)) and 1 <= value < math.inf]
+    return tuple(extents[: 3 if extents[2] > 1 else 2 if extents[1] > 1 else 1]) if len(extents) == 3 else None
 
 
 def _allocated(node: Node) -> int | None:
@@ -79,23 +156,24 @@ def _allocated(node: Node) -> int | None:
             sizes.add(known(call.children[1]))
     size, element = sizes.pop() if len(sizes) == 1 else None, node.type.element
     plain = all(each.kind == "name" or each.text in ("NULL", "nullptr", "0") for each in origins)
-    return int(size) * 8 // element.bits if size and plain and element and element.bits else None
+    width = types.size_of(element) if element else None
+    return int(size) // width if size and plain and width else None
 
 
 def _argument(node: Node) -> Argument:
     kind = node.type.element or node.type
-    argument = Argument(node.span, str(kind) if kind.bits and kind.kind != "array" else None)
+    argument = Argument(node.span, kind.name or str(kind) if kind.bits and kind.kind != "array" else None)
     if node.type.kind == "array":
         return replace(argument, shape=(_allocated(node),), layout="C")
     value = known(node)
     return replace(argument, shape=(), bounds=(value, value) if isinstance(value, int) else None)
 
 
-def _launch(node: Node) -> Launch:
+def _launch(node: Node, span: Span | None) -> Launch:
     grid, block, shared = (*node.children[0].children, None, None, None)[:3]
     size = known(shared) if shared else 0
     return Launch(
-        node.span,
+        span,
         tuple(map(_argument, node.children[1:])),
         dimensions(grid) if grid else None,
         dimensions(block) if block else None,
@@ -108,17 +186,48 @@ def _text(function: Declared) -> str:
     return function.unit[function.node.start_byte : function.node.end_byte]
 
 
+def _launches(root: Node, span: Span | None = None) -> Iterator[LaunchSite]:
+    """One in a macro's expansion has the span of the macro's call, and none for its parts."""
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        expansion = node.expansion if isinstance(node, Expanded) else None
+        if expansion and (inner := list(_launches(expansion, span or node.span))):
+            yield from inner
+            continue
+        if node.kind == "launch":
+            yield LaunchSite(node, _launch(node, span or node.span))
+        pending += reversed(node.children)
+
+
+def _instantiate(resolver: Resolver, functions: Sequence[Declared]) -> None:
+    """Lower those of the functions that explicit instantiations name, or whose classes they do."""
+    for unit, written in resolver.declarations.instantiated:
+        lowering, name = Lowering(resolver, unit), words(written.child_by_field_name("name"))
+        listed = written.child_by_field_name("arguments")
+        for function in functions:
+            if function.name == name and listed:
+                resolver.function(function, list(map(lowering.template_argument, listed.named_children)))
+            elif function.owner[-1:] == (name,):
+                resolver.function(function, (), lowering.type_of(words(written)))
+
+
 def launch_sites(declarations: Declarations) -> list[LaunchSite]:
     """Every launch. One in a template or a helper is listed once for each way that it is instantiated."""
     defined = [each for overloads in declarations.functions.values() for each in overloads if each.body]
-    levels = [[each for each in defined if "<<<" in _text(each)]]
+    words_of = {each: set(re.findall(r"\w+", _text(each))) for each in defined}
+    macros = declarations.spellings(
+        *(name for name in declarations.function_macros if "<<<" in "".join(declarations.bodies(name)))
+    )
+    levels = [[each for each in defined if "<<<" in _text(each) or macros & words_of[each]]]
     while levels[-1] and len(levels) <= CALLER_LEVELS:
-        called = re.compile(rf"\b(?:{'|'.join(re.escape(each.name) for each in levels[-1])})\b")
+        called = declarations.spellings(*(each.name for each in levels[-1]))
         seen = {each for level in levels for each in level}
-        levels.append([each for each in defined if each not in seen and called.search(_text(each))])
+        levels.append([each for each in defined if each not in seen and called & words_of[each]])
     resolver = Resolver(declarations)
-    for function in (each for level in reversed(levels) for each in level):
+    functions = [each for level in reversed(levels) for each in level]
+    _instantiate(resolver, functions)
+    for function in sorted(functions, key=lambda each: each.template is not None):
         if not any(declared == function for declared, _ in resolver.functions):
             resolver.function(function)
-    nodes = (node for function in resolver.functions.values() for node in function.body.walk() if node.kind == "launch")
-    return [LaunchSite(node, _launch(node)) for node in nodes]
+    return [site for function in resolver.functions.values() for site in _launches(function.body)]

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 from kernelsight.model.jobs import DisassemblyJob, NvccJob, Result, ToolError
@@ -14,6 +14,7 @@ from kernelsight.toolchain.process import Limits, run
 
 PROBE_THRESHOLD = 1024
 _LINK = "kernelsight-include"
+_MAIN = "kernelsight-main"
 
 # None of these changes the machine code. `--Xopt` is undocumented, so a cicc that refuses it is run without.
 _REMARKS = "-Xcicc=--Xopt,-pass-remarks=loop-unroll"
@@ -22,7 +23,9 @@ _STAGES = {
     "probe": ("-ptx", f"-Xcicc=--Xopt,-pragma-unroll-threshold={PROBE_THRESHOLD}"),
 }
 _TOOL_FAULT = re.compile(
-    r"^nvcc fatal\s*: (.*)|^(.*(?:out of memory|bad_alloc|Out of memory|died due to signal|Killed signal).*)",
+    r"^nvcc fatal\s*: (.*)|"
+    r"^(?!.*(?:error: #error|static assertion))((?:\S.*?)?(?:[oO]ut of memory|memory exhausted|[mM]emory allocation"
+    r"|died due to signal|Killed signal|terminate called|Segmentation fault|failed to map segment).*)",
     re.MULTILINE,
 )
 
@@ -35,49 +38,67 @@ async def compile_with_nvcc(job: NvccJob, limits: Limits) -> Result:
         folder = Path(scratch)
         flags, folders = _lay_out(job, folder)
         command = [str(nvcc), f"-arch={job.arch}", "-lineinfo", *_STAGES[job.stage], *flags]
-        command += ["-MMD", "-MF", "depends", "-o", "output", "main.cu"]
+        command += ["-MMD", "-MF", "depends", "-o", "output"]
         env = {"TMPDIR": scratch, "LC_ALL": "C"}
         finished = await run([*command, _REMARKS], limits, cwd=folder, env=env)
         if finished.status and "Xopt" in finished.output:
             finished = await run(command, limits, cwd=folder, env=env)
         log = finished.output
         if finished.status and (fault := _TOOL_FAULT.search(log)):
-            raise ToolError(f"{compiler}: {(fault[1] or fault[2]).strip()}")
+            cap = f"; it may have passed its cap of {limits.memory} MiB (the `memory` setting)" if fault[2] else ""
+            raise ToolError(f"{compiler}: {(fault[1] or fault[2]).strip()}{cap}")
         built = job.stage == "cubin" and finished.status == 0
         return Result(
             log=log,
             cubin=_contents(folder / "output") if built else b"",
-            ptx=_contents(folder / "main.ptx").decode(errors="replace") if built else "",
+            ptx=_contents(folder / f"{_MAIN}.ptx").decode(errors="replace") if built else "",
             compiler=compiler,
             details={"folders": folders},
             dependencies=tuple(sorted(_dependencies(folder, nvcc) - dict(job.files).keys())),
         )
 
 
-def _lay_out(job: NvccJob, folder: Path) -> tuple[list[str], list[str]]:
-    """Write the job's files, and give the flags that make nvcc find them first, and the folder of each link.
-
-    Each folder is reached through a link with a plain name: nvcc hands paths to a shell, unescaped.
-    """
-    mirror = folder / "mirror"
+def _mirror(job: NvccJob, root: Path) -> None:
+    """Make a view of the whole file system in which the job's texts stand in for their files."""
     for path, text in job.files:
-        copy = mirror / path.relative_to("/")
+        copy = root / path.relative_to("/")
         copy.parent.mkdir(parents=True, exist_ok=True)
-        name = os.fsencode(path).replace(b"\\", b"\\\\").replace(b'"', b'\\"')
+        name = os.fsencode(path).replace(b"\\", b"\\\\").replace(b'"', b'\\"').replace(b"\n", b"\\n")
         copy.write_bytes(b'#line 1 "%s"\n%s\n' % (name, text.encode(errors="replace")))
-    (folder / "main.cu").write_bytes((mirror / job.main.relative_to("/")).read_bytes())
+    main = root / job.main.relative_to("/")
+    main.with_name(f"{_MAIN}.cu").hardlink_to(main)  # one file under two names, as `#pragma once` needs
+    for real in {folder for path, _ in job.files for folder in path.parents}:
+        copy = root / real.relative_to("/")
+        with contextlib.suppress(OSError):
+            for entry in {each.name for each in real.iterdir()} - {each.name for each in copy.iterdir()}:
+                (copy / entry).symlink_to(real / entry)
+
+
+def _lay_out(job: NvccJob, folder: Path) -> tuple[list[str], list[str]]:
+    """Write the job's files, and give nvcc's flags with its input last, and the folder of each link.
+
+    nvcc hands its arguments to a shell, unescaped. So each folder is reached through a link with a plain name,
+    and macros go to the preprocessor in a response file.
+    """
+    _mirror(job, folder / "mirror")
     folders: list[str] = []
 
-    def links(real: Path) -> Iterator[str]:
-        for target in (mirror / real.relative_to("/"), real):
-            (folder / f"{_LINK}{len(folders)}").symlink_to(target)
-            folders.append(str(real))
-            yield f"{_LINK}{len(folders) - 1}"
+    def link(real: Path) -> str:
+        seen = folder / "mirror" / real.relative_to("/")
+        (folder / f"{_LINK}{len(folders)}").symlink_to(seen if seen.exists() else real)
+        folders.append(str(real))
+        return f"{_LINK}{len(folders) - 1}"
 
-    flags = [f"-Xcompiler=-iquote,{link}" for link in links(job.main.parent)]
+    flags, macros = [], []
     for flag in job.flags:
-        flags += [f"-I{link}" for link in links(Path(flag[2:]))] if flag.startswith("-I/") else [flag]
-    return flags, folders
+        if flag.startswith(("-D", "-U")):
+            macros.append(flag)
+        elif searched := re.fullmatch(r"(-I|-isystem=|-idirafter=)(/.*)", flag, re.DOTALL):
+            flags.append(searched[1].replace("-idirafter=", "-Xcompiler=-idirafter,") + link(Path(searched[2])))
+        else:
+            flags.append(flag)
+    (folder / "macros").write_bytes(os.fsencode("\n".join(re.sub(r"(\W)", r"\\\1", each) for each in macros)))
+    return [*flags, "-Xcompiler=@macros", f"{link(job.main.parent)}/{_MAIN}.cu"], folders
 
 
 def real_path(result: Result, name: str) -> Path:

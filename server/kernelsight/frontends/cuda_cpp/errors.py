@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 from kernelsight.frontends.cuda_cpp.unit import Unit
 from kernelsight.model.jobs import Result
@@ -26,6 +28,41 @@ _INSTANTIATION = re.compile(
 )
 _LATE_ERROR = re.compile(r"^(?:ptxas|nvlink|nvrtc)\b.*?\b(?:error|fatal)\s*: (.*)|^[Ee]rror\s*: (.*)", re.MULTILINE)
 _TOKEN = re.compile(r'[\w\\]+|"[^"]*"|\S')
+_INCLUDED_FROM = re.compile(r"^(?:In file included| {8,}) from (.*?):(\d+)[:,]", re.MULTILINE)
+_CHAIN = re.compile(r"(?:^(?:In file included| {8,}) from .*\n)+\Z", re.MULTILINE)
+
+
+class Error(NamedTuple):
+    """One error that names a line."""
+
+    message: str
+    rest: str
+    """The lines below it: the echo of the source, and the instantiations."""
+    places: tuple[tuple[Path, int], ...]
+    """Files and lines (from 1): its own, then those of the instantiations or `#include`s that lead to it."""
+    instantiations: tuple[str, ...] = ()
+
+    @property
+    def token(self) -> str | None:
+        """The one at the caret."""
+        caret = _CARET.search(self.rest)
+        tokens = _TOKEN.finditer(caret["echo"]) if caret else ()
+        return next((token[0] for token in tokens if caret and token.end() > len(caret["indent"])), None)
+
+
+def parse_errors(result: Result) -> list[Error]:
+    errors = []
+    for found in _ERROR.finditer(result.log):
+        steps = _INSTANTIATION.findall(found["rest"])
+        chain = _CHAIN.search(result.log[max(0, found.start() - 4000) : found.start()])
+        lines = [
+            (found["file"], found["line"] or found["row"]),
+            *((file or found["file"], at) for _, at, file in steps),
+        ]
+        lines += _INCLUDED_FROM.findall(chain[0]) if chain else []
+        places = tuple((real_path(result, file), int(line)) for file, line in lines)
+        errors.append(Error(found["message"], found["rest"], places, tuple(what for what, _, _ in steps)))
+    return errors
 
 
 def _at_caret(text: MappedText, line: int, rest: str) -> Span | None:
@@ -47,24 +84,31 @@ def _sentence(message: str, rest: str = "") -> str:
     more = [line.strip() for line in rest.splitlines() if line.strip().startswith(("argument types", "operand types"))]
     text = re.sub(r"\b_Z\w+", lambda symbol: demangle(symbol[0]), "; ".join([message.strip(), *more]))
     text = re.sub(r""""([^"]+)"|'([^']+)'""", lambda quoted: f"`{quoted[1] or quoted[2]}`", text)
-    return (text[0].upper() + text[1:] if re.match(r"[a-z]+ ", text) else text).rstrip(".") + "."
+    return (text[:1].upper() + text[1:] if re.match(r"[a-z]+ ", text) else text).rstrip(".") + "."
 
 
-def _located(found: re.Match[str], result: Result, unit: Unit, fallback: Span) -> Problem:
-    path, line = real_path(result, found["file"]), int(found["line"] or found["row"])
-    text, message = unit.texts.get(path), _sentence(found["message"], found["rest"])
-    span = text and (_at_caret(text, line - 1, found["rest"]) or text.locate_line(line - 1))
+def _line(unit: Unit, path: Path, line: int) -> Span | None:
+    return unit.texts[path].locate_line(line - 1) if path in unit.texts and line else None
+
+
+def locate_error(error: Error, unit: Unit, fallback: Span) -> Problem:
+    """An error in another file shows at what leads there from the open one."""
+    (path, line), message = error.places[0], _sentence(error.message, error.rest)
+    text = unit.texts.get(path)
+    span = (_at_caret(text, line - 1, error.rest) or _line(unit, path, line)) if text and line else None
+    steps = [_line(unit, *place) for place in error.places[1:]]
     related = [
         Related(place, f"while `{what}` was instantiated here")
-        for what, at, file in _INSTANTIATION.findall(found["rest"])
-        if (place := unit.line(result, file or found["file"], int(at)))
+        for what, place in zip(error.instantiations, steps, strict=False)
+        if place
     ]
     if span and span.path == fallback.path:
         return Problem(span, message, tuple(related))
-    own = next((each.span for each in related if each.span.path == fallback.path), None)
+    own = next((each for each in steps if each and each.path == fallback.path), None)
+    included = unit.include_of(path, fallback.path)
     where = f"{span.path.name}, line {span.line + 1}" if span else f"{path.name}, line {line}"
     related = [Related(span, "the error is here"), *related] if span else related
-    return Problem(own or unit.included_at.get(path) or fallback, f"In {where}: {message}", tuple(related))
+    return Problem(included or own or fallback, f"In {where}: {message}", tuple(related))
 
 
 def _unlocated(result: Result, kernels: Sequence[Kernel], fallback: Span) -> Iterator[Problem]:
@@ -76,7 +120,10 @@ def _unlocated(result: Result, kernels: Sequence[Kernel], fallback: Span) -> Ite
             yield Problem(next(named, fallback), message)
 
 
-def read_errors(result: Result, unit: Unit, kernels: Sequence[Kernel], fallback: Span) -> list[Problem]:
-    """`fallback` is the place in the open file for an error that has no other."""
-    problems = [_located(found, result, unit, fallback) for found in list(_ERROR.finditer(result.log))[:MAX_ERRORS]]
+def read_errors(
+    result: Result, unit: Unit, kernels: Sequence[Kernel], fallback: Span, errors: Sequence[Error] | None = None
+) -> list[Problem]:
+    """`fallback` is the place in the open file for an error that has no other. `errors` are those to show."""
+    shown = parse_errors(result) if errors is None else errors
+    problems = [locate_error(error, unit, fallback) for error in shown[:MAX_ERRORS]]
     return list(dict.fromkeys(problems or _unlocated(result, kernels, fallback)))

@@ -5,33 +5,91 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from kernelsight.model.kernel import Problem
 from kernelsight.model.text import Source
 from kernelsight.syntax import directives
 
-# nvcc hands a macro's value to a shell, so what a shell would expand is not allowed in one.
+# Macros and folders may hold any character, as `toolchain.nvcc` keeps those from nvcc's shell.
 _HARMLESS = re.compile(
-    r"""-[DU]\w+(?:=[\w.+\-*/:<>() ]*)? | -I/.* | -O[0-3] | -G | --device-debug | --?std=c\+\+\d\d | --?use_fast_math
-      | --?(?:ftz|prec-div|prec-sqrt|fmad|rdc|relocatable-device-code)=(?:true|false) | --?maxrregcount=\d+
-      | --?(?:expt-relaxed-constexpr|expt-extended-lambda|extended-lambda|restrict|extra-device-vectorization)""",
+    r"""-[DU]\w+(?:\([\w, .]*\))?(?:=[^\0\r\n]*)? | (?:-I|-isystem=)/[^\0]* | -include=[^\0\r\n"]+
+      | -O[0-3] | -G | --device-debug | --?dopt=on | --?std=c\+\+\d\d | --?use_fast_math | --?maxrregcount=\d+
+      | --?(?:ftz|prec-div|prec-sqrt|fmad|rdc|relocatable-device-code)=(?:true|false)
+      | --?(?:expt-relaxed-constexpr|expt-extended-lambda|extended-lambda|restrict|extra-device-vectorization)
+      | --?allow-unsupported-compiler | --?default-stream=(?:legacy|null|per-thread)
+      | -Xptxas=(?:-O[0-3] | --?(?:opt-level|maxrregcount|register-usage-level|maxntid|minnctapersm)=\d+
+                 | --?(?:dlcm|dscm|flcm|fscm|def-load-cache|def-store-cache)=[a-z]{2}
+                 | --?(?:fmad|allow-expensive-optimizations)=(?:true|false))""",
+    re.VERBOSE | re.ASCII,
+)
+# These change no device code, or are the target's or Kernelsight's to choose.
+_IDLE = re.compile(
+    r"""--?(?:arch|gpu-architecture|code|gpu-code|gencode|generate-code|o|output-file|x|MF|MT|t|threads|Werror)=.*
+      | -[lL].+ | -[cgw] | -MM?D | -m64 | --?(?:lineinfo|generate-line-info|forward-unknown-to-host-compiler|shared)
+      | -Xptxas=(?:-v|--verbose|--?warn-[\w-]+)""",
     re.VERBOSE,
 )
-_TAKES_VALUE = {"-I": "", "-D": "", "-U": "", "-std": "=", "--std": "=", "-maxrregcount": "=", "--maxrregcount": "="}
+_SPELLINGS = {
+    "--include-path": "-I", "--define-macro": "-D", "--undefine-macro": "-U", "--system-include": "-isystem",
+    "--pre-include": "-include", "--ptxas-options": "-Xptxas", "--compiler-options": "-Xcompiler",
+    "--optimize": "-O", "-optf": "--options-file", "--compiler-bindir": "-ccbin",
+}  # fmt: skip
+_JOINED = ("-I", "-D", "-U", "-O", "-l", "-L")
+_TAKES_VALUE = re.compile(
+    r"""-[IDUOlLoxt] | -X\w+ | -M[FT] | --?(?:isystem|include|options-file|ccbin|std|maxrregcount|ftz|prec-div|prec-sqrt
+      |fmad|rdc|relocatable-device-code|default-stream|dopt|arch|gpu-architecture|code|gpu-code|gencode|generate-code
+      |output-file|threads|Werror)""",
+    re.VERBOSE,
+)
+
+
+def one_word_each(given: Iterable[str]) -> Iterator[str]:
+    """Each flag in one spelling, with its value."""
+    parts = iter(given)
+    for flag in parts:
+        name, sign, value = flag.partition("=")
+        if flag.startswith("-isystem/"):
+            name, sign, value = "-isystem", "=", flag.removeprefix("-isystem")
+        name = _SPELLINGS.get(name, name)
+        if _TAKES_VALUE.fullmatch(name):
+            yield name + ("" if name in _JOINED else "=") + (value if sign else next(parts, ""))
+        else:
+            yield "-rdc=true" if flag in ("-dc", "--device-c") else flag
+
+
+def _expanded(flag: str, folder: Path) -> list[str]:
+    """Lists are taken apart, and paths made absolute."""
+    if searched := re.fullmatch(r"(-I|-isystem=|-include=)([^\0]+)", flag):
+        path = os.path.normpath(folder / searched[2])
+        return [flag if searched[1] == "-include=" and not os.path.lexists(path) else searched[1] + path]
+    if flag.startswith("-Xptxas="):
+        options = re.sub(r"(?<=[a-z]) +(?=\w)", "=", flag.removeprefix("-Xptxas="))
+        return [f"-Xptxas={each}" for each in options.replace(",", " ").split()]
+    if re.fullmatch(r"-D\w+(?:=\w*)?(?:,[A-Za-z_]\w*(?:=\w*)?)+", flag):
+        return [f"-D{each}" for each in flag[2:].split(",")]
+    return [flag.replace("\\,", ",") if flag.startswith("-D") else flag]
+
+
+def normalised(given: Iterable[str], folder: Path) -> list[str]:
+    """The flags that matter to device code, each as one word and with its folder absolute."""
+    return [each for flag in one_word_each(given) for each in _expanded(flag, folder) if not _IDLE.fullmatch(each)]
 
 
 def sift(given: Iterable[str], folder: Path) -> tuple[list[str], list[str]]:
-    """The flags that may be used, each as one word and with its folder absolute, and the others."""
-    kept: list[str] = []
-    refused: list[str] = []
-    parts = iter(given)
-    for flag in parts:
-        flag += _TAKES_VALUE[flag] + next(parts, "") if flag in _TAKES_VALUE else ""
-        flag = "-I" + os.path.normpath(folder / flag[2:]) if flag.startswith("-I") else flag
-        (kept if _HARMLESS.fullmatch(flag) else refused).append(flag)
-    return kept, refused
+    """The normalised flags that may be used, and the others."""
+    flags = normalised(given, folder)
+    return [each for each in flags if _HARMLESS.fullmatch(each)], [f for f in flags if not _HARMLESS.fullmatch(f)]
+
+
+def settled(flags: Sequence[str]) -> list[str]:
+    """The last of each option wins, where nvcc would refuse or warn of two."""
+    last: dict[str, str] = {}
+    for at, flag in enumerate(flags):
+        single = re.match(r"-[DU](\w+)|--?(std|maxrregcount|ftz|prec-div|prec-sqrt|fmad|rdc)=|-(O)\d", flag)
+        last[repr(single.groups()) if single else flag if _HARMLESS.fullmatch(flag) else str(at)] = flag
+    return list(last.values())
 
 
 def from_comments(source: Source) -> tuple[list[str], list[Problem]]:

@@ -5,14 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from kernelsight.binary.cubin import read_kernels
 from kernelsight.binary.ptx import source_lines
 from kernelsight.binary.remarks import read_remarks
 from kernelsight.frontends.api import Dialect, Outcome, Subject
-from kernelsight.frontends.cuda_cpp.errors import read_errors
+from kernelsight.frontends.cuda_cpp import instances
+from kernelsight.frontends.cuda_cpp.errors import Error, read_errors
 from kernelsight.frontends.cuda_cpp.guard import TOO_LARGE_TO_WAIT, Guarded
 from kernelsight.frontends.cuda_cpp.unit import Unit
 from kernelsight.model.jobs import Result, ToolError
@@ -21,7 +22,8 @@ from kernelsight.model.machine import Binary, Target
 from kernelsight.model.text import Span
 from kernelsight.model.tree import Function
 from kernelsight.syntax.cpp.declarations import Declared
-from kernelsight.syntax.cpp.names import Resolver
+from kernelsight.syntax.cpp.names import Resolver, template_parameters
+from kernelsight.syntax.cpp.outline import outline
 from kernelsight.syntax.cpp.text import split_arguments, words
 from kernelsight.toolchain.demangle import demangle
 
@@ -50,11 +52,13 @@ def _opening(text: str, pair: str) -> int:
 
 
 def read_entry(symbol: str) -> Entry:
-    text = demangle(symbol).replace("(anonymous namespace)::", "").removeprefix("void ")
+    if private := re.match(r"__nv_static_(\d+)_", symbol):  # a static kernel in relocatable code
+        symbol = symbol[private.end() + int(private[1]) + 1 :]
+    text = re.sub(r"\(anonymous namespace\)::|\b_INTERNAL_\w+::|\[abi:\w+\]", "", demangle(symbol))
     at = _opening(text, "()") if text.endswith(")") else len(text)
     text, parameters = text[:at], text[at:]
     at = _opening(text, "<>") if text.endswith(">") else len(text)
-    *scope, name = text[:at].split("::")
+    *scope, name = text[:at].rpartition(" ")[2].split("::")
     return Entry(tuple(scope), name, tuple(split_arguments(text[at + 1 : -1])), parameters)
 
 
@@ -77,6 +81,10 @@ class Reader:
     dialect: Callable[[Declared], Dialect]
     uninstantiated: str
     """Why a template has no counts."""
+    pinnable: bool = False
+    """Whether `kernelsight: instantiate` comments are read."""
+    unlisted: bool = False
+    """Whether to return the kernels of the user's other files too, unlisted."""
 
     def _pending(self, declared: Declared) -> Kernel:
         extent = declared.unit.extent(declared.outer.start_byte, declared.outer.end_byte)
@@ -89,35 +97,57 @@ class Reader:
 
     @property
     def kernels(self) -> list[Kernel]:
-        return [self._pending(each) for each in self.defined]
+        return [self._pending(each) for each in self.defined] + self._unindexed
+
+    @cached_property
+    def _unindexed(self) -> list[Kernel]:
+        """Kernels that `#if` excludes, or that the parser could not read."""
+        known, found = {each.span for each in self.defined}, []
+        for path, text in self.unit.texts.items():
+            for item in outline(text) if "__global__" in text else ():
+                span = text.locate(item.name_at, item.name_at + len(item.function))
+                head = item.code[: max(0, item.name_at - item.start)]
+                if item.body is None or "__global__" not in head or not span or span in known or not self.owns(span):
+                    continue
+                excluded = self.unit.live[path][item.name_at] == " "
+                if not (excluded and any(each.name == item.function for each in self.defined)):
+                    reason = "`#if` excludes it with these flags" if excluded else None
+                    found.append(
+                        Kernel(item.function, span, self.target, text.extent(item.start, item.end), reason=reason)
+                    )
+        return found
 
     def _subject(self, declared: Declared, template: Sequence[str] = ()) -> Subject:
         return Subject(self._pending(declared), self.dialect(declared), partial(_lower, self.unit, declared, template))
 
-    def outcome(self, guarded: Guarded) -> Outcome:
+    def outcome(self, guarded: Guarded, errors: Sequence[Error] | None = None) -> Outcome:
+        """`errors` are those to show, where not all are."""
         result = guarded.result
         if not result.cubin:
-            return self._failed(result)
+            return self._failed(result, errors)
         subjects, missing = [], dict.fromkeys(self.defined)
         for declared, subject in self._compiled(guarded):
             if declared:
                 missing.pop(declared, None)
             subjects.append(subject)
+        left_out = "the compiler left it out: it is unused, or `#if` excludes it"
         for declared in missing:
-            why = (
-                self.uninstantiated
-                if declared.template
-                else "the compiler left it out: it is unused, or `#if` excludes it"
-            )
-            subjects.append(self._subject(declared).updated(reason=why, compiler=result.compiler))
+            why = self.uninstantiated if template_parameters(declared) else left_out
+            subject = replace(self._subject(declared), pins=instances.pin_proposals(declared) if self.pinnable else ())
+            subjects.append(subject.updated(reason=why, compiler=result.compiler))
+        for kernel in self._unindexed:
+            if not any(kernel.span.touches(each.kernel.span) for each in subjects):
+                subjects.append(Subject(replace(kernel, reason=kernel.reason or left_out)))
         return Outcome(subjects)
 
-    def _failed(self, result: Result) -> Outcome:
-        problems = read_errors(result, self.unit, self.kernels, self.anchor)
+    def _failed(self, result: Result, errors: Sequence[Error] | None) -> Outcome:
+        problems = read_errors(result, self.unit, self.kernels, self.anchor, errors)
         if not problems:
             raise ToolError(f"{result.compiler} failed and named no error: {' '.join(result.log.split())[-200:]!r}")
         reason = f"it does not compile (line {problems[0].span.line + 1}: {problems[0].message.rstrip('.')})"
-        subjects = []
+        if problems[0].span == self.anchor and problems[0].message.startswith("In "):
+            reason = f"it does not compile (i{problems[0].message[1:].rstrip('.')})"
+        subjects = [Subject(replace(each, reason=each.reason or reason)) for each in self._unindexed]
         for declared in self.defined:
             launches = tuple(self.launches(declared, Entry(declared.scope, declared.name, (), "")))
             subject = replace(self._subject(declared), problems=tuple(problems))
@@ -131,7 +161,12 @@ class Reader:
             extent = declared.unit.extent(declared.outer.start_byte, declared.outer.end_byte)
             return line is not None and any(span.touches(line) for span in extent)
 
-        return next(filter(holds, named), named[0] if len(named) == 1 and line else None)
+        return next(
+            filter(holds, named),
+            named[0]
+            if len(named) == 1 and line and named[0] in self.unit.declarations.kernels and named[0].scope == entry.scope
+            else None,
+        )
 
     def _compiled(self, guarded: Guarded) -> Iterator[tuple[Declared | None, Subject]]:
         result = guarded.result
@@ -142,10 +177,12 @@ class Reader:
             line = next((self.unit.line(result, *first) for first in lines.get(symbol, ())[:1]), None)
             declared = self._definition(entry, line)
             place = (declared.span or self.anchor) if declared else line
-            if place is None or not self.owns(place):
+            if place is None or not (self.unlisted or self.owns(place)):
                 continue  # a library's own kernel, or another file's
             subject = self._subject(declared, entry.template) if declared else Subject(self._behind_macro(entry, place))
-            subject = replace(subject, locate=locate).updated(
+            pinned = self.pinnable and instances.is_pinned(self.unit, entry.name, entry.template)
+            subject = replace(subject, locate=locate, listed=self.owns(place)).updated(
+                signature_source="pinned" if pinned else "declared",
                 signature=(entry.instantiation if entry.template or entry.scope else "")
                 + (entry.parameters or subject.kernel.signature),
                 launches=tuple(self.launches(declared, entry)),
@@ -156,6 +193,9 @@ class Reader:
             yield declared, self._with_estimates(subject, binary, guarded) if guarded.estimates else subject
 
     def _behind_macro(self, entry: Entry, line: Span) -> Kernel:
+        for kernel in self._unindexed:
+            if kernel.name == entry.name and any(span.touches(line) for span in kernel.extent):
+                return replace(kernel, reason=None)
         named = re.search(rf"\b{re.escape(entry.name)}\b", line.text)
         span = Span(line.source, line.start + named.start(), line.start + named.end()) if named else line
         return Kernel(entry.name, span, self.target, (line,))

@@ -1,83 +1,134 @@
-"""Plans the compile of a CUDA C++ file with nvcc."""
+"""Plans the compiles of a CUDA C++ file. A header is compiled through the `.cu` files that include it."""
 
 from __future__ import annotations
 
-import asyncio
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
-from kernelsight.frontends.api import Build, Compiler, Context, Outcome
-from kernelsight.frontends.cuda_cpp import flags
+from kernelsight.frontends.api import Build, Compiler, Context, Outcome, Settled, Subject
+from kernelsight.frontends.cuda_cpp import instances, project
+from kernelsight.frontends.cuda_cpp.build import compile_unit
 from kernelsight.frontends.cuda_cpp.edits import CppDialect
-from kernelsight.frontends.cuda_cpp.guard import compile_guarded
 from kernelsight.frontends.cuda_cpp.includes import gather
-from kernelsight.frontends.cuda_cpp.kernels import Entry, Reader
+from kernelsight.frontends.cuda_cpp.kernels import Reader
+from kernelsight.frontends.cuda_cpp.options import Options, options_for
 from kernelsight.frontends.cuda_cpp.unit import Unit
-from kernelsight.model.jobs import NvccJob
-from kernelsight.model.kernel import Kernel, Launch, Problem
-from kernelsight.model.text import Source
-from kernelsight.syntax.cpp.declarations import Declared
-from kernelsight.syntax.cpp.names import Resolver
+from kernelsight.model.kernel import Kernel, Problem
+from kernelsight.model.text import Source, Span
+from kernelsight.syntax.cpp.names import template_parameters
 
-SUFFIXES = (".cu", ".cuh")
-
-
-def _launches(unit: Unit, declared: Declared | None, entry: Entry) -> list[Launch]:
-    """The launches that may be of this instantiation."""
-    resolver = Resolver(unit.declarations)
-    wanted, found = resolver.spelt_arguments(entry.template), []
-    for node, launch in unit.launch_sites:
-        if node.op != entry.name or (declared and len(node.children) - 1 > len(declared.parameters)):
-            continue
-        explicit = node.detail.children if node.detail else []
-        given = resolver.template_arguments(declared, explicit, node.children[1:]) if declared else []
-        differs = (
-            (a.type.bits and b.type.bits and a.type != b.type)
-            if a.op == "type"
-            else None not in (a.value, b.value) and a.value != b.value
-            for a, b in zip(wanted, given, strict=False)
-            if a and b
-        )
-        found += [] if any(differs) else [launch]
-    return list(dict.fromkeys(found))
+SUFFIXES = (".cu", *project.HEADER_SUFFIXES)
+MAX_INCLUDERS = 3
+"""How many files a header is compiled through."""
+MAX_TRIED = 12
+_DEVICE_CODE = re.compile(r"\b__(?:global|device)__\b")
 
 
 @dataclass(frozen=True)
 class NvccBuild:
-    reader: Reader
-    problems: Sequence[Problem]
+    source: Source
+    readers: Sequence[Reader]
+    """One for each file that is compiled, the most telling first."""
+    options: Options
 
     @property
     def kernels(self) -> Sequence[Kernel]:
-        return self.reader.kernels
-
-    def _job(self, unit: Unit) -> NvccJob:
-        files = tuple((path, str(text)) for path, text in unit.texts.items())
-        return NvccJob(unit.main, files, unit.flags, self.reader.target.arch)
+        return self.readers[0].kernels
 
     async def run(self, compiler: Compiler) -> Outcome:
-        unit = self.reader.unit
-        probe = replace(self._job(unit), stage="probe")
-        guarded = await compile_guarded(compiler, unit, self.reader.target, self._job, probe)
-        outcome = await asyncio.to_thread(self.reader.outcome, guarded)
-        return Outcome(outcome.subjects, [*self.problems, *outcome.problems])
+        found: dict[object, Subject] = {}
+        problems = list(self.options.problems)
+        for reader in self.readers:
+            outcome = await compile_unit(reader, compiler)
+            notes = list(self.options.notes)
+            if reader.unit.main != self.source.path:
+                notes.append(f"Compiled through {reader.unit.main.name}.")
+            for subject in outcome.subjects:
+                key = subject.kernel.span, subject.kernel.name, subject.kernel.signature
+                if key not in found or (subject.kernel.binary and not found[key].kernel.binary):
+                    found[key] = subject.updated(notes=(*subject.kernel.notes, *notes))
+            # What is wrong in the includer alone is shown there.
+            problems += (
+                each for each in outcome.problems if reader.unit.main == self.source.path or each.span != reader.anchor
+            )
+        compiled = {each.kernel.span for each in found.values() if each.kernel.binary}
+        subjects = [
+            each
+            for each in found.values()
+            if not (each.pins and not each.kernel.binary and each.kernel.span in compiled)
+        ]
+        return Outcome(subjects, list(dict.fromkeys(problems)))
+
+
+def _unit(main: Source, source: Source, context: Context) -> tuple[Unit, Options]:
+    options = options_for(main, source, context)
+    unit = gather(main, options.flags, context.snapshot, context.target.arch)
+    return instances.with_pins(unit, list(filter(None, map(context.snapshot.read, unit.texts)))), options
+
+
+def _through_includers(source: Source, context: Context) -> Iterator[tuple[Unit, Options]]:
+    """Files that use what the header defines come first."""
+    names = set(
+        re.findall(r"__(?:global|device)__[^;{}]*?(\w+)\s*\((?:[^;{}()]|\([^()]*\))*\)\s*\{", source.text[:200_000])
+    )
+    mains = list(filter(None, map(context.snapshot.peek, project.includers(source.path, context.snapshot))))
+    users = [main for main in mains if not names.isdisjoint(re.findall(r"\w+", main.text))]
+    count = 0
+    for main in [*users, *(each for each in mains if each not in users)][:MAX_TRIED]:
+        if count and (count == MAX_INCLUDERS or main not in users):
+            return
+        unit, options = _unit(context.snapshot.read(main.path) or main, source, context)
+        if source.path in unit.reached:
+            yield unit, options
+            count += 1
+            own = [each for each in unit.declarations.kernels if each.unit is unit.texts[source.path]]
+            if own and not any(map(template_parameters, own)):
+                return  # another file would give the same kernels
+
+
+def _reader(unit: Unit, source: Source, context: Context) -> Reader:
+    return Reader(
+        unit,
+        context.target,
+        anchor=Span(source, 0, source.line_span(0).end),
+        owns=lambda span: span.path == source.path,
+        launches=lambda declared, entry: instances.launches_of(unit, declared, entry.name, entry.template),
+        dialect=partial(CppDialect, unit, context.snapshot),
+        uninstantiated="nothing instantiates this template; a `kernelsight: instantiate` comment can",
+        pinnable=True,
+        unlisted=_has_device_functions(unit, source),
+    )
+
+
+def _has_device_functions(unit: Unit, source: Source) -> bool:
+    marks = unit.declarations.spellings("__device__")
+    return not marks.isdisjoint(re.findall(r"\w+", unit.texts[source.path]))
+
+
+def _unreadable(reader: Reader, source: Source) -> Build:
+    """nvcc would skip a NUL byte, and NVRTC would take it for the end of the text."""
+    at = source.text.index("\0")
+    reason = f"line {source.lines.position(at)[0] + 1} holds a NUL byte; save the file as UTF-8 text"
+    kernels = [Kernel(each.name, each.span, each.target, each.extent, reason=reason) for each in reader.kernels]
+    return Settled(kernels, [Problem(Span(source, at, at + 1), "This is a NUL byte: save the file as UTF-8 text.")])
+
+
+def _is_fragment(source: Source) -> bool:
+    """Some projects include `.cu` files as they do headers."""
+    return source.path.suffix != ".cu" or not re.search(r"<<<|\bmain\s*\(", source.text)
 
 
 def plan(source: Source, context: Context) -> list[Build]:
-    if source.path.suffix not in SUFFIXES:
+    suffix = source.path.suffix
+    if suffix not in SUFFIXES or (suffix not in (".cu", ".cuh") and not _DEVICE_CODE.search(source.text)):
         return []
-    given, problems = flags.from_comments(source)
-    unit = gather(source, given, context.snapshot)
-    if not any("__global__" in text for text in unit.texts.values()):
+    units = list(_through_includers(source, context)) if _is_fragment(source) else []
+    units = units or [_unit(source, source, context)]
+    readers = [_reader(unit, source, context) for unit, _ in units]
+    if "\0" in source.text:
+        return [_unreadable(readers[0], source)]
+    if not any(_DEVICE_CODE.search(text) for text in readers[0].unit.texts.values()):
         return []
-    reader = Reader(
-        unit,
-        context.target,
-        anchor=source.line_span(0),
-        owns=lambda span: span.path == source.path,
-        launches=partial(_launches, unit),
-        dialect=partial(CppDialect, unit, context.snapshot),
-        uninstantiated="nothing instantiates this template",
-    )
-    return [NvccBuild(reader, problems)]
+    return [NvccBuild(source, readers, units[0][1])]

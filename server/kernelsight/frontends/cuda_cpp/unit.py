@@ -13,6 +13,8 @@ from kernelsight.model.jobs import Result
 from kernelsight.model.mapped import MappedText
 from kernelsight.model.text import Place, Span
 from kernelsight.syntax.cpp.declarations import Declarations
+from kernelsight.syntax.cpp.outline import Item, outline
+from kernelsight.syntax.cpp.preprocessor import Preprocessed, preprocess
 from kernelsight.toolchain.nvcc import real_path
 
 
@@ -23,12 +25,37 @@ class Unit:
     """The main text and the user's headers, by the name that the compiler knows each under."""
     flags: tuple[str, ...] = ()
     included_at: Mapping[Path, Span] = field(default_factory=dict)
-    """For each header, the `#include` in the main text that leads to it."""
+    """For each header, the first `#include` of it."""
+    arch: str = ""
+    """Where it is given, `#if __CUDA_ARCH__` is decided."""
+
+    @cached_property
+    def _defines(self) -> dict[str, str]:
+        defines = (flag[2:].partition("=") for flag in self.flags if flag.startswith("-D"))
+        own = {"__CUDA_ARCH__": self.arch.removeprefix("sm_").rstrip("af") + "0"} if self.arch else {}
+        return own | {name: text if sign else "1" for name, sign, text in defines}
+
+    @cached_property
+    def _preprocessed(self) -> Preprocessed:
+        return preprocess(self.main, self.texts, self._defines)
+
+    @property
+    def live(self) -> Mapping[Path, str]:
+        """The texts, with what `#if` leaves out blanked."""
+        return self._preprocessed.texts
+
+    @property
+    def reached(self) -> frozenset[Path]:
+        """The texts that an `#include` in compiled code leads to."""
+        return self._preprocessed.reached
+
+    @cached_property
+    def outlines(self) -> dict[Path, list[Item]]:
+        return {path: outline(text) for path, text in self.live.items()}
 
     @cached_property
     def declarations(self) -> Declarations:
-        defines = (flag[2:].partition("=") for flag in self.flags if flag.startswith("-D"))
-        return Declarations(self.texts.values(), {name: text if sign else "1" for name, sign, text in defines})
+        return Declarations(self.texts.values(), self._defines, self.live.values())
 
     @cached_property
     def launch_sites(self) -> list[LaunchSite]:
@@ -36,6 +63,13 @@ class Unit:
             return launch_sites(self.declarations)
         except RecursionError:
             return []
+
+    def include_of(self, header: Path, within: Path) -> Span | None:
+        """The `#include` in one file that leads to a header."""
+        span = self.included_at.get(header)
+        while span and span.path != within:
+            span = self.included_at.get(span.path)
+        return span
 
     def line(self, result: Result, file: str, line: int) -> Span | None:
         text = self.texts.get(real_path(result, file))

@@ -2,20 +2,32 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from kernelsight.model.mapped import MappedText
 from kernelsight.model.text import Span
-from kernelsight.syntax.cpp.text import Syntax, parse, words
+from kernelsight.syntax.cpp.macros import Macro
+from kernelsight.syntax.cpp.text import DIRECTIVE, Syntax, blank, find, masked, parse, words
 
 _CONTAINERS = {"translation_unit", "namespace_definition", "declaration_list", "linkage_specification", "ERROR"}
-_CONTAINERS |= {"template_declaration", "field_declaration_list", "preproc_if", "preproc_ifdef", "preproc_else"}
-_CONTAINERS |= {"preproc_elif", "enum_specifier", "enumerator_list"}
+_CONTAINERS |= {"template_declaration", "field_declaration_list", "enum_specifier", "enumerator_list"}
 _RECORDS = ("struct_specifier", "class_specifier", "union_specifier")
+_ARGUMENTS = r"\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
+_ATTRIBUTES = re.compile(
+    rf"\b(?:__align__|alignas|__maxnreg__|__cluster_dims__|_Pragma|C10_LAUNCH_BOUNDS_\d){_ARGUMENTS}"
+)
+_QUALIFIERS = re.compile(
+    rf"""\b(?:__launch_bounds__|__attribute__|__align__|_Pragma){_ARGUMENTS}|extern\s*"C"(?!\s*{{)
+      |\b(?:static|inline|__(?:global|device|host|forceinline|noinline|inline|restrict)(?:__)?)\b""",
+    re.VERBOSE,
+)
+_TORCH_QUALIFIERS = "C10_(?:HOST_DEVICE|DEVICE|ALWAYS_INLINE|RESTRICT)|__grid_constant__"
 
 
 class Declarator(NamedTuple):
@@ -44,6 +56,13 @@ def take_apart(node: Syntax | None) -> Declarator:
     return Declarator(node, pointers, reference, extents, value, parameters)
 
 
+def parameter_name(parameter: Syntax) -> Syntax | None:
+    """Of a template."""
+    if "type_parameter" in parameter.type:
+        return next((child for child in parameter.named_children if child.type == "type_identifier"), None)
+    return take_apart(parameter.child_by_field_name("declarator")).name
+
+
 def last_name(node: Syntax) -> Syntax:
     """`c` in `a::b<int>::c<4>`."""
     while inner := node.child_by_field_name("name") or (
@@ -61,6 +80,8 @@ class Declared:
     declarator: Declarator
     scope: tuple[str, ...]
     """The namespaces and classes around it."""
+    member: bool = False
+    """It stands inside a class."""
 
     def __hash__(self) -> int:
         return hash((id(self.unit), self.node.id))
@@ -104,70 +125,160 @@ class Declared:
     @cached_property
     def qualifiers(self) -> frozenset[str]:
         """The words before its name."""
-        return frozenset(self.unit[self.node.start_byte : self.name_node.start_byte].replace("*", " ").split())
+        start = self.node.start_byte
+        hidden = re.search(
+            r"[\w \t]*\n?[ \t]*\Z", self.unit[max(0, start - 80) : start]
+        )  # macros that the parser skipped
+        return frozenset(
+            re.findall(r"\w+", (hidden[0] if hidden else "") + " " + self.unit[start : self.name_node.start_byte])
+        )
+
+    @property
+    def owner(self) -> tuple[str, ...]:
+        """Its scope, with the qualifiers of its name."""
+        written = re.sub(r"<.*?>", "", words(self.declarator.name)).split("::")[:-1]
+        return (*self.scope, *written)
 
 
-class Macro(NamedTuple):
+class Alias(NamedTuple):
     text: str
-    unit: MappedText | None = None
-    """None for one from the command line."""
-    name: Syntax | None = None
+    scope: tuple[str, ...]
+    member: bool
+
+
+class Record(NamedTuple):
+    """The definition of a class, or of one of its specialisations."""
+
+    unit: MappedText
+    scope: tuple[str, ...]
+    """With its own name."""
+    template: Syntax | None
 
 
 class Declarations:
-    """Both sides of every `#if` are read, so a name may have several entries. Users take that as not knowing."""
+    """A name may have several entries, as both sides of an undecided `#if` are read. Users take that as not knowing."""
 
-    def __init__(self, units: Iterable[MappedText], defines: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, units: Iterable[MappedText], defines: Mapping[str, str] | None = None, live: Iterable[str] | None = None
+    ) -> None:
+        """`live` holds each text with what `#if` leaves out blanked."""
         self.units = list(units)
         self.functions: dict[str, list[Declared]] = defaultdict(list)
         """Prototypes and explicit instantiations too."""
         self.variables: dict[str, list[Declared]] = defaultdict(list)
         """Members and enumerators too."""
-        self.aliases: dict[str, list[str]] = defaultdict(list)
+        self.aliases: dict[str, list[Alias]] = defaultdict(list)
+        self.records: dict[str, list[Record]] = defaultdict(list)
+        self.instantiated: list[tuple[MappedText, Syntax]] = []
+        """The name in each explicit instantiation of a function or a class."""
         self.macros: dict[str, list[Macro]] = defaultdict(list)
-        for unit in self.units:
-            self._read(unit)
+        self.function_macros: dict[str, list[Macro]] = defaultdict(list)
+        texts = list(live or self.units)
+        for unit, text in zip(self.units, texts, strict=True):
+            self._read_macros(unit, text)
         self.macros.update({name: [Macro(text)] for name, text in (defines or {}).items()})
+        for unit, text in zip(self.units, texts, strict=True):
+            self._read(unit, self._plain(text))
+
+    def bodies(self, name: str) -> list[str]:
+        """What a macro of either kind may stand for."""
+        return [macro.text for table in (self.macros, self.function_macros) for macro in table.get(name, ())]
+
+    def spellings(self, *marks: str) -> set[str]:
+        """Some words, and the macros that hold one of them."""
+        found = set(marks)
+        held = {
+            name: set(re.findall(r"\w+", " ".join(self.bodies(name)))) for name in (*self.macros, *self.function_macros)
+        }
+        while more := {name for name, words in held.items() if name not in found and words & found}:
+            found |= more
+        return found
 
     @cached_property
     def kernels(self) -> list[Declared]:
         """The definitions of `__global__` functions."""
-        marks = {"__global__"} | {
-            name for name, each in self.macros.items() if any("__global__" in m.text for m in each)
-        }
+        marks = self.spellings("__global__")
         found = (each for overloads in self.functions.values() for each in overloads)
         return [each for each in found if each.body and each.qualifiers & marks]
 
-    def _read(self, unit: MappedText) -> None:
-        pending: list[tuple[Syntax, tuple[str, ...]]] = [(parse(unit), ())]
+    def _read_macros(self, unit: MappedText, text: str) -> None:
+        for found in DIRECTIVE.finditer(masked(text, strings=False)):
+            if found[1] == "define" and (parts := re.match(r"\s*(\w+)(?:\(([^)]*)\))?(.*)", found[2], re.DOTALL)):
+                body = " ".join(re.sub(r"\\\r?\n", " ", parts[3]).split())
+                parameters = tuple(re.findall(r"\w+|\.\.\.", parts[2] or ""))
+                table = self.macros if parts[2] is None else self.function_macros
+                table[parts[1]].append(Macro(body, unit, found.start(2) + parts.start(1), parameters))
+
+    def _only_qualifies(self, name: str, depth: int = 0) -> bool:
+        rest = (word for body in self.bodies(name) for word in _QUALIFIERS.sub(" ", body).split())
+        return bool(self.bodies(name)) and depth < 4 and all(self._only_qualifies(word, depth + 1) for word in rest)
+
+    def _plain(self, text: str) -> str:
+        """Without what misleads the grammar: macros' definitions, attributes, and macros that stand for qualifiers."""
+        code = masked(text)
+        hidden = [found.span() for found in DIRECTIVE.finditer(code)]
+        hidden += (found.span() for found in _ATTRIBUTES.finditer(code))
+        names = [name for name in set(re.findall(r"\w+", code)) & self.macros.keys() if self._only_qualifies(name)]
+        hidden += (found.span() for found in re.finditer(rf"\b(?:{'|'.join([*names, _TORCH_QUALIFIERS])})\b", code))
+        return blank(text, hidden)
+
+    def _read(self, unit: MappedText, text: str) -> None:
+        pending: list[tuple[Syntax, tuple[str, ...], bool]] = [(parse(text), (), False)]
         while pending:
-            node, scope = pending.pop()
+            node, scope, member = pending.pop()
             name = node.child_by_field_name("name")
             inner = node.children if node.type in _CONTAINERS or node.type in _RECORDS else []
             if name and (node.type == "namespace_definition" or node.type in _RECORDS):
-                scope = (*scope, *words(name).split("::"))
-            if node.type == "preproc_def" and name:
-                self.macros[words(name)].append(Macro(words(node.child_by_field_name("value")), unit, name))
+                scope = (*scope, *words(name).partition("<")[0].split("::"))
+            if node.type in _RECORDS and node.child_by_field_name("body"):
+                template = node.parent.child_by_field_name("parameters") if node.parent else None
+                scope, member = scope if name else (*scope, _typedef_name(node)), True
+                self.records[scope[-1]].append(Record(unit, scope, template))
+            if node.type == "template_instantiation":
+                self.instantiated += (
+                    (unit, each) for each in islice(find(node, "template_function", "template_type"), 1)
+                )
             elif node.type == "alias_declaration":
-                self.aliases[words(name)].append(words(node.child_by_field_name("type")))
+                generic = node.parent is not None and node.parent.type == "template_declaration"
+                self.aliases[words(name)].append(
+                    Alias("" if generic else words(node.child_by_field_name("type")), scope, member)
+                )
             elif node.type == "enumerator":
-                value = node.child_by_field_name("value")
-                self.variables[words(name)].append(
-                    Declared(unit, node, Declarator(name, 0, False, [], value, None), scope)
+                declarator = Declarator(name, 0, False, [], node.child_by_field_name("value"), None)
+                enum = node.parent.parent if node.parent else None
+                own = (*scope, words(enum.child_by_field_name("name"))) if enum else scope
+                scoped = re.match(r"enum (?:class|struct)\b", words(enum))
+                self.variables[words(name)] += (
+                    Declared(unit, node, declarator, each, member or each == own)
+                    for each in [own] + [scope] * (not scoped)
                 )
             elif not inner:
-                self._declare(unit, node, scope)
+                self._declare(unit, node, scope, member)
                 inner = [kind] if (kind := node.child_by_field_name("type")) else []
-            pending += ((child, scope) for child in reversed(inner))
+            pending += ((child, scope, member) for child in reversed(inner))
 
-    def _declare(self, unit: MappedText, node: Syntax, scope: tuple[str, ...]) -> None:
+    def _declare(self, unit: MappedText, node: Syntax, scope: tuple[str, ...], member: bool) -> None:
+        specifier = node.child_by_field_name("type")
         for declarator in map(take_apart, node.children_by_field_name("declarator")):
             if declarator.name is None:
                 continue
             if node.type == "type_definition":
-                kind = words(node.child_by_field_name("type")) + "*" * declarator.pointers
-                self.aliases[words(declarator.name)].append("" if declarator.extents else kind)
+                defined = specifier is not None and specifier.child_by_field_name("body") is not None
+                base = (
+                    words(specifier.child_by_field_name("name")) or _typedef_name(specifier)
+                    if defined and specifier
+                    else words(specifier)
+                )
+                kind = "" if declarator.extents or declarator.parameters else base + "*" * declarator.pointers
+                if kind != words(declarator.name):
+                    self.aliases[words(declarator.name)].append(Alias(kind, scope, member))
             else:
                 value = declarator.value or node.child_by_field_name("default_value")
-                declared = Declared(unit, node, declarator._replace(value=value), scope)
+                declared = Declared(unit, node, declarator._replace(value=value), scope, member)
                 (self.functions if declarator.parameters else self.variables)[declared.name].append(declared)
+
+
+def _typedef_name(record: Syntax) -> str:
+    """`P` in `typedef struct {...} P;`."""
+    named = record.parent is not None and record.parent.type == "type_definition"
+    return words(take_apart(record.parent.child_by_field_name("declarator")).name) if named and record.parent else "?"

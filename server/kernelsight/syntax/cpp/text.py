@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 import tree_sitter
@@ -15,13 +15,44 @@ Syntax = tree_sitter.Node
 
 _LANGUAGE = tree_sitter.Language(tree_sitter_cuda.language())
 _NEWLINE = r"(?:\r\n|\r|\n)"
-_LITERAL = r"""R"(?P<tag>[^\s()\\]{0,16})\(.*?\)(?P=tag)"|"(?:\\\r\n|\\.|[^"\\\r\n])*"|(?<!\w)'(?:\\.|[^'\\\r\n])*'"""
-_COMMENT = rf"//(?:\\{_NEWLINE}|[^\r\n])*|/\*.*?\*/"
+_SPLICE = rf"\\[ \t]*{_NEWLINE}"
+_LITERAL = (
+    r"""\b(?:u8|[uUL])?R"(?P<tag>[^\s()\\]{0,16})\(.*?\)(?P=tag)"|"(?:\\\r\n|\\.|[^"\\\r\n])*"|"""
+    r"""(?<!\w)(?:u8|[uUL])?'(?:\\.|[^'\\\r\n])*'|(?<=include )<[^>\r\n]*>"""
+)
+_COMMENT = rf"//(?:{_SPLICE}|[^\r\n])*|/\*.*?\*/"
 _TOKEN = re.compile(
-    rf"{_LITERAL}|(?P<splice>\\[ \t]*{_NEWLINE})|(?P<gap>(?:[ \t\f]*+(?:{_COMMENT}|{_NEWLINE}))+)|[ \t\f]+", re.DOTALL
+    rf"{_LITERAL}|(?P<splice>{_SPLICE})|(?P<gap>(?:[ \t\f]*+(?:{_COMMENT}|{_NEWLINE}))+)|[ \t\f]+", re.DOTALL
 )
 _UNPARSED = re.compile(rf"{_LITERAL}|(?P<blank>{_COMMENT}|^[ \t\f]*#[ \t]*pragma\b[^\r\n]*)", re.DOTALL | re.MULTILINE)
 _INCLUDE = re.compile(r'^[ \t\f]*#[ \t]*include[ \t]*([<"])([^>"\r\n]+)[>"]', re.MULTILINE)
+_OPAQUE = re.compile(rf"{_LITERAL}|(?P<comment>{_COMMENT})", re.DOTALL)
+DIRECTIVE = re.compile(r"^[ \t\f]*#[ \t]*(\w*)((?:\\\r?\n|[^\n])*)", re.MULTILINE)
+"""A preprocessor line: its word, then the rest."""
+
+
+def _spaces(text: str) -> str:
+    return "\n".join(" " * len(line) for line in text.split("\n"))
+
+
+def blank(text: str, ranges: Iterable[tuple[int, int]]) -> str:
+    """The text with spaces in these ranges. Its offsets and lines stay."""
+    parts, done = [], 0
+    for start, end in sorted(ranges):
+        start, end = max(start, done), max(end, done)
+        parts += [text[done:start], _spaces(text[start:end])]
+        done = end
+    return "".join([*parts, text[done:]])
+
+
+@lru_cache(maxsize=512)
+def masked(text: str, strings: bool = True) -> str:
+    """The text with comments and literals blanked, for searching. Without `strings`, those of one line stay."""
+
+    def mask(found: re.Match[str]) -> str:
+        return " " * len(found[0]) if strings or found["comment"] or "\n" in found[0] else found[0]
+
+    return _OPAQUE.sub(mask, text)
 
 
 def without_comments(text: MappedText) -> MappedText:
@@ -40,15 +71,27 @@ def without_comments(text: MappedText) -> MappedText:
     return MappedText.concat([*parts, text.cut(done)])
 
 
-@lru_cache(maxsize=256)
-def _parse(text: str) -> tree_sitter.Tree:
+def _parser_input(text: str) -> bytes:
     # The grammar takes a pragma for a loop's body. With one byte for each character, offsets need no conversion.
     blanked = _UNPARSED.sub(lambda found: " " * len(found[0]) if found["blank"] else found[0], text)
-    return tree_sitter.Parser(_LANGUAGE).parse(re.sub(r"[^\x01-\x7f]", "_", blanked).encode())
+    return re.sub(r"[^\x01-\x7f]", "_", blanked).encode()
+
+
+@lru_cache(maxsize=256)
+def _parse(text: str) -> tree_sitter.Tree:
+    return tree_sitter.Parser(_LANGUAGE).parse(_parser_input(text))
 
 
 def parse(text: str) -> Syntax:
-    return _parse(str(text)).root_node
+    # Snippets are many and quick, and would push whole files out of the cache.
+    return (_parse if len(text) > 500 else _parse.__wrapped__)(str(text)).root_node
+
+
+def as_arguments(parameters: Syntax) -> Syntax | None:
+    """`(a * b)` in `dim3 grid(a * b);` read again as a call's arguments, at the same offsets."""
+    text = b"x=f".rjust(parameters.start_byte) + (parameters.text or b"") + b";"
+    root = tree_sitter.Parser(_LANGUAGE).parse(text).root_node
+    return None if root.has_error else next(find(root, "argument_list"), None)
 
 
 def words(node: Syntax | None) -> str:

@@ -9,7 +9,8 @@ from kernelsight.model.tree import BOOL, FLOAT32, FLOAT64, INT32, INT64, UINT32,
 
 _NAMED = {"bool": BOOL, "float": FLOAT32, "double": FLOAT64, "size_t": UINT64, "uintptr_t": UINT64, "ulong": UINT64}
 _NAMED |= {"ptrdiff_t": INT64, "ssize_t": INT64, "intptr_t": INT64, "uint": UINT32, "ushort": Type("uint", 16)}
-_NAMED |= dict.fromkeys(("half", "__half", "float16", "__nv_bfloat16", "nv_bfloat16"), Type("float", 16))
+HALF, BFLOAT16 = Type("float", 16), Type("float", 16, name="bfloat16")
+_NAMED |= dict.fromkeys(("half", "__half", "float16"), HALF) | dict.fromkeys(("__nv_bfloat16", "nv_bfloat16"), BFLOAT16)
 _QUALIFIER = re.compile(r"\b(?:const|volatile|__restrict__|__restrict|restrict|typename|struct|class)\b|&")
 _INTEGER_WORDS = {"signed", "unsigned", "char", "short", "int", "long"}
 
@@ -19,7 +20,7 @@ def pointer_to(element: Type, times: int = 1) -> Type:
 
 
 def parse_type(text: str, alias: Callable[[str], Type | None]) -> Type:
-    """`alias` resolves the user's own names, which come before the standard ones."""
+    """`alias` resolves the user's own names, qualified ones too, which come before the standard ones."""
     text = _QUALIFIER.sub(" ", text).strip()
     if text.endswith("*"):
         return pointer_to(parse_type(text[:-1], alias))
@@ -28,15 +29,36 @@ def parse_type(text: str, alias: Callable[[str], Type | None]) -> Type:
         bits = 8 if "char" in parts else 16 if "short" in parts else 64 if "long" in parts else 32
         return Type("uint" if "unsigned" in parts else "int", bits)
     name = re.sub(r"^(?:::)?(?:cuda::)?(?:std::)?", "", text)
-    if re.fullmatch(r"\w+", name) and (own := alias(name)):
+    if (name == text or text.startswith("::")) and (own := alias(name)):
         return own
     if sized := re.fullmatch(r"(u?)int(8|16|32|64)_t", name):
         return Type("uint" if sized[1] else "int", int(sized[2]))
-    return _NAMED.get(name) or Type("other", name=" ".join(name.split()))
+    return _NAMED.get(name) or Type("other", name=" ".join(parts))
+
+
+def name_of(kind: Type) -> str | None:
+    """Any type's name, if all of it is known."""
+    if kind.element:
+        return (inner := name_of(kind.element)) and f"{inner}*"
+    if kind.integer:
+        word = {8: "char", 16: "short", 32: "int", 64: "long"}[kind.bits]
+        return ("unsigned " if kind.kind == "uint" else "signed " * (kind.bits == 8)) + word
+    known = {HALF: "__half", BFLOAT16: "__nv_bfloat16"}.get(kind) or spell(kind)
+    return known or (kind.name if kind.name not in ("", "auto") and "?" not in kind.name else None)
+
+
+def size_of(kind: Type) -> int | None:
+    """None for an array too, which cannot be told from a pointer."""
+    element = vector_element(kind)
+    if element.bits:
+        return element.bits // 8 * int(kind.name[-1])
+    return kind.bits // 8 if kind.bits and kind.kind != "array" else None
 
 
 def vector_element(kind: Type) -> Type:
     """`float` for `float4`."""
+    if paired := re.fullmatch(r"(?:__)?(half|nv_bfloat16)2", kind.name):
+        return _NAMED[paired[1]]
     found = re.fullmatch(
         r"(u?)(char|short|int|long|longlong|float|double)[1-4]", "uint3" if kind.name == "dim3" else kind.name
     )
@@ -70,6 +92,8 @@ def arithmetic(op: str, a: Type, b: Type) -> Type:
     """The type of `a op b`, by the usual arithmetic conversions."""
     a, b = promoted(a), promoted(b)
     if "array" in (a.kind, b.kind):
+        if op == "-" and b.kind == "other":
+            return UNKNOWN
         return INT64 if a.kind == b.kind else a if a.kind == "array" else b
     if op in ("<<", ">>"):
         return a if a.integer else UNKNOWN
@@ -103,6 +127,10 @@ def fold(op: str, a: int | float | None, b: int | float | None) -> int | float |
     if op in ("<<", ">>") and 0 <= b < 64:
         return a << b if op == "<<" else a >> b
     return {"&": a & b, "|": a | b, "^": a ^ b}.get(op)
+
+
+def fold_unary(op: str, a: int | float | None) -> int | float | None:
+    return fold(*{"-": ("-", 0), "+": ("+", 0), "!": ("==", 0), "not": ("==", 0)}.get(op, ("^", -1)), a)
 
 
 def spell(kind: Type) -> str | None:

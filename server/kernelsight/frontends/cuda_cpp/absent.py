@@ -1,0 +1,78 @@
+"""Tells errors that come from what this machine lacks from faults in the user's code."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Collection, Iterable
+
+from kernelsight.frontends.cuda_cpp.errors import Error
+
+_NO_FILE = re.compile(
+    r"""(.+): No such file or directory|'(.+)' file not found|(?:cannot|could not) open source file "(.+?)\""""
+)
+_UNDEFINED = re.compile(
+    r'identifier "(\w+)" is undefined|"?(\w+)"? is not a template|namespace "(\w+)[\w:]*" has no member'
+)
+_NO_SCOPE = 'name followed by "::" must be a class or namespace name'
+_TORCH = (
+    r"at|c10|torch|(?:AT|C10|TORCH|CUDA_KERNEL)_\w+|gpuAtomic\w+|fastAtomicAdd|\w*Tensor\w*|\w*Half|BFloat16|\w+_type"
+)
+_LIBRARIES = {
+    r"(?:torch|ATen|c10|THC)/.*": _TORCH,
+    r"pybind11/.*|Python\.h": r"py\w*|Py\w+|PYBIND\w+",
+    r"mpi\.h": r"MPI\w*",
+    r"omp\.h": r"omp_\w+",
+    r"(nccl|cublas|cudnn|curand|cufft|cusparse|cusolver|nvtx|nvml|nvshmem).*": r"(?i:{0})\w*|skipahead\w*",
+}
+# What CUDA 12 and 13 removed, or gave other parameters.
+_REMOVED = re.compile(
+    r"""\b(?:(?:memoryC|c)lockRate | deviceOverlap | kernelExecTimeoutEnabled | computeMode | maxTexture1DLinear
+      | singleToDoublePrecisionPerfRatio | cooperativeMultiDeviceLaunch | cudaLaunchCooperativeKernelMultiDevice
+      | cudaThread(?:Synchronize|Exit|[GS]et(?:Limit|CacheConfig)) | cuda(?:Bind|Unbind)Texture\w* | cudaBindSurface\w*
+      | cudaSetDoubleFor\w+ | cudaMemAdvise | cudaMemPrefetchAsync | cuMemAdvise | cuMemPrefetchAsync | cuCtxCreate
+      | cudaGraph(?:Add|Remove)Dependencies | cudaGraphAddNode | cudaGraphGetEdges | cudaStreamGetCaptureInfo\w*
+      | cudaStreamUpdateCaptureDependencies | cudaGetDriverEntryPoint | (?:unary|binary)_function)\b""",
+    re.VERBOSE,
+)
+
+
+def missing_header(error: Error) -> str | None:
+    found = _NO_FILE.match(error.message)
+    return found[found.lastindex or 0] if found else None
+
+
+def removed_api(error: Error) -> str | None:
+    """The name, if the error is at a part of CUDA's host API that other versions of the toolkit have."""
+    if found := re.match(r'namespace "(thrust|cub)\b[^"]*" has no member (?:class )?"(\w+)"', error.message):
+        return f"{found[1]}::{found[2]}"
+    about = error.message if re.search("is undefined|has no member", error.message) else error.rest
+    found = _REMOVED.search(about)
+    return found[0] if found else None
+
+
+def misspelt(name: str, known: Iterable[str]) -> bool:
+    return bool(difflib.get_close_matches(name, [each for each in known if each != name], 1, 0.85))
+
+
+def undefined_name(error: Error) -> str | None:
+    if _NO_SCOPE in error.message:
+        return error.token
+    found = _UNDEFINED.search(error.message)
+    return found[found.lastindex or 0] if found else None
+
+
+def supplier(error: Error, headers: Collection[str], declared: Collection[str]) -> str | None:
+    """The missing header that may declare the name that an error is about."""
+    name, strangers = undefined_name(error), []
+    if not name:
+        return None
+    for header in headers:
+        known = [(found, names) for pattern, names in _LIBRARIES.items() if (found := re.fullmatch(pattern, header))]
+        if any(re.fullmatch(names.format(*found.groups()), name) for found, names in known):
+            return header
+        strangers += [] if known else [header]
+    # Of a library that we do not know, any type, function, namespace or macro may be; a plain variable is not.
+    used = re.search(rf"\b{re.escape(name)}\b\s*(?:\(|::|<\w|[*&]*\s*[A-Za-z_]|\*+\s*\))", error.rest)
+    foreign = (used or not name.islower() or name == "std") and not misspelt(name, declared)
+    return strangers[0] if strangers and foreign else None

@@ -1,0 +1,90 @@
+"""Finds a C++ file's project, the folders of its headers, and the files that include a header."""
+
+from __future__ import annotations
+
+import os
+import stat
+import sys
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from kernelsight.model.snapshot import Snapshot, project_root
+from kernelsight.syntax.cpp.text import includes
+
+HEADER_SUFFIXES = (".cuh", ".h", ".hpp", ".hh", ".hxx", ".inl")
+MAX_SEARCHED = 4000
+_BUILD_FILES = ("CMakeLists.txt", "Makefile", "makefile", "GNUmakefile", "meson.build", "compile_commands.json")
+_STANDARD = "assert ctype errno float inttypes limits math memory stddef stdint stdio stdlib string time".split()
+
+
+def _own_folders(path: Path) -> Iterator[Path]:
+    """The folders above a file, up to one that many projects share."""
+    for folder in path.parents:
+        shared = folder.exists() and folder.stat().st_mode & stat.S_ISVTX
+        if shared or folder == Path.home() or folder.name == "site-packages" or folder in (Path("/"), Path("/usr")):
+            return
+        yield folder
+
+
+def find_root(path: Path) -> Path | None:
+    """With no mark of a project, the outermost folder with a build file, or a near one with an include folder."""
+    folders = list(_own_folders(path))
+    built = (folder for folder in reversed(folders) if any(os.path.lexists(folder / name) for name in _BUILD_FILES))
+    laid_out = (folder for folder in folders[:3] if any(os.path.lexists(folder / name) for name in ("include", "inc")))
+    return project_root(path) or next(built, None) or next(laid_out, None)
+
+
+def nearness(path: Path, to: Path) -> tuple[int, int]:
+    """Sorts the nearest first."""
+    return -len(os.path.commonpath([path, to])), len(path.parts)
+
+
+@cache
+def _toolkit_folders() -> list[Path]:
+    homes = [Path(home) for name in ("CUDA_PATH", "CUDA_HOME") if (home := os.environ.get(name))]
+    homes += [*Path("/usr/local").glob("cuda*"), *(home for each in sys.path for home in Path(each).glob("nvidia/cu*"))]
+    return [home / folder for home in homes for folder in ("include", "include/cccl")]
+
+
+@cache
+def _system_folders() -> list[Path]:
+    patterns = ("include", "local/include", "include/*-linux-gnu", "lib/gcc/*/*/include")
+    return [folder for pattern in patterns for folder in Path("/usr").glob(pattern)]
+
+
+def discover(name: str, quoted: bool, main: Path, snapshot: Snapshot) -> Path | None:
+    """The project's header of this name that is nearest to a file, unless the toolkit or the system has one."""
+    installed = _toolkit_folders() + ([] if quoted else _system_folders())
+    if "." not in name or name.removesuffix(".h") in _STANDARD or any(os.path.lexists(f / name) for f in installed):
+        return None
+    root, ending = find_root(main), "/" + os.path.normpath(name)
+    holders = (path for path in (snapshot.files(root) if root else ()) if str(path).endswith(ending))
+    return min(holders, key=lambda path: nearness(path, main), default=None)
+
+
+def is_library(header: Path, main: Path) -> bool:
+    """Whether a header is installed, and so not the user's to edit."""
+    shared = Path(os.path.commonpath([header, main]))
+    parts = header.relative_to(shared).parts
+    return bool({"site-packages", "dist-packages", "nvidia", "libtorch"} & set(parts)) or (
+        shared == Path("/") and parts[0] in ("usr", "opt")
+    )
+
+
+def includers(header: Path, snapshot: Snapshot) -> list[Path]:
+    """The `.cu` files that seem to include a header, by its last name and through other headers; nearest first."""
+    root = find_root(header)
+    near = snapshot.files(root) if root else snapshot.files(header.parent, deep=False)
+    if not root and header.parent.parent in _own_folders(header):
+        near += snapshot.files(header.parent.parent, deep=False)
+    paths = (path for path in near if path.name.endswith((".cu", *HEADER_SUFFIXES)))
+    users: dict[str, list[Path]] = {}
+    for path in sorted(paths, key=lambda path: nearness(path, header))[:MAX_SEARCHED]:
+        source = snapshot.peek(path)
+        for include in includes(source.text.lstrip("\ufeff")) if source else ():
+            users.setdefault(include[2].rpartition("/")[2], []).append(path)
+    found = [header]
+    for path in found:
+        found += (user for user in dict.fromkeys(users.pop(path.name, ())) if user not in found)
+    return sorted((path for path in found[1:] if path.suffix == ".cu"), key=lambda path: nearness(path, header))

@@ -1,0 +1,82 @@
+"""Macros, and the nodes whose meaning is that of their expansion."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import NamedTuple
+
+from kernelsight.model.mapped import MappedText
+from kernelsight.model.tree import Node
+from kernelsight.syntax.cpp.text import masked
+
+MAX_EXPANSION = 20_000
+BARE = "bare "
+"""Starts the qualifier of a macro whose body is an operation without parentheses; the operator follows."""
+_PART = re.compile(r'"(?:\\.|[^"\\])*"|\s*##\s*|#\s*\w+|\w+')
+
+
+class Macro(NamedTuple):
+    text: str
+    unit: MappedText | None = None
+    """None for one from the command line."""
+    at: int = 0
+    """Where its name stands."""
+    parameters: tuple[str, ...] = ()
+
+    def expand(self, arguments: Sequence[str]) -> str | None:
+        given = dict(zip(self.parameters, arguments, strict=False))
+        if self.parameters[-1:] == ("...",):
+            given["__VA_ARGS__"] = ", ".join(arguments[len(self.parameters) - 1 :])
+        elif len(arguments) != len(self.parameters):
+            return None
+        text = _PART.sub(
+            lambda part: "" if "##" in part[0] else '""' if part[0][0] == "#" else given.get(part[0], part[0]),
+            self.text,
+        )
+        return text if len(text) <= MAX_EXPANSION else None
+
+
+@dataclass(eq=False, repr=False)
+class Expanded(Node):
+    """A macro's call, or an operation that a macro without parentheses may regroup. Its children are not its value."""
+
+    expansion: Node | None = None
+    bare: str | None = None
+    """The outermost operator of an expansion that has no parentheses around it."""
+
+
+def macro_arguments(text: str) -> list[str]:
+    """The arguments in `(a, b)`, split as the preprocessor does: only parentheses protect a comma."""
+    parts, depth, start = [], 0, 1
+    for found in re.finditer(r"[(),]", masked(text)):
+        depth += (found[0] == "(") - (found[0] == ")")
+        if depth == (found[0] == ",") and found[0] != "(":
+            parts.append(text[start : found.start()].strip())
+            start = found.end()
+    return [] if parts == [""] else parts
+
+
+def is_grouped(text: str) -> bool:
+    """Whether one pair of parentheses holds all of a text."""
+    depths = accumulate((character == "(") - (character == ")") for character in text[:-1])
+    return all(depths)
+
+
+def may_regroup(op: str, left: Node, right: Node) -> bool:
+    """Whether an operand is a macro whose text may bind to `op` more tightly than within itself."""
+
+    def inner(node: Node) -> str | None:
+        if node.grouped:
+            return None
+        if isinstance(node, Expanded):
+            return node.bare
+        marks = node.variable.qualifiers if node.variable else ()
+        return next((mark.removeprefix(BARE) for mark in marks if mark.startswith(BARE)), None)
+
+    tighter = ("*", "/", "%")
+    safe_left = inner(left) in (None, *tighter) or (inner(left) in ("+", "-") and op not in tighter)
+    safe_right = inner(right) is None or (inner(right) in tighter and op not in tighter) or inner(right) == op == "*"
+    return not (safe_left and safe_right)
