@@ -37,6 +37,8 @@ async def measurements(engine: Engine, name: str):
     source = snapshot.read(FOLDER / name)
     measurer = await Measurer.start(engine, source, snapshot)
     kernels = measurer.report.kernels
+    if broken := next((kernel for kernel in kernels if not kernel.binary), None):
+        raise UnmeasurableError(f"{name}: {broken.name} was not compiled: {broken.reason}")
     async for each in measurer.all_of([kernel for kernel in kernels if measurer.fixes(kernel)]):
         yield each
     for text in ASKED.get(name, ()):

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from kernelsight.agent.measure.arrays import contents, largest_difference
 from kernelsight.agent.measure.driver import DeviceError
 from kernelsight.agent.messages.layout import extent
+from kernelsight.engine.measuring import elementwise
 from kernelsight.engine.measuring.results import Speed
 
 rounds = st.lists(st.floats(1e-4, 1), min_size=6, max_size=30)
@@ -50,3 +51,12 @@ def test_the_extent_of_a_view_is_numpys(steps):
     view = np.zeros((4, 5, 6), np.float32)[tuple(slice(None, None, step) for step in steps)]
     low, high = np.lib.array_utils.byte_bounds(view)
     assert extent(view.shape, view.strides, 4) == (view.ctypes.data - low, high - low)
+
+
+@given(st.lists(st.tuples(st.integers(1, 3), st.booleans()), min_size=1, max_size=4))
+def test_broadcast_and_joined_axes_visit_the_elements_that_numpy_does(axes):
+    shape, own = tuple(length for length, _ in axes), tuple(length if kept else 1 for length, kept in axes)
+    array = np.arange(np.prod(own)).reshape(own)
+    extents, (strides,) = elementwise.joined(shape, [elementwise.stretched(own, array.strides, shape)], 0)
+    view = np.lib.stride_tricks.as_strided(array, extents, strides)
+    assert view.ravel().tolist() == np.broadcast_to(array, shape).ravel().tolist()

@@ -35,7 +35,7 @@ PROGRAM = """
         return smooth
 
     blend = cp.ElementwiseKernel("T x, T y", "T z", "z = x * y + sin(x) / y", "blend")
-    norm = cp.ReductionKernel("T x", "T y", "x * x", "a + b", "y = sqrt(a)", "0", "norm")
+    lengths = cp.ReductionKernel("T x", "T y", "x * x", "a + b", "y = sqrt(a)", "0", "lengths")
     total = cp.ReductionKernel("T x", "T y", "exp(x)", "a + b", "y = a", "0", "total")
     module = cp.RawModule(
         code="template <class T> __global__ void twice(T* a) { a[threadIdx.x] *= 2; }",
@@ -51,7 +51,7 @@ PROGRAM = """
     smooth = make(taps)
     smooth[200, 128](grid.ravel(), cp.empty(25000, dtype))
     blend(grid, grid[0])
-    assert float(norm(grid, axis=0)[0]) == float(np.sqrt(300))
+    assert float(lengths(grid, axis=0)[0]) == float(np.sqrt(300))
     total(grid)
     twice = module.get_function("twice<double>")
     twice((1,), (32,), (grid,))
@@ -73,7 +73,7 @@ ORACLE = """
 
     def noting(source, *args, **kwargs):
         module = compile_module(source, *args, **kwargs)
-        for symbol, name in re.findall(r"__global__ void ((?:cupy_cub_|cub_)?(blend|norm|total)\\w*)", source):
+        for symbol, name in re.findall(r"__global__ void ((?:cupy_cub_|cub_)?(blend|lengths|total)\\w*)", source):
             registers.setdefault(name, cupy.cuda.driver.funcGetAttribute(4, module.get_function(symbol).ptr))
         return module
 
@@ -97,7 +97,7 @@ def test_every_kind_of_kernel_is_recorded(project):
     assert {name: each.kind for name, each in entries.items()} == {
         "make.<locals>.smooth": "numba",
         "blend": "elementwise",
-        "norm": "reduction",
+        "lengths": "reduction",
         "total": "reduction",
         "twice<double>": "raw",
         "shift": "jit",
@@ -105,7 +105,7 @@ def test_every_kind_of_kernel_is_recorded(project):
     assert all("__global__" in each.source for each in entries.values() if each.kind != "numba")
     assert entries["make.<locals>.smooth"].closure == {"taps": 9}
     assert entries["twice<double>"].name_expressions == ("twice<double>",)
-    assert entries["norm"].noted["launches"][0]["keywords"] == {"axis": 0}
+    assert entries["lengths"].noted["launches"][0]["keywords"] == {"axis": 0}
 
 
 def test_recorded_kernels_show_the_registers_of_their_real_launches(project):

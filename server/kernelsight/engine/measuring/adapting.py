@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from kernelsight.engine.measuring.inputs import Array, Inputs, Number, UnmeasurableError, Value
+from kernelsight.engine.measuring.inputs import Inputs, Number, UnmeasurableError, Value
 from kernelsight.engine.measuring.origins import made_up, static_value
 from kernelsight.engine.measuring.parameters import Parameter
 from kernelsight.model.findings import Fix
@@ -14,17 +14,17 @@ from kernelsight.model.kernel import Argument, Launch
 from kernelsight.model.tree import Function, Node
 
 
-def _replaced_by(name: str, program: Function, fix: Fix) -> Iterator[Node]:
+def _replaced_by(name: str, program: Function | None, fix: Fix) -> Iterator[Node]:
     """What the original kernel has where the fixed one reads a new parameter."""
     spans = [edit.span for edit in fix.edits if re.fullmatch(rf"\(?{re.escape(name)}\)?", edit.text)]
-    for node in program.nodes():
+    for node in program.nodes() if program else ():
         if node.kind in ("name", "number", "member", "unary") and (span := node.span):
             kept_its_name = node.variable and node.variable.role != "local" and node.variable.name == name
             if kept_its_name or any(each.contains(span) for each in spans):
                 yield node
 
 
-def _new_value(at: int, parameter: Parameter, program: Function, fix: Fix) -> Value:
+def _new_value(at: int, parameter: Parameter, program: Function | None, fix: Fix) -> Value:
     for node in _replaced_by(parameter.name, program, fix):
         if node.value is not None and not parameter.takes_array:
             return Number(node.value)
@@ -61,12 +61,14 @@ def _reshaped(inputs: Inputs, fix: Fix) -> Inputs:
     return replace(inputs, grid=grid, block=new.block, shared=inputs.shared if old.shared == new.shared else new.shared)
 
 
-def adapted(inputs: Inputs, fix: Fix, program: Function, old: Sequence[Parameter], new: Sequence[Parameter]) -> Inputs:
+def adapted(
+    inputs: Inputs, fix: Fix, program: Function | None, old: Sequence[Parameter], new: Sequence[Parameter]
+) -> Inputs:
     """`program` is the original's. Raises UnmeasurableError."""
-    values = list(inputs.arguments)
-    if [each.name for each in new[: len(old)]] != [each.name for each in old]:
-        raise UnmeasurableError("the fix removes or reorders parameters")
-    values += (_new_value(at, new[at], program, fix) for at in range(len(old), len(new)))
-    tables = [new[at].name for at in range(len(old), len(new)) if isinstance(values[at], Array)]
+    known = {parameter.name: value for parameter, value in zip(old, inputs.arguments, strict=True)}
+    values = [
+        known[each.name] if each.name in known else _new_value(at, each, program, fix) for at, each in enumerate(new)
+    ]
+    tables = [each.name for each in new if each.takes_array and each.name not in known]
     notes = tuple(f"The table `{name}` is passed with made-up contents." for name in tables)
     return _reshaped(replace(inputs, arguments=tuple(values), notes=inputs.notes + notes, comparable=not tables), fix)

@@ -32,6 +32,8 @@ class Array:
     """Likewise."""
     strides: tuple[int, ...] = ()
     """In bytes, where the layout is `A`."""
+    allocated: bool = False
+    """It is an output that CuPy would allocate, whatever shape the signature gives it."""
 
 
 Value = Number | Array | tuple["Value", ...]
@@ -48,5 +50,7 @@ class Inputs:
     shared: int = 0
     notes: tuple[str, ...] = ()
     """Sentences on what was made up."""
+    size: int | None = None
+    """The `size` of an ElementwiseKernel's call."""
     comparable: bool = True
     """False for a fixed kernel that is given made-up values in place of a table of the original's."""

@@ -110,7 +110,7 @@ class Measurer:
         )
         variants = [lay_out(label, binary, old, inputs, arena)]
         if fix:
-            assert subject.program and fix.after.binary
+            assert fix.after.binary
             new = parameters_of(await self._fixed(fix))
             original, inputs = inputs, adapted(inputs, fix, subject.program, old, new)
             if inputs == original and verdicts.same_code(fix):

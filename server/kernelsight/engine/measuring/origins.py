@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from kernelsight.agent.messages.record import NotedArgument, NotedLaunch
-from kernelsight.engine.measuring import comments
+from kernelsight.engine.measuring import comments, elementwise
 from kernelsight.engine.measuring.inputs import Array, Inputs, Number, UnmeasurableError, Value
 from kernelsight.engine.measuring.parameters import Parameter
 from kernelsight.engine.recording import store
@@ -85,20 +86,22 @@ def _noted_values(arguments: Sequence[NotedArgument], folder: Path | None) -> tu
 
 def _recorded(launch: NotedLaunch, folder: Path | None, origin: str) -> Inputs:
     values = _noted_values(launch["arguments"], folder)
-    grid, block = tuple(launch.get("grid", ())), tuple(launch.get("block", ()))
-    return Inputs(origin, values, grid, block, launch.get("shared", 0), _on_contents(values))
+    keywords = launch.get("keywords", {})
+    grid, block = (
+        launch.get("grid", ()),
+        [keywords["block_size"]] if "block_size" in keywords else launch.get("block", ()),
+    )
+    shared, size = launch.get("shared", 0), keywords.get("size")
+    return Inputs(origin, values, tuple(grid), tuple(block), shared, _on_contents(values), size)
 
 
 def _from_recording(kernel: Kernel, snapshot: Snapshot, path: Path) -> Iterator[Candidate]:
     """Those with kept values first. Of a factory's kernels, only the one that this is."""
-    entries = [
-        entry
-        for entry in recorded(snapshot, path).entries
-        if entry.name.partition("<" if entry.kind == "raw" else "\0")[0].replace("::", ".").split(".")[-1]
-        == kernel.name
-    ]
+    named = re.compile(rf"(?:.*[.:])?{re.escape(kernel.name)}(?:<.*>)?")
+    entries = [entry for entry in recorded(snapshot, path).entries if named.fullmatch(entry.name)]
     found = []
-    for entry in [each for each in entries if set(each.launches) & set(kernel.launches)] or entries:
+    shown = {each.arguments for each in kernel.launches}
+    for entry in [each for each in entries if any(launch.arguments in shown for launch in each.launches)] or entries:
         assert entry.noted
         found += [store.kept(path, entry.noted, launch) or (launch, None) for launch in entry.noted["launches"]]
     for launch, folder in sorted(found, key=lambda each: each[1] is None):
@@ -128,7 +131,7 @@ def find_inputs(
     refusals = []
     for origin, read in _candidates(kernel, parameters, snapshot, path):
         try:
-            fits(inputs := read())
+            fits(inputs := elementwise.completed(read(), parameters, kernel))
         except UnmeasurableError as error:
             refusals.append(f"in {origin}, {error}")
         else:

@@ -7,15 +7,18 @@ import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from kernelsight.agent.messages.layout import extent, packed
 from kernelsight.agent.messages.measure import Buffer, Piece, Variant
+from kernelsight.engine.measuring import elementwise
 from kernelsight.engine.measuring.inputs import Array, Inputs, Number, UnmeasurableError, Value
-from kernelsight.engine.measuring.parameters import FORMATS, Parameter, sizes_of
+from kernelsight.engine.measuring.parameters import FORMATS, Form, Parameter, sizes_of
 from kernelsight.model.machine import Binary
 
 _PYTHON = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
+_GRID_BARRIER = ("%envreg1", "cudaCGGetIntrinsicHandle")
+"""How PTX finds the barrier of a whole grid, which only a cooperative launch has."""
 
 
 class Placed(NamedTuple):
@@ -85,39 +88,66 @@ def _element(array: Array, parameter: Parameter, original: Parameter | None) -> 
 
 
 def _place(array: Array, parameter: Parameter, original: Parameter | None, arena: Arena) -> Placed:
+    placed = arena.place(array, parameter.name, _element(array, parameter, original), parameter.layout)
+    if array.allocated:
+        return placed
     if parameter.ndim not in (None, len(array.shape)):
         raise UnmeasurableError(f"`{parameter.name}` has {parameter.ndim} dimensions, not {len(array.shape)}")
-    placed = arena.place(array, parameter.name, _element(array, parameter, original), parameter.layout)
     wanted = placed.strides if parameter.layout == "A" else packed(array.shape, placed.itemsize, parameter.layout)
     if any(length > 1 and a != b for length, a, b in zip(array.shape, placed.strides, wanted, strict=True)):
         raise UnmeasurableError(f"`{parameter.name}` must be contiguous in {parameter.layout} order")
     return placed
 
 
-def _pass(value: Value, parameter: Parameter, original: Parameter | None, arena: Arena) -> Iterator[list[Piece]]:
+def _array(placed: Placed, form: Form) -> list[list[Piece]]:
+    address, itemsize, shape, strides = placed
+    if form == "numba array":  # two null pointers that only the host uses come first
+        return [[piece] for piece in (*_words(0, 0, prod(shape), itemsize), address, *_words(*shape, *strides))]
+    return [[address, *_words(prod(shape), *shape, *strides)] if form == "cupy array" else [address]]
+
+
+def _item(value: Value, name: str) -> Parameter:
+    """A signature's tuple takes what it is given."""
+    if isinstance(value, Number):
+        return Parameter(name, "numba scalar", value.dtype or _PYTHON[type(value.value)])
+    return Parameter(name, "numba array" if isinstance(value, Array) else "numba tuple", None)
+
+
+def _pass(value: Value, parameter: Parameter, original: Parameter | None, arena: Arena) -> list[list[Piece]]:
     """The machine's parameters for one of the source's. numba flattens everything into single words."""
-    name = parameter.name
-    if isinstance(value, tuple) and parameter.form == "numba tuple":
-        for item in value:
-            dtype = (item.dtype or _PYTHON[type(item.value)]) if isinstance(item, Number) else None
-            inner = Parameter(
-                name, "numba scalar" if dtype else "numba array" if isinstance(item, Array) else "numba tuple", dtype
-            )
-            yield from _pass(item, inner, None, arena)
-    elif isinstance(value, Number) and parameter.form in ("scalar", "numba scalar"):
+    name, form = parameter.name, parameter.form
+    if isinstance(value, tuple) and form == "numba tuple":
+        return [pieces for item in value for pieces in _pass(item, _item(item, name), None, arena)]
+    if isinstance(value, Number) and form in ("scalar", "numba scalar"):
         pieces = _scalar(value, name, parameter.dtype)
-        yield from [pieces] if parameter.form == "scalar" else ([piece] for piece in pieces)
-    elif isinstance(value, Number) and parameter.form == "pointer" and value.value == 0:
-        yield _words(0)
-    elif isinstance(value, Array) and parameter.takes_array:
-        address, itemsize, shape, strides = _place(value, parameter, original, arena)
-        if parameter.form == "pointer":
-            yield [address]
-        else:  # two null pointers that only the host uses come first
-            yield from ([piece] for piece in (*_words(0, 0, prod(shape), itemsize), address, *_words(*shape, *strides)))
-    else:
-        wanted = "an array" if parameter.takes_array else "a tuple" if parameter.form == "numba tuple" else "a number"
-        raise UnmeasurableError(f"`{name}` takes {wanted}")
+        return [pieces] if form == "scalar" else [[piece] for piece in pieces]
+    if isinstance(value, Number) and form == "pointer" and value.value == 0:
+        return [_words(0)]
+    if isinstance(value, Array) and parameter.takes_array:
+        return _array(_place(value, parameter, original, arena), form)
+    wanted = "an array" if parameter.takes_array else "a tuple" if form == "numba tuple" else "a number"
+    raise UnmeasurableError(f"`{name}` takes {wanted}")
+
+
+Given = tuple[Value, Parameter, Parameter | None]
+"""A value, its parameter, and that parameter before a fix."""
+
+
+def _pass_elementwise(given: Sequence[Given], indexer_bytes: int, arena: Arena) -> Iterator[list[Piece]]:
+    """The indexer holds its size, its shape and an index, so its bytes tell how many axes CuPy left."""
+    *given, (loop, _, _) = given
+    shape = tuple(int(each.value.real) for each in cast(tuple[Number, ...], loop))
+    placed = {
+        at: _place(value, parameter, original, arena)
+        for at, (value, parameter, original) in enumerate(given)
+        if parameter.broadcast and isinstance(value, Array)
+    }
+    strides = [elementwise.stretched(each.shape, each.strides, shape) for each in placed.values()]
+    shape, strides = elementwise.joined(shape, strides, indexer_bytes // 16)
+    views = {at: placed[at]._replace(shape=shape, strides=steps) for at, steps in zip(placed, strides, strict=True)}
+    for at, each in enumerate(given):
+        yield from _array(views[at], "cupy array") if at in views else _pass(*each, arena)
+    yield _words(prod(shape), *shape, *[0] * len(shape))
 
 
 def lay_out(
@@ -133,14 +163,13 @@ def lay_out(
         raise UnmeasurableError(f"the kernel takes {len(parameters)} arguments, not {len(inputs.arguments)}")
     if not inputs.grid or not inputs.block or max(*inputs.grid, *inputs.block, inputs.shared) >= 2**31:
         raise UnmeasurableError("the kernel needs a grid and a block, of sizes below 2^31")
-    named = {each.name: each for each in originals}
-    passed = [
-        pieces
-        for value, parameter in zip(inputs.arguments, parameters, strict=True)
-        for pieces in _pass(value, parameter, named.get(parameter.name), arena)
-    ]
-    sizes = [sum(len(piece) // 2 if isinstance(piece, str) else 8 for piece in pieces) for pieces in passed]
-    if sizes_of(binary) != sizes:
+    named, sizes = {each.name: each for each in originals}, sizes_of(binary)
+    given = [(value, each, named.get(each.name)) for value, each in zip(inputs.arguments, parameters, strict=True)]
+    if sizes and parameters and parameters[-1].form == "indexer":
+        passed = list(_pass_elementwise(given, sizes[-1], arena))
+    else:
+        passed = [pieces for each in given for pieces in _pass(*each, arena)]
+    if sizes != [sum(len(piece) // 2 if isinstance(piece, str) else 8 for piece in pieces) for pieces in passed]:
         raise UnmeasurableError("the compiled kernel takes its arguments in a way that is not known")
     return Variant(
         label=label,
@@ -149,7 +178,6 @@ def lay_out(
         grid=list(inputs.grid),
         block=list(inputs.block),
         shared=inputs.shared,
-        cooperative="%envreg1" in binary.ptx
-        or "cudaCGGetIntrinsicHandle" in binary.ptx,  # how a grid finds its barrier
+        cooperative=any(sign in binary.ptx for sign in _GRID_BARRIER),
         parameters=passed,
     )
