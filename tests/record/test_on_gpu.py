@@ -36,7 +36,7 @@ PROGRAM = """
 
     blend = cp.ElementwiseKernel("T x, T y", "T z", "z = x * y + sin(x) / y", "blend")
     lengths = cp.ReductionKernel("T x", "T y", "x * x", "a + b", "y = sqrt(a)", "0", "lengths")
-    total = cp.ReductionKernel("T x", "T y", "exp(x)", "a + b", "y = a", "0", "total")
+    total = cp.ReductionKernel("T x", "T y", "cos(x)", "a + b", "y = a", "0", "total")
     module = cp.RawModule(
         code="template <class T> __global__ void twice(T* a) { a[threadIdx.x] *= 2; }",
         name_expressions=["twice<double>"],
