@@ -9,12 +9,12 @@ from support.checking import clean
 
 def test_a_macro_is_threaded_through_device_functions_prototypes_and_other_files(checker):
     checker.write(
-        "other.cu", "#define TAPS 6000\n__global__ void fir(const float*, float*);\nvoid f() { fir<<<1, 1>>>(0, 0); }\n"
+        "other.cu", "#define TAPS 2500\n__global__ void fir(const float*, float*);\nvoid f() { fir<<<1, 1>>>(0, 0); }\n"
     )
     fix, text = checker.fixed(
         "k.cu",
         """
-        #define TAPS 6000
+        #define TAPS 2500
         __global__ void fir(const float*, float*);
         __device__ float dot(const float* a) {
             float sum = 0;  // kept
@@ -29,7 +29,7 @@ def test_a_macro_is_threaded_through_device_functions_prototypes_and_other_files
     )
     assert text == clean(
         """
-        #define TAPS 6000
+        #define TAPS 2500
         __global__ void fir(const float*, float*, int taps);
         __device__ float dot(const float* a, int taps) {
             float sum = 0;  // kept
@@ -66,7 +66,7 @@ def test_a_constant_that_sizes_an_array_is_refused_but_can_be_unrolled_less(chec
     report = checker.report(
         "k.cu",
         """
-        constexpr int N = 6000;
+        constexpr int N = 2500;
         __global__ void stage(float* a) {
             __shared__ float line[N];
         #pragma unroll
@@ -112,6 +112,16 @@ def test_a_frozen_tuple_changes_the_signature_the_callee_and_the_launch(checker)
         "out, cuda.to_device(CURVE))",
     ):
         assert piece in text
+
+
+def test_a_loop_that_the_compiler_declines_to_expand_is_no_explosion(checker, monkeypatch):
+    monkeypatch.setattr("kernelsight.frontends.cuda_cpp.guard.PROBE_AFTER_SECONDS", 0)
+    source = (
+        "__global__ void k(float* a) {\n#pragma unroll\nfor (int t = 0; t < 6000; ++t) *a = *a * a[t] + a[t + 9];\n}"
+    )
+    report = checker.report("k.cu", source)
+    assert report.kernels[0].binary
+    assert [each.rule for each in report.findings] == ["loop-not-unrolled"]
 
 
 @pytest.mark.parametrize("table", ["np.linspace(0, 1, 20000)", "tuple(k / 7 for k in range(5000))"])

@@ -65,7 +65,7 @@ def test_the_maths_library_s_stack_and_a_harmless_pragma_are_no_warnings(checker
             float row[32];
             for (int k = 0; k < n; ++k) row[k] = a[k];
         //                              ^^^^^^ local-memory
-            for (int k = 0; k < n; ++k) a[k] = row[n - 1 - k];
+            for (int k = 0; k < n; ++k) a[k] = row[31 - k];
         }
         """,
     )

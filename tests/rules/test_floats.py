@@ -71,7 +71,7 @@ def test_numba_promotions_by_integers_accumulators_and_arguments(checker):
     )
     wanted = ("a[1] * np.float32(3)) + a[2] ** 2", "total = np.float32(0)", "np.float32(by)")
     assert all(piece in text for piece, text in zip(wanted, texts(report), strict=True))
-    assert not any(each.category == "FP64" for f in report.findings for each in f.fixes[0].after.listing.instructions)
+    assert not any(each.mnemonic[0] == "D" for f in report.findings for each in f.fixes[0].after.listing.instructions)
 
 
 def test_a_hash_that_turns_float_is_reported_and_a_plain_sum_is_not(checker):

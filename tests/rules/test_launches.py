@@ -16,8 +16,8 @@ def test_cpp_blocks_grids_and_dynamic_shared_memory(checker):
         """
         __global__ void __launch_bounds__(128) bounded(float* a) { a[blockIdx.x * blockDim.x + threadIdx.x] = 1; }
         __global__ void by_block(float* a) { a[blockIdx.x] = threadIdx.x; }
-        __global__ void staged(float* a) { extern __shared__ float s[]; s[threadIdx.x] = *a; __syncthreads(); *a = s[1]; }
-        __global__ void allowed(float* a) { extern __shared__ float s[]; s[threadIdx.x] = *a; __syncthreads(); *a = s[2]; }
+        __global__ void staged(float* a) { extern __shared__ float s[]; *a = s[1]; }
+        __global__ void allowed(float* a) { extern __shared__ float s[]; *a = s[2]; }
         void run(float* a, int n) {
             bounded<<<n / 512, 512>>>(a);
         //                     ^^^ launch-limit
@@ -109,13 +109,13 @@ def test_misspelt_mangled_and_unlisted_names(checker):
         "k.py",
         """
         import cupy as cp
-        module = cp.RawModule(code="extern \\"C\\" __global__ void clear(int* x) { *x = 0; } __global__ void one(int* x) { *x = 1; }")
+        module = cp.RawModule(code="extern \\"C\\" __global__ void clear() {} __global__ void one() {}")
         module.get_function("clear")
         module.get_function("claer")
         #                    ^^^^^ kernel-not-found
         module.get_function("one")
         #                    ^^^ kernel-not-found
-        generic = cp.RawModule(code="template <class T> __global__ void two(T* x) { *x = 2; }", name_expressions=["two<int>"])
+        generic = cp.RawModule(code="template <class T> __global__ void two() {}", name_expressions=["two<int>"])
         generic.get_function("two<int>")
         generic.get_function("two<float>")
         #                     ^^^^^^^^^^ kernel-not-found

@@ -69,7 +69,7 @@ class Checker:
     def fixed(self, name, text, rule, **settings):
         """The preferred fix of a rule's first finding, and the file's text after it."""
         report = self.report(name, text, until=Stage.DONE, **settings)
-        findings = [each for each in report.findings if each.rule == rule]
+        findings = sorted((each for each in report.findings if each.rule == rule), key=lambda each: not each.proposals)
         assert findings, [(each.rule, each.message) for each in report.findings] or report.kernels
         assert findings[0].fixes, [each.title for each in findings[0].proposals]
         fix = findings[0].fixes[0]

@@ -56,7 +56,8 @@ def append_argument(whole: Span, text: str) -> Edit:
     strings_or_comments = r"""("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|#[^\r\n]*"""
     before = re.sub(strings_or_comments, lambda found: found[1] or " " * len(found[0]), whole.text[:-1]).rstrip()
     last = Span(whole.source, whole.start, whole.start + len(before))
-    return last.append(text if before[-1] in "([" else f" {text}," if before[-1] == "," else f", {text}")
+    comma = "," * (len(whole.places) > 1)
+    return last.append(text if before[-1] in "([" else f" {text}{comma}" if before[-1] == "," else f", {text}")
 
 
 def is_primary(text: str) -> bool:

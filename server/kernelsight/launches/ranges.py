@@ -116,6 +116,10 @@ class Ranges:
             return SIZE if narrows else inner
         if node.kind == "select" or (node.kind == "call" and node.callee and node.callee.returns):
             return self._union([self(each) for each in flow.inputs(node)])
+        if node.kind == "index" and parts[0].type.kind == "tuple" and parts[-1].value in (0, 1):
+            made = [each for each in flow.inputs(parts[0]) or parts[:1] if each.kind == "call" and each.op == "divmod"]
+            if len(made) == 1:
+                return combine("%" if parts[-1].value else "//", *map(self, made[0].children[:2]))
         if node.kind == "index" and (array := self.argument(parts[0])) and array.bounds:
             return Range.of(*array.bounds)
         return SIZE if node.type.kind in ("uint", "bool") or node.op == "abs" else ANY

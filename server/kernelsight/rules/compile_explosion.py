@@ -16,7 +16,7 @@ Compile time grows faster than the code: unrolling 256, 1,024 and 4,096 trips of
 ## Example
 
 ```cuda
-constexpr int TERMS = 5000;
+constexpr int TERMS = 2500;
 
 __global__ void series(const float* terms, float* out) {
     float sum = 0.0f;
@@ -100,7 +100,7 @@ def _loops(subject: Subject, program: Function) -> Iterator[Finding]:
         )
         constant, trips = _constant_behind(widest), flow.trip_count(widest)
         cause = f"`{constant.name}` is {constant.value} at compile time, so " if constant else ""
-        copies = f"makes {trips:,} copies of this loop" if trips else "expands this loop in full"
+        copies = f"asks for {trips:,} copies of this loop" if trips else "expands this loop in full"
         result = (
             f"the kernel has {kernel.binary.instructions:,} instructions"
             if kernel.binary

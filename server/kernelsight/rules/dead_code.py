@@ -5,8 +5,8 @@
 A kernel that is being timed, with its store commented out, does nothing at all. Then one harmless line "makes it
 37 times slower", because the work is done for the first time. The removed statements are faded.
 
-The count is the difference of two compiles: the kernel is compiled with the result stored, and again with the thread's index stored in
-its place. It is a warning when the whole kernel is empty. A lone unused value is not reported.
+The count is the difference of two compiles: one with the result stored, and one with the thread's index stored
+in its place. It is a warning when the whole kernel is empty. A lone unused value is not reported.
 
 ## Example
 

@@ -80,8 +80,9 @@ def _evidence(top: Node, program: Function, ranges: Sequence[Ranges]) -> str:
     arrays = [array for node in flow.consumers(top, program) if (array := flow.subscripted(node))]
     for each in ranges if arrays else ():
         found = each(top.children[0] if top.kind == "cast" else top)
-        if top.type.largest < found.high < float("inf"):
-            return f"with this launch's sizes it reaches {int(found.high):,}"
+        for part, high in ((top, found.high), *((product, each(product).high) for product in _products(top))):
+            if part.type.largest < high < float("inf"):
+                return f"with this launch's sizes {'it' if part is top else quote(part)} reaches {int(high):,}"
         for array in arrays if found.high > top.type.largest and top.kind != "cast" else ():
             given = each.argument(array)
             direct = any(

@@ -14,7 +14,7 @@ __global__ void reverse(float* rows, int width) {
 #pragma unroll
     for (int k = 0; k < width; ++k) row[k] = rows[threadIdx.x * 16 + k];
 #pragma unroll
-    for (int k = 0; k < width; ++k) rows[threadIdx.x * 16 + k] = row[width - 1 - k];
+    for (int k = 0; k < width; ++k) rows[threadIdx.x * 16 + k] = row[15 - k];
 }
 ```
 
@@ -30,7 +30,7 @@ __global__ void reverse(float* rows) {
 #pragma unroll
     for (int k = 0; k < WIDTH; ++k) row[k] = rows[threadIdx.x * 16 + k];
 #pragma unroll
-    for (int k = 0; k < WIDTH; ++k) rows[threadIdx.x * 16 + k] = row[WIDTH - 1 - k];
+    for (int k = 0; k < WIDTH; ++k) rows[threadIdx.x * 16 + k] = row[15 - k];
 }
 ```
 

@@ -58,7 +58,7 @@ def _owner(
 
 def _moved_bits(loop: Node, counter: Variable) -> int:
     """What one trip loads and stores at addresses that change with the loop, a thread's own arrays aside."""
-    moved = {}
+    moved: dict[tuple[str, str], int] = {}
     for node in loop.children[3].walk():
         array = flow.root_variable(node) if node.kind == "index" and node.type.kind != "array" else None
         if array is None or array.type.kind != "array" or (array.shape and "__shared__" not in array.qualifiers):

@@ -6,8 +6,9 @@ from itertools import compress, pairwise
 from math import prod
 from typing import Any
 
-import cupy
 import numpy
+
+import cupy
 
 from ..messages.cupy import CLOSE, MIDDLE, OPEN, Generated, GenerateRequest, Operand
 from . import hooks
