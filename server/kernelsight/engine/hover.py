@@ -80,6 +80,9 @@ def hover(report: Report, offset: int) -> Hover | None:
     near = [subject for subject in report.subjects if _near(subject, point)][:MAX_LISTED]
     names = Counter(subject.kernel.name for subject in near)
     parts = list(dict.fromkeys(text for each in near for text in _inside(each, point, names[each.kernel.name] > 1)))
+    for finding in (each for each in report.findings if point.place in each.span.places):
+        parts += (f"Fix: {sentence(fix.title)}" for fix in finding.fixes if "; measured " in fix.title)
+        parts += (f"No longer suggested: {sentence(fix.title)}" for fix in finding.slower)
     if not parts and any(not subject.kernel.listing and not subject.kernel.reason for subject in near):
         parts = ["Compiling…"]
     return Hover(report.source.line_span(point.line), "\n\n".join(parts)) if parts else None

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from kernelsight.engine import analysis, checking
 from kernelsight.engine.loops import loop_outcomes
 from kernelsight.engine.report import Report
+from kernelsight.engine.verdicts import verdict_for
 from kernelsight.frontends.api import Compiler, Context, Subject
 from kernelsight.model.findings import Finding, Fix, Proposal
 from kernelsight.model.kernel import Kernel
@@ -105,7 +106,9 @@ class Verifier:
         if proposal.must_shrink and _size(fixed.kernel) >= _size(old.kernel):
             return "it would save no instruction"
         title = await asyncio.to_thread(_title, proposal, old, fixed)
-        return Fix(title, proposal.edits, old.kernel, fixed.kernel, proposal.changes_results)
+        fix = Fix(title, proposal.edits, old.kernel, fixed.kernel, proposal.changes_results)
+        verdict = verdict_for(fix)
+        return replace(fix, title=f"{title[:-1]}; {verdict.text})") if verdict else fix
 
     async def best(self, proposals: Sequence[Proposal], name: str, finding: Finding | None) -> tuple[list[Fix], str]:
         """The fixes, with one for each contest, and why the last of the others is none."""
@@ -120,4 +123,7 @@ class Verifier:
 
     async def with_fixes(self, finding: Finding) -> Finding:
         fixes, _ = await self.best(finding.proposals, finding.kernel, finding)
-        return replace(finding, fixes=tuple(fixes))
+        slower = tuple(
+            fix for fix in fixes if (verdict := verdict_for(fix)) and verdict.slower and finding.severity != "error"
+        )
+        return replace(finding, fixes=tuple(fix for fix in fixes if fix not in slower), slower=slower)
