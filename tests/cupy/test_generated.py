@@ -117,11 +117,12 @@ def test_use_suggests_integers_and_the_axes_of_raw_arrays(checker):
         "host.py",
         """
         import cupy
-        cupy.ElementwiseKernel("raw T a, S row", "T y", "int at[] = {row % 4, 0}; y = a[at]", "pick")
+        cupy.ElementwiseKernel("raw T a, S row, float32 n", "T y", "int at[] = {row % 4, 0}; y = a[at] * k",
+                               "pick", loop_prep="float k = 1 / n")
         """,
     )
     assert kernel.binary
-    assert kernel.signature == "(float32[:, ::1], int32[::1], float32[::1])"
+    assert kernel.signature == "(float32[:, ::1], int32[::1], float32, float32[::1])"
 
 
 def test_a_reduction_goes_through_cub_where_cupy_would_take_it(checker):

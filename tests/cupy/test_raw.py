@@ -114,6 +114,11 @@ def test_cucomplex_is_translated(checker):
     assert kernel.binary
 
 
+def test_jitify_supplies_the_standard_headers(checker):
+    source = '#include <cstdint>\nextern "C" __global__ void one(std::int32_t* a) { *a = 1; }'
+    assert checker.kernel("host.py", f"import cupy\ncupy.RawKernel({source!r}, 'one', jitify=True)").binary
+
+
 FACTORY = """
     import cupy
     def make(tile, extra={default}):

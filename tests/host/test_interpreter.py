@@ -110,6 +110,26 @@ def test_strings_equal_pythons_and_lead_back_to_their_letters(prefix, fragments,
             assert piece.kind != "exact" or piece.span.text == result[piece.start : piece.end]
 
 
+def test_what_follows_a_possible_exit_is_not_certain():
+    values = read("""
+        from outside import u, v
+        items, size = [], 1
+        for step in range(2):
+            if u:
+                if v:
+                    break
+            items.append(step)
+        def grow():
+            global size
+            if u:
+                return
+            size = 2
+        grow()
+        """)
+    assert not is_known(values["items"])
+    assert not is_known(values["size"])
+
+
 def test_methods_of_a_base_class_and_match_are_followed():
     values = read("""
         class Base:

@@ -35,7 +35,7 @@ from kernelsight.model.text import Span
 from kernelsight.syntax import directives
 from kernelsight.syntax.cpp.text import without_comments
 
-_CODE = ("loop_prep", "operation", "after_loop", "map_expr", "reduce_expr", "post_map_expr")
+_INSIDE, _OUTSIDE = ("operation", "map_expr"), ("loop_prep", "after_loop", "reduce_expr", "post_map_expr")
 _ELEMENTWISE_BLOCK = 128
 _CUB = "CuPy runs this reduction through CUB, in blocks of {} threads."
 
@@ -183,7 +183,8 @@ def builds(definition: Definition, run: Interpreter, context: Context) -> Iterat
         yield Settled([replace(pending, reason=f"the type `{odd.kind}` of `{odd.name}` is not a plain dtype")])
         return
     # A preamble has names of its own, which say nothing of the parameters.
-    parameters = Parameters(listed, "\n".join(without_comments(definition.text(name)) for name in _CODE))
+    inside, outside = ("\n".join(without_comments(definition.text(n)) for n in each) for each in (_INSIDE, _OUTSIDE))
+    parameters = Parameters(listed, f"{inside}\n{outside}", outside)
     line = _first_line(definition)
     pins = [read_pin(each, parameters.counts) for each in directives.above(line, line.line, "signature")]
     yield from (Settled([], [each]) for each in pins if isinstance(each, Problem))

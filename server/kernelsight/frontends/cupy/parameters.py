@@ -55,6 +55,8 @@ class Parameters:
     each: Sequence[Parameter]
     code: str
     """All the C++ that uses them."""
+    outside: str
+    """That of it which stands outside the loop, where an array has no element."""
 
     @property
     def counts(self) -> tuple[int, int]:
@@ -100,7 +102,8 @@ class Parameters:
         if parameter.output and not given.shape:
             return replace(given, shape=None)
         if given.shape is None:
-            return replace(given, shape=() if "size" in call.keywords else common)
+            scalar = "size" in call.keywords or re.search(rf"(?<![\w.]){re.escape(parameter.name)}\b", self.outside)
+            return replace(given, shape=() if scalar else common)
         padded = common[len(common) - len(given.shape) :]
         return replace(given, shape=tuple(own or other for own, other in zip(given.shape, padded, strict=True)))
 
@@ -150,7 +153,7 @@ class Parameters:
         ]
         changes += [dict.fromkeys(floats, kind) for kind in ("int32", "complex64")]
         changes += [{letter: kind} for kind in ("int32", "complex64") for letter in floats[:3]]
-        changes += [dict.fromkeys(first, kind) for kind in ("int64", "float32")]
+        changes += [dict.fromkeys(first, kind) for kind in ("int64", "uint32", "float32")]
         launches = tuple(dict.fromkeys(each.launch for each in calls if each.launch.span))
         found = (replace(self._signature(call, bound | first | each, "assumed"), launches=launches) for each in changes)
         return list({each.text: each for each in found}.values())

@@ -89,6 +89,8 @@ def _choose(leaf: Symbol, mark: int, text: str) -> Value:
     number = data is not None and data.shape == ()
     if re.search(rf"{mark}[fF]\b", text) or (number and data and "float" in str(data.dtype)):
         return FRACTION
+    if name.endswith("ndim"):
+        return 2
     if number:
         return NUMBER
     declares = rf"(?:[(,;{{}}]|const|typedef|__)\s*{mark}(?:[ \t]+\w|\*\s+\w|\s*\*\))"

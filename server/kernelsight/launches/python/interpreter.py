@@ -67,17 +67,21 @@ class Interpreter:
         if self._steps > self._limit:
             raise _OutOfStepsError
 
+    def budget(self, node: ast.AST) -> contextlib.AbstractContextManager[None]:
+        helper = isinstance(node, ast.FunctionDef) and node not in self.important
+        return self.within(HELPER_STEPS if helper else STATEMENT_STEPS)
+
     @contextlib.contextmanager
-    def budget(self, node: ast.AST) -> Iterator[None]:
+    def within(self, allowed: int) -> Iterator[None]:
         """Give up on the block, silently, when it has used its steps."""
-        allowed = HELPER_STEPS if isinstance(node, ast.FunctionDef) and node not in self.important else STATEMENT_STEPS
         outer, self._limit = self._limit, min(self._limit, self._steps + allowed)
+        granted = self._limit
         try:
             yield
         except (_OutOfStepsError, RecursionError):
             pass
         finally:
-            self._limit = outer
+            self._limit = min(outer + self._limit - granted, TOTAL_STEPS)
 
     @contextlib.contextmanager
     def doubting(self) -> Iterator[None]:
@@ -147,12 +151,13 @@ class Interpreter:
             scope = self.scopes[source.path] = Scope(source)
             scope.assign("__name__", name or source.path.stem)
             scope.assign("__file__", str(source.path))
-            state = self.doubt, self._limit
+            state, start = (self.doubt, self._limit), self._steps
             self.doubt, self._limit = 0, TOTAL_STEPS
             with contextlib.suppress(PythonSyntaxError):
                 for statement in parse(source).body:
                     self._top_level(statement, scope)
-            self.doubt, self._limit = state
+            # A module's top level is not charged to whatever happens to need it first.
+            self.doubt, self._limit = state[0], min(state[1] + self._steps - start, TOTAL_STEPS)
         return self.scopes[source.path]
 
     def _top_level(self, statement: ast.stmt, scope: Scope) -> None:

@@ -84,13 +84,16 @@ class Executor:
     def assign(self, target: ast.expr, value: Value, scope: Scope) -> None:
         site = Site(scope.source, target)
         if isinstance(target, ast.Name):
-            if self._run.doubt and target.id in scope.shared:
+            if (self._run.doubt or RETURNED in scope.values) and target.id in scope.shared:
                 value = self._run.perhaps(scope.shared[target.id].values.get(target.id, MISSING), value, site)
             scope.assign(target.id, value, target)
         elif isinstance(target, ast.Tuple | ast.List):
             self._unpack(target.elts, value, scope, site)
         elif isinstance(target, ast.Attribute):
-            self._set_attribute(self._evaluate(target.value, scope), target.attr, value, site)
+            base = self._evaluate(target.value, scope)
+            if RETURNED in scope.values and isinstance(base, Instance):  # the call may have returned by now
+                value = self._run.perhaps(base.attributes.get(target.attr, MISSING), value, site)
+            self._set_attribute(base, target.attr, value, site)
         elif isinstance(target, ast.Subscript):
             self._set_item(self._evaluate(target.value, scope), self._evaluate(target.slice, scope), value, site)
 
@@ -163,9 +166,12 @@ class Executor:
             if merged is not scope.values.get(name, MISSING) or merged is not scope.history[name][-1][1]:
                 scope.assign(name, merged)
 
+    def _exit_count(self) -> int:
+        return sum(map(len, self._exits[-1].values())) if self._exits else 0
+
     def _either(self, branches: list[Callable[[], Flow]], scope: Scope, node: ast.AST) -> Flow:
         before = {name: value for name, value in scope.values.items() if name != RETURNED}
-        results, doubt = [], self._run.doubt
+        results, doubt, exits = [], self._run.doubt, self._exit_count()
         for branch in branches:
             with self._run.doubting():
                 results.append((branch(), dict(scope.values)))
@@ -179,7 +185,7 @@ class Executor:
                 self._exits[-1][flow].append(state)
         going_on = [state for flow, state in results if flow is None]
         self._merge(going_on or [before], scope, Site(scope.source, node))
-        if going_on and flows & {"break", "continue"}:
+        if going_on and self._exit_count() > exits:
             self._run.doubt += 1  # until the round ends
         return None if going_on else "left" if flows - {"return"} else "return"
 

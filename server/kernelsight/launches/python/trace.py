@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from kernelsight.launches.python import arrays
 from kernelsight.launches.python.calls import wrapped_function
-from kernelsight.launches.python.interpreter import Interpreter
+from kernelsight.launches.python.interpreter import STATEMENT_STEPS, Interpreter
 from kernelsight.launches.python.operators import items
 from kernelsight.launches.python.project import Project
 from kernelsight.launches.python.values import Function, Site, Symbol, Value, describe
@@ -19,6 +19,9 @@ from kernelsight.model.text import Source, Span
 from kernelsight.syntax.python.module import PythonSyntaxError, parse, span_of
 
 MAX_LAUNCHING_FILES = 8
+CALLER_STEPS = 5_000
+"""For a function that nothing calls and that leads to kernels only through others. With no arguments, it tells little."""
+OTHER_FILE_STEPS = 15_000
 
 
 @lru_cache(maxsize=32)
@@ -71,7 +74,8 @@ def _explore(run: Interpreter, source: Source, names: set[str]) -> set[str]:
         function = run.functions.get(node)
         if function is None or node in run.calls.entered or _is_kernel(run, function):
             continue
-        enter_blindly(run, function)
+        with run.within(STATEMENT_STEPS if _mentions(source)[node] & names else CALLER_STEPS):
+            enter_blindly(run, function)
     return names
 
 
@@ -98,7 +102,8 @@ def trace(source: Source, snapshot: Snapshot, watches: Callable[[str], bool], wo
     own |= {each.name for each in _leading_to(source, words) if each.name not in ("main", "__init__")}
     if own and any(event.site and event.site.source == source for event in run.events):
         for other in run.project.mentioning(own)[:MAX_LAUNCHING_FILES]:
-            _explore(run, other, own)
+            with run.within(OTHER_FILE_STEPS):
+                _explore(run, other, own)
     return run
 
 

@@ -280,7 +280,8 @@ def join(a: Value, b: Value, site: Site | None = None) -> Value:
         return OneOf(tuple(dict.fromkeys(options))[:16])
     where = f" on line {site.span.line + 1}" if site else ""
     joined = unknown(f"it depends on a run-time condition{where}", site, _join_data(describe(a), describe(b)))
-    joined.example = next((each for each in (a, b) if each is not None and is_known(each)), b if a is None else a)
+    if not isinstance(site and site.node, ast.For | ast.While):  # one round of a loop is no example of its result
+        joined.example = next((each for each in (a, b) if each is not None and is_known(each)), b if a is None else a)
     return joined
 
 
