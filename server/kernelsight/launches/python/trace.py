@@ -20,7 +20,7 @@ from kernelsight.syntax.python.module import PythonSyntaxError, parse, span_of
 
 MAX_LAUNCHING_FILES = 8
 CALLER_STEPS = 5_000
-"""For a function that nothing calls and that leads to kernels only through others. With no arguments, it tells little."""
+"""For a function that nothing calls, and that leads to kernels only through others: it tells little."""
 OTHER_FILE_STEPS = 15_000
 
 
