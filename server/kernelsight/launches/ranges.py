@@ -30,6 +30,8 @@ class Range(NamedTuple):
 
 
 ANY, SIZE = Range(), Range(0, inf)
+MAX_STEPS = 20_000
+"""Variables that feed each other are worked out again for each guess, so the work needs a bound."""
 
 
 def _times(a: float, b: float) -> float:
@@ -71,7 +73,9 @@ class Ranges:
         self._arguments = dict(zip(kernel.parameters, self._launch.arguments or (), strict=False))
         self._variables: dict[Variable, Range] = {}
         self._nodes: dict[Node, Range] = {}
-        self._open: set[Variable | Node] = set()
+        self._open: set[Variable] = set()
+        self._visiting: set[tuple[Node, int]] = set()
+        self._steps = 0
 
     @classmethod
     def for_launches(cls, kernel: Function, launches: Sequence[Launch]) -> list[Ranges]:
@@ -84,12 +88,13 @@ class Ranges:
 
     def __call__(self, node: Node) -> Range:
         if node not in self._nodes:
-            if node in self._open:
+            visit, self._steps = (node, len(self._open)), self._steps + 1
+            if visit in self._visiting or self._steps > MAX_STEPS:
                 return ANY
-            self._open.add(node)
+            self._visiting.add(visit)
             found = self._compute(node)
-            self._open.remove(node)
-            if any(isinstance(each, Variable) for each in self._open):
+            self._visiting.remove(visit)
+            if self._open:
                 return found  # it may rest on a guess about a variable that is still being worked out
             self._nodes[node] = found
         return self._nodes[node]

@@ -78,10 +78,12 @@ def _defined(constant: Variable | None) -> tuple[Related, ...]:
 
 
 def _constant_behind(loop: Node) -> Variable | None:
-    """The largest named constant that the loop's bound comes from."""
+    """The largest named constant that the loop's bound comes from; of equal ones, the first to be given."""
     bound = flow.loop_bound(loop)
     named = [node.variable for node in (flow.origins(bound) if bound else ()) if node.variable and node.value]
-    return max((each for each in named if each.role != "local"), key=lambda each: each.value or 0, default=None)
+    return max(
+        (each for each in reversed(named) if each.role != "local"), key=lambda each: each.value or 0, default=None
+    )
 
 
 def _loops(subject: Subject, program: Function) -> Iterator[Finding]:
