@@ -8,9 +8,12 @@ import sys
 import pytest
 
 from kernelsight.engine.report import Stage
+from kernelsight.model.jobs import NvccJob
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import apply_edits
 from kernelsight.toolchain import tools
+from kernelsight.toolchain.nvcc import compile_with_nvcc
+from kernelsight.toolchain.process import Limits
 from support.checking import command_line
 
 
@@ -194,8 +197,9 @@ def test_a_pytorch_extension_compiles_without_torch(checker, monkeypatch, compil
     assert {launch.threads for k in report.kernels if k.name == "leaky" for launch in k.launches} == {256}
 
 
-def test_an_error_in_device_code_shows_although_torch_is_missing(checker):
-    report = compiled(checker, "leaky.cu", EXTENSION.replace("gate(in[i])", "gate(in[j])"))
+@pytest.mark.parametrize(("right", "wrong"), [("gate(in[i])", "gate(in[j])"), ("int64_t rows", "j rows")])
+def test_an_error_in_device_code_shows_although_torch_is_missing(checker, right, wrong):
+    report = compiled(checker, "leaky.cu", EXTENSION.replace(right, wrong))
     assert [(each.rule, each.span.text) for each in report.findings] == [("compile-error", "j")]
     assert report.kernels and not counted(report)
 
@@ -293,7 +297,7 @@ def test_headers_that_are_not_gathered_see_the_same_files(checker):
 
 def test_nothing_in_a_workspace_becomes_a_command(checker):
     mark = checker.folder / "ran"
-    folder = "a $(touch ran) `touch ran` 'é'; b"
+    folder = f"a $(touch {mark}) `touch {mark}` 'é'; b"
     compiler = checker.write("compiler", f"#!/bin/sh\ntouch {mark}\n")
     compiler.chmod(0o755)
     starting = ["-ccbin", str(compiler), "-Xcompiler", f"-wrapper,{compiler}", f"-Xptxas=-O2;{compiler}"]
@@ -313,3 +317,12 @@ def test_limits_and_a_nul_byte_are_clear_reasons(checker):
     assert "`timeout` setting" in checker.kernel("slow.cu", text, timeout=0.01).reason
     assert "`memory` setting" in checker.kernel("large.cu", text, memory=40).reason
     assert "line 2 holds a NUL byte" in checker.kernel("nul.cu", text.encode() + b"\0\n").reason
+
+
+def test_a_forced_header_is_read_whatever_its_name(checker):
+    header = checker.write(f"$(touch {checker.folder}/ran).h", "#define ONE 1\n")
+    main, text = checker.folder / "k.cu", "__global__ void k(int* a) { *a = ONE; }\n"
+    assert checker.kernel(main.name, text, flags=["-include", str(header)]).binary
+    job = NvccJob(main, ((main, text),), (f"-include={header}",), "sm_90")
+    assert checker.loop.run_until_complete(compile_with_nvcc(job, Limits(90))).cubin
+    assert not (checker.folder / "ran").exists()

@@ -78,7 +78,7 @@ def _lay_out(job: NvccJob, folder: Path) -> tuple[list[str], list[str]]:
     """Write the job's files, and give nvcc's flags with its input last, and the folder of each link.
 
     nvcc hands its arguments to a shell, unescaped. So each folder is reached through a link with a plain name,
-    and macros go to the preprocessor in a response file.
+    and macros and forced headers go to the preprocessor in a response file.
     """
     _mirror(job, folder / "mirror")
     folders: list[str] = []
@@ -91,14 +91,16 @@ def _lay_out(job: NvccJob, folder: Path) -> tuple[list[str], list[str]]:
 
     flags, macros = [], []
     for flag in job.flags:
-        if flag.startswith(("-D", "-U")):
-            macros.append(flag)
+        if flag.startswith(("-D", "-U", "-include=")):
+            macros.append(re.sub(r"^-include=", "-include", flag))
         elif searched := re.fullmatch(r"(-I|-isystem=|-idirafter=)(/.*)", flag, re.DOTALL):
             flags.append(searched[1].replace("-idirafter=", "-Xcompiler=-idirafter,") + link(Path(searched[2])))
         else:
             flags.append(flag)
     (folder / "macros").write_bytes(os.fsencode("\n".join(re.sub(r"(\W)", r"\\\1", each) for each in macros)))
-    return [*flags, "-Xcompiler=@macros", f"{link(job.main.parent)}/{_MAIN}.cu"], folders
+    # nvcc would resolve a link to its input, and hand the shell the folder's real name.
+    (folder / f"{_MAIN}.cu").write_text(f'#include "{link(job.main.parent)}/{_MAIN}.cu"\n')
+    return [*flags, "-Xcompiler=@macros", f"{_MAIN}.cu"], folders
 
 
 def real_path(result: Result, name: str) -> Path:

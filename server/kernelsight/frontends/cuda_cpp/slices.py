@@ -39,6 +39,8 @@ class Slice:
         """Instantiations that did not compile, with the error."""
         self.casualties: dict[Part, str] = {}
         """What was cut for an error, with what it needed."""
+        self._causes: dict[str, Error] = {}
+        """For each name whose declaration was cut, the error that it was cut for."""
         self._marks = unit.declarations.spellings(*_MARKS)
         self._tail = len(unit.texts[unit.main].lines.starts) + 1
 
@@ -120,8 +122,12 @@ class Slice:
         return next((self._parts_at(*place) for place in places), [])
 
     def is_in_host_code(self, error: Error) -> bool:
+        """Types and constants may be device code's too."""
         parts = [part for place in error.places if place[0] in self.unit.texts for part in self._parts_at(*place)]
-        return bool(self._blamed(error)) and not any(self._is_device(part.item) for part in parts)
+        blamed = [part.item for part in self._blamed(error)]
+        shared = any(not item.function or "constexpr" in item.code.partition("(")[0] for item in blamed)
+        device = any(self._is_device(part.item) for part in parts)
+        return bool(blamed) and not device and (not shared or absent.removed_api(error) is not None)
 
     def _instance_of(self, error: Error) -> Instance | None:
         """The instantiation that is at fault itself: its name fails, or its kernel asserts against it."""
@@ -139,24 +145,45 @@ class Slice:
 
     def narrow(self, errors: Sequence[Error]) -> list[Error]:
         """Cut what these errors show cannot be compiled here. Returns those that are faults of device code."""
+        before = len(self.casualties)
+        for error in errors:
+            if (need := self._need(error)) and (instance := self._instance_of(error)):
+                self.refused.setdefault(instance, f"it needs {need}")
+            elif need:
+                self._lose_all(self._blamed(error), error, need)
+        # A missing name upsets the parser, so the other errors of such a round are not believed.
+        doubtful = len(self.casualties) > before
         faults = []
         for error in errors:
-            parts = self._blamed(error)
+            parts = [part for part in self._blamed(error) if part not in self.casualties]
             if instance := self._instance_of(error):
-                self.refused.setdefault(instance, f"it needs {need}" if (need := self._need(error)) else error.message)
-            elif parts and all(part in self.casualties for part in parts):
-                continue
-            elif parts and ((need := self._need(error)) or not any(self._is_device(part.item) for part in parts)):
-                for part in parts:
-                    self._lose(part, need or "")
-            else:
-                faults.append(error)
-        return [each for each in faults if not any(part in self.casualties for part in self._blamed(each))]
+                self.refused.update({} if doubtful or instance in self.refused else {instance: error.message})
+            elif parts and not any(self._is_device(part.item) for part in parts):
+                self._lose_all([part for part in parts if part.item.function or not doubtful], error, "")
+            elif parts or not self._blamed(error):
+                faults.append(self._causes.get(absent.undefined_name(error) or "", error))
+        return faults
 
-    def _lose(self, part: Part, need: str) -> None:
-        self.casualties[part] = need
-        item = part.item
-        head = item.code if item.body is None else item.code[: item.body - item.start] + item.code.rpartition("}")[2]
-        declared = re.findall(r"(\w+)\s*(?:[=;,\[]|:(?!:)|$)", head + ";")
-        if need:
-            self.lacking.update(dict.fromkeys([item.function] if item.function else declared, need))
+    def _lose_all(self, parts: Sequence[Part], error: Error, need: str) -> None:
+        for part in (each for each in parts if each not in self.casualties):
+            names = _declared_by(part.item)
+            self.casualties[part] = need
+            self.lacking.update(dict.fromkeys(names, need) if need else {})
+            self._causes.update(dict.fromkeys(names, error))
+            # Or a call would go to another overload, or to the primary template, and give other numbers.
+            if need and self._stands_in_body(part, error) and "__global__" not in part.item.code:
+                outlines = self.unit.outlines.items()
+                others = (Part(path, each) for path, items in outlines for each in items if each.function in names)
+                self.casualties.update(dict.fromkeys(others, need))
+
+    def _stands_in_body(self, part: Part, error: Error) -> bool:
+        name, item = absent.undefined_name(error) or "", part.item
+        head = item.code[: (item.body or item.end) - item.start]
+        return item.function not in ("", "operator") and name not in _WORD.findall(head)
+
+
+def _declared_by(item: Item) -> list[str]:
+    if item.function:
+        return [item.function]
+    head = item.code if item.body is None else f"{item.code[: item.body - item.start]};{item.code.rpartition('}')[2]}"
+    return re.findall(r"(\w+)\s*(?:[;,\[]|:(?!:)|=[^;]*)", head)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from kernelsight.model.tree import BOOL, FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64, UNKNOWN, Type
 from kernelsight.syntax.cpp import types
@@ -51,12 +51,14 @@ def constant_type(name: str) -> Type:
     return _matching(_CONSTANTS, name)
 
 
-def function_type(name: str, arguments: Sequence[Type], templated: bool = False) -> Type:
+def function_type(name: str, arguments: Sequence[Type], template: Sequence[Type] = ()) -> Type:
     if name.removeprefix("__").endswith("f") and name.removeprefix("__")[:-1] in _MATHS:
         return FLOAT32
     if re.fullmatch(r"make_[a-z]+[1-4]", name):
         return Type("other", name=name.removeprefix("make_"))
-    if name == "tiled_partition" and templated:
+    if re.fullmatch(r"tex(?:[123]D|Cubemap)\w*", name) and template:
+        return template[0]
+    if name == "tiled_partition" and template:
         return Type("other", name="thread_block_tile")
     if (fixed := _matching(_FIXED, name)) != UNKNOWN or not arguments:
         return fixed
@@ -98,7 +100,7 @@ def method_type(owner: Type, name: str, arguments: Sequence[Type], template: Seq
     return count if name in ("thread_rank", "size", "num_threads", "meta_group_rank", "meta_group_size") else UNKNOWN
 
 
-def dispatched(macro: str, extras: Sequence[str]) -> tuple[str, list[str]] | None:
+def dispatched(macro: str, extras: Iterable[str]) -> tuple[str, list[str]] | None:
     """For one of PyTorch's `AT_DISPATCH` macros: the name that it defines, and each type that it gives it."""
     found = re.fullmatch(r"AT_DISPATCH_(\w+?)_TYPES(_AND_HALF|_AND\d?)?", macro)
     if not found or found[1] not in _DISPATCHED:

@@ -51,7 +51,9 @@ def _item(code: str, start: int, end: int, body: int | None, depth: int) -> Item
         group = named.lastindex or 0
         return Item(start, end, code[start:end], named[group], start + named.start(group), body)
     record = body is not None and depth < 8 and _RECORD.search(_plain(head)) and "=" not in _plain(head)
-    members = tuple(_items(code, body + 1, end, depth + 1)) if record and body is not None else ()
+    members = (
+        tuple(_items(code, body + 1, code.rfind("}", body, end), depth + 1)) if record and body is not None else ()
+    )
     return Item(start, end, code[start:end], body=body, members=members)
 
 

@@ -87,11 +87,11 @@ def parse(text: str) -> Syntax:
     return (_parse if len(text) > 500 else _parse.__wrapped__)(str(text)).root_node
 
 
-def as_arguments(parameters: Syntax) -> Syntax | None:
-    """`(a * b)` in `dim3 grid(a * b);` read again as a call's arguments, at the same offsets."""
-    text = b"x=f".rjust(parameters.start_byte) + (parameters.text or b"") + b";"
+def reparsed(node: Syntax, before: str, after: str, kind: str) -> Syntax | None:
+    """Ambiguous text, such as `(a * b)` in `dim3 grid(a * b);`, read again in another setting at the same offsets."""
+    text = before.encode().rjust(node.start_byte) + (node.text or b"") + after.encode()
     root = tree_sitter.Parser(_LANGUAGE).parse(text).root_node
-    return None if root.has_error else next(find(root, "argument_list"), None)
+    return None if root.has_error else next(find(root, kind), None)
 
 
 def words(node: Syntax | None) -> str:
