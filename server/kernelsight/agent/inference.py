@@ -5,7 +5,6 @@ numba's locations have no column, so each is given the position of the bytecode 
 
 from __future__ import annotations
 
-import ast
 import contextlib
 import copy
 import re
@@ -18,6 +17,7 @@ from typing import Any
 from .messages import Position
 from .patches import wrap
 from .signatures import spell
+from .typed import Mark, Text, Typed, mark_of
 
 _PADDING = 2  # numba puts a NOP before the first instruction
 
@@ -30,68 +30,9 @@ def _positions(code: CodeType) -> list[Any]:
     return list(code.co_positions())
 
 
-def position_of(location: Any) -> Position | None:
-    found: Position | None = getattr(location, "kernelsight_position", None)
-    return found
-
-
-def _node_position(node: Any, file: str) -> Position:
-    return file, node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
-
-
-class Inferred:
-    """The types in one function, compiled for one signature."""
-
-    def __init__(self, state: Any) -> None:
-        self.file: str = state.func_id.code.co_filename
-        self.key = self.file, tuple(state.args)
-        self.callees: list[tuple[str, tuple[Any, ...]]] = []
-        self._results: dict[Position, Any] = {}
-        self._variables: dict[tuple[Position, str], Any] = {}
-        self._parameters = dict(zip(state.func_ir.arg_names, state.args, strict=False))
-        for block in state.func_ir.blocks.values():
-            for statement in block.body:
-                self._note(statement, state.typemap, state.calltypes)
-
-    def _note(self, statement: Any, typemap: Any, calltypes: Any) -> None:
-        target = statement.target if type(statement).__name__ == "Assign" else None
-        value: Any = statement.value if target else None
-        operation = getattr(value, "op", None)
-        call = calltypes.get(value) if operation else None
-        if operation == "call" and (callee := getattr(typemap[value.func.name], "dispatcher", None)) and call:
-            self.callees.append((callee.py_func.__code__.co_filename, tuple(call.args)))
-        computed = target and type(value).__name__ != "Var"
-        position = (computed and position_of(value.loc)) or position_of(statement.loc)
-        if position is None or operation in ("phi", "cast", "null"):
-            return
-        for variable in statement.list_vars():
-            if variable is not target:
-                self._variables.setdefault((position, variable.name.partition(".")[0]), typemap.get(variable.name))
-        if target is None:
-            return
-        # The first statement at a position is the expression; later ones test it, unpack it or return.
-        if computed and str(typemap.get(target.name)) != "none":
-            self._results.setdefault(position, call.return_type if call else typemap.get(target.name))
-        if named := position_of(target.loc):
-            self._variables[named, "=" + target.name.partition(".")[0]] = typemap.get(target.name)
-
-    def types(self, node: Any, file: str, around: tuple[Position, ...] = ()) -> Iterator[tuple[Position, Any]]:
-        if isinstance(node, ast.expr | ast.stmt | ast.arg):
-            position = _node_position(node, file)
-            around = (position, *around)
-            kind = self._results.get(position) if isinstance(node, ast.expr | ast.AugAssign) else None
-            if isinstance(node, ast.arg) and file == self.file:
-                kind = self._parameters.get(node.arg)
-            elif isinstance(node, ast.Name):
-                # Reading a local leaves no statement of its own, so its type is found where it is used.
-                name = "=" + node.id if isinstance(node.ctx, ast.Store) else node.id
-                kind = kind or next(filter(None, (self._variables.get((place, name)) for place in around)), None)
-            if kind is not None:
-                yield position, kind
-        for child in ast.iter_child_nodes(node):
-            copied = isinstance(node, ast.Assign) and child is node.value  # `a = b` is one statement, at `a`
-            targets = tuple(_node_position(target, file) for target in node.targets) if copied else ()
-            yield from self.types(child, file, targets + around)
+def _position_of(location: Any) -> Position | None:
+    mark = mark_of(location)
+    return mark and mark.position
 
 
 class Observer:
@@ -103,7 +44,8 @@ class Observer:
     def reset(self, sources: dict[str, str]) -> None:
         """Watch only functions from these files."""
         self._sources = sources
-        self._inferred: list[Inferred] = []
+        self._codes: dict[str, CodeType] = {}
+        self._inferred: list[Typed] = []
         self._rounds: list[list[Chain]] = []
         """The failures so far in the current round of each inference under way, the innermost last."""
         self._escaped: Chain = []
@@ -122,10 +64,12 @@ class Observer:
     def mark_position(self, original: Any, interpreter: Any, instruction: Any, keywords: Any) -> Any:
         code = interpreter.func_id.code
         if code.co_filename in self._sources:
-            line, end_line, column, end_column = _positions(code)[max(0, instruction.offset - _PADDING) // 2]
+            self._codes.setdefault(code.co_filename, code)
+            offset = max(0, instruction.offset - _PADDING)
+            line, end_line, column, end_column = _positions(code)[offset // 2]
             if column is not None:
                 interpreter.loc = copy.copy(interpreter.loc)
-                interpreter.loc.kernelsight_position = (code.co_filename, line, column, end_line, end_column)
+                interpreter.loc.kernelsight_mark = Mark((code.co_filename, line, column, end_line, end_column), offset)
         with self._at(interpreter.loc):
             return original(interpreter, instruction, keywords)
 
@@ -136,7 +80,7 @@ class Observer:
         try:
             yield
         except Exception as error:
-            position = position_of(location)
+            position = _position_of(location)
             if position and position not in (place for place, _ in self._escaped):
                 self._escaped = [*self._escaped, (position, error)]
             raise
@@ -170,14 +114,14 @@ class Observer:
         """The innermost cause of an error in the user's code, and its chain."""
         if self._escaped:
             return self._escaped[0][1], [position for position, _ in self._escaped]
-        position = position_of(getattr(error, "loc", None))
+        position = _position_of(getattr(error, "loc", None))
         return error, [position] if position else []
 
     def note_types(self, original: Any, compiler_pass: Any, state: Any) -> Any:
         result = original(compiler_pass, state)
         self._escaped = []
         if state.func_id.code.co_filename in self._sources:
-            self._inferred.append(Inferred(state))
+            self._inferred.append(Typed(state))
         return result
 
     def types(self) -> list[tuple[Position, list[str]]]:
@@ -187,10 +131,8 @@ class Observer:
         for each in used:
             used += (by_key[key] for key in dict.fromkeys(each.callees) if key in by_key and by_key[key] not in used)
         found: dict[Position, dict[str, None]] = defaultdict(dict)
-        for file, source in self._sources.items():
-            tree = ast.parse(source)
-            # An inlined function has no inference of its own: its statements stand in its callers.
-            for each in [each for each in used if each.file == file] or used:
-                for position, kind in each.types(tree, file):
-                    found[position][spell(kind)] = None
+        for file, code in self._codes.items():
+            text = Text(file, self._sources[file], code)
+            for position, kind in (typed for each in used if file in each.files for typed in each.types(text)):
+                found[position][spell(kind)] = None
         return [(position, list(kinds)) for position, kinds in found.items()]

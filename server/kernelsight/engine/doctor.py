@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import NamedTuple
 from kernelsight.engine.analysis import together
 from kernelsight.model.jobs import NvccJob, ToolError
 from kernelsight.model.settings import Settings
-from kernelsight.toolchain import nvcc, tools
+from kernelsight.toolchain import interpreters, nvcc, tools
 from kernelsight.toolchain.agents import AgentPool
 from kernelsight.toolchain.gpu import detect_target
 from kernelsight.toolchain.process import Limits
@@ -38,6 +39,19 @@ async def _nvcc(arch: str) -> str:
     return found
 
 
+async def _library(agents: AgentPool, python: str | None, library: str) -> str:
+    chosen, notes = await interpreters.choose(python, library)
+    return " ".join((f"{await agents.get(library, _LIMITS, chosen).ready()} in {chosen}", *(f"({n})" for n in notes)))
+
+
+async def _has_mlir(python: str | None) -> bool:
+    """It is optional, so its absence needs no mending."""
+    with contextlib.suppress(ToolError):
+        chosen, _ = await interpreters.choose(python, "mlir")
+        return interpreters.MODULES["mlir"] in (await interpreters.inspect(chosen)).modules
+    return False
+
+
 async def _diagnose(tool: str, attempt: Awaitable[str]) -> Diagnosis:
     try:
         return Diagnosis(tool, True, await attempt)
@@ -45,15 +59,18 @@ async def _diagnose(tool: str, attempt: Awaitable[str]) -> Diagnosis:
         return Diagnosis(tool, False, str(error))
 
 
-async def diagnose() -> list[Diagnosis]:
+async def diagnose(python: str | None = None) -> list[Diagnosis]:
+    """`python` is the setting of that name."""
     target, agents = await detect_target(), AgentPool()
     attempts = {
         "nvcc": _nvcc(target.arch),
         "host compiler": _program(tools.find_host_compiler),
         "nvdisasm": _program(lambda: tools.find("nvdisasm")),
-        "numba-cuda": agents.get("numba", _LIMITS).ready(),
-        "CuPy": agents.get("cupy", _LIMITS).ready(),
+        "numba-cuda": _library(agents, python, "numba"),
+        "CuPy": _library(agents, python, "cupy"),
     }
+    if await _has_mlir(python):
+        attempts["numba-cuda-mlir"] = _library(agents, python, "mlir")
     try:
         return [
             Diagnosis("target", True, target.describe()),

@@ -9,6 +9,7 @@ from typing import Any
 from unittest import mock
 
 from numba_cuda_mlir import descriptor, mlir_compiler, mlir_lowering, types
+from numba_cuda_mlir.lowering_utilities import context
 from numba_cuda_mlir.lowering_utilities.type_conversions import to_numba_type
 from numba_cuda_mlir.numba_cuda.core import interpreter, ir_utils, sigutils, typeinfer
 from numba_cuda_mlir.numba_cuda.cudadrv import devices, driver
@@ -38,6 +39,7 @@ def _keep_log(original: Any, linker: Any) -> Any:
 
 def install(observer: Observer) -> None:
     """Make the launch path work with no driver, and let the observer watch type inference."""
+    context.get_context().enable_multithreading(False)  # a fork would wait for threads that it does not have
     devices.get_context = lambda *_: SimpleNamespace(device=_device)
     descriptor.MLIRDispatcher._apply_shared_memory_carveout = lambda *_: None
     sigutils._parse_signature_string = lambda text: parse_signature(text, types, from_dtype)

@@ -11,7 +11,7 @@ from typing import cast
 from kernelsight.agent.messages.numba import NumbaDetails, NumbaError, NumbaRequest
 from kernelsight.binary.cubin import read_kernels
 from kernelsight.frontends.api import Compiler, Context, Outcome, Subject
-from kernelsight.frontends.numba import changes, errors
+from kernelsight.frontends.numba import changes, errors, linking
 from kernelsight.frontends.numba.edits import NumbaDialect
 from kernelsight.frontends.numba.signatures import Signature, pinning
 from kernelsight.frontends.numba.slicer import Slice
@@ -76,7 +76,10 @@ class NumbaBuild:
         return self._failed(*failures[0])
 
     def _compiled(self, kernel: Kernel, result: Result, details: NumbaDetails) -> Kernel:
-        binary = read_kernels(result.cubin, result.log, kernel.target.capability[0], result.ptx)[details["symbol"]]
+        major = kernel.target.capability[0]
+        binary = linking.with_shared(
+            read_kernels(result.cubin, result.log, major, result.ptx)[details["symbol"]], major
+        )
         located = ((errors.locate(at, self._slice.units), kinds) for at, kinds in details["types"])
         return replace(kernel, binary=binary, types={span: tuple(kinds) for span, kinds in located if span})
 

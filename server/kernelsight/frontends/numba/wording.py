@@ -98,7 +98,7 @@ def _fixed_arrays(error: Evidence) -> Said | None:
         dynamic = ", or use shape 0 and give the size in bytes at the launch" if space[1] == "shared" else ""
         return Said(
             f"The shape of a {space[1]} array must be a compile-time constant, and {_quoted(part)} is not one. "
-            f"Write a number or a global that holds a Python int, with no arithmetic in the kernel{dynamic}.",
+            f"Write a number or the bare name of a global that holds a Python int, with no arithmetic{dynamic}.",
             part,
         )
     if not dtype_type.startswith(("class(", "dtype(", "Literal[str]")):
@@ -217,7 +217,7 @@ def _merges(error: Evidence) -> Said | None:
 def _calls(error: Evidence) -> Said | None:
     if re.search(r"No conversion from .* to none|must have void return type", error.text):
         return Said("A kernel cannot return a value. Store it in an array argument, or make this a device function.")
-    if error.kind == "KernelRuntimeError" or (error.call[0] == "getitem" and "Dispatcher" in error.call[1][0]):
+    if error.call[0] == "getitem" and "Dispatcher" in error.call[1][0]:
         return Said("A kernel cannot launch another kernel. Call a device function instead.")
     counted = r"(too many (?:positional )?arguments|missing a required argument: '\w+'|got an unexpected keyword.*)"
     if error.callee and not error.call[0] and (found := re.search(counted, error.text)):

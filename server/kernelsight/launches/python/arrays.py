@@ -142,7 +142,7 @@ def of_item(base: Symbol, index: Value) -> Argument | None:
     # Contiguous: single subscripts, at most one part of an axis, then whole axes.
     after = (cuts[::-1] if data.layout == "F" else cuts).lstrip("i").removeprefix("p")
     layout = data.layout if not after.strip("w") else data.layout and "A"
-    if layout == "A" and any(extent in (0, 1) for extent in shape):
+    if layout == "A" and any(extent in (0, 1) for extent in (*shape, *data.shape)):
         layout = None  # NumPy ignores the strides of such axes
     return replace(data, shape=tuple(shape), layout=array(None, tuple(shape), layout).layout)
 

@@ -61,7 +61,7 @@ def promote(op: str, a: Argument, b: Argument) -> str | None:
         dtype = dtypes.promote_weakly(*((b.dtype, a.dtype) if a.python else (a.dtype, b.dtype)))
     else:
         dtype = dtypes.promote(a.dtype, b.dtype)
-    if dtype == "bool" and op not in "&|^~" and (a.python or op not in "+*"):
+    if dtype == "bool" and op not in "&|^~" and (a.python or op not in "+*@"):
         dtype = "int64" if a.python and b.python else "int8"
     return "float64" if op == "/" and dtypes.split(dtype)[0] in ("bool", "int", "uint") else dtype
 

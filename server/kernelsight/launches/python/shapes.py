@@ -102,7 +102,7 @@ def combined(dtype: str | None, a: Argument, b: Argument) -> Argument:
         shape = tuple(y if x == 1 else x if y in (1, None) else y for x, y in pairs)
     # A result follows its operands' strides, which are not known for a view that is not contiguous.
     layouts = {each.layout for each in (a, b) if each.shape is None or len(each.shape) > 1}
-    layout = "F" if layouts == {"F"} else "C" if layouts <= {"C"} or layouts == {"C", "F"} else None
+    layout = "F" if layouts == {"F"} else "C" if layouts <= {"C"} else None
     return replace(array(dtype, shape, layout), python=a.python and b.python)
 
 
