@@ -12,7 +12,7 @@ from kernelsight.model.snapshot import Snapshot
 
 FOLDER = Path(__file__).resolve().parent / "fixes"
 LANGUAGES = {"numba_kernels.py": "numba", "cuda_kernels.cu": "C++", "cupy_kernels.py": "CuPy"}
-ASKED = {"numba_kernels.py": ["RADIUS):"], "cuda_kernels.cu": ["at = blockIdx.x", "TAPS; ++t"]}
+ASKED = {"numba_kernels.py": ["RADIUS):"], "cuda_kernels.cu": ["at += stride", "TAPS; ++t", "amplify<<<"]}
 """Where an edit is asked for, though no finding calls for it."""
 COLUMNS = ["Kernel", "Fix", "Instructions", "Registers", "Time", "Verdict", "Speed, middle half", "Outputs"]
 

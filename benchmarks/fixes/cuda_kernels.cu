@@ -19,8 +19,9 @@ __global__ void add_bias(float* data, const float* bias, size_t count, size_t pl
 }
 
 // kernelsight: launch <<<528, 256>>>(random(1 << 26), random(1 << 26), 2.0f, 1 << 26)
-__global__ void grid_stride(const float* __restrict__ x, float* __restrict__ y, float a, size_t n) {
-    for (size_t at = blockIdx.x * blockDim.x + threadIdx.x; at < n; at += blockDim.x * gridDim.x)
+__global__ void grid_stride(const float* __restrict__ x, float* __restrict__ y, float a, long long n) {
+    long long stride = (long long)blockDim.x * gridDim.x;
+    for (long long at = (long long)blockIdx.x * blockDim.x + threadIdx.x; at < n; at += stride)
         y[at] = a * x[at] + y[at];
 }
 
@@ -65,10 +66,15 @@ __global__ void __launch_bounds__(256, 8) pair_products(const float* in, float* 
     out[i] = sum;
 }
 
+__global__ void amplify(float* signal) {
+    signal[blockIdx.x * blockDim.x + threadIdx.x] *= 3.0f;
+}
+
 void run() {
     float *signal, *taps, *out;
     cudaMalloc(&signal, (4194304 + 64) * sizeof(float));
     cudaMalloc(&taps, 64 * sizeof(float));
     cudaMalloc(&out, 4194304 * sizeof(float));
     fir<64><<<16384, 256>>>(signal, taps, out);
+    amplify<<<262144, 16>>>(out);
 }

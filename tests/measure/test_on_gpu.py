@@ -52,6 +52,39 @@ KEPT = """
     a = cp.arange(32, dtype=cp.int32) * step
     check((1,), (32,), (a, a, cp.int32(step)))
 """
+KEPT_BY_NUMBA = """
+    import cupy as cp
+    import numpy as np
+    from numba import cuda
+
+    @cuda.jit
+    def check(view, pair, z, half, flag, out):
+        cuda.cg.this_grid().sync()
+        if view[1, 2] == 10 and view.shape[1] == 3 and pair[1] == 2.5 and z.imag == 4 and flag:
+            out[0] += np.float32(half) == 0.5
+
+    out = cuda.to_device(np.zeros(1, np.int32))
+    check[1, 1](cp.arange(18).reshape(3, 6)[:, ::2], (1, 2.5), 3 + 4j, np.float16(0.5), True, out)
+    assert out.copy_to_host()[0] == 1
+"""
+OFFSETS = """
+    // kernelsight: launch <<<3903, 256>>>(random(1003 * 996), zeros(1003 * 996), 1003, 996)
+    __global__ void stencil(const float* in, float* out, long long width, long long height) {
+        long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x;
+        if (i >= width * height) return;
+        long long x = i % width, y = i / width;
+        float sum = 0.0f;
+        for (long long d = -2; d <= 2; ++d)
+            if (x + d >= 0 && x + d < width && y - 1 >= 0) sum += in[(y - 1) * width + x + d];
+        out[i] = sum;
+    }
+    __global__ void amplify(float* a) { a[blockIdx.x * blockDim.x + threadIdx.x] *= 3.0f; }
+    void run() {
+        float* a;
+        cudaMalloc(&a, 48000 * sizeof(float));
+        amplify<<<3000, 16>>>(a);
+    }
+"""
 GENERATED = """
     import cupy as cp
     from cupyx import jit
@@ -108,6 +141,20 @@ def test_kept_values_are_those_before_the_launch(checker):
     command_line("record", "--keep-values", "1", "--", sys.executable, path, "3", cwd=checker.folder)
     done = command_line("measure", path)
     assert done.returncode == 0 and "with its kept values" in done.stdout, done.stdout + done.stderr
+
+
+def test_every_kind_of_numba_argument_arrives(checker):
+    path = checker.write("a.py", KEPT_BY_NUMBA)
+    assert not command_line("record", "--keep-values", "1", "--", sys.executable, path, cwd=checker.folder).returncode
+    done = command_line("measure", path)
+    assert "with its kept values" in done.stdout and "changes none" not in done.stdout, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("options", [("--kernel", "stencil"), ("--at", "16:5")], ids=["narrower indices", "block"])
+def test_outputs_stay_identical_with_odd_sizes_and_negative_offsets(checker, options):
+    done = command_line("measure", checker.write("a.cu", OFFSETS), *options)
+    assert done.returncode == 0 and "Outputs are identical" in done.stdout, done.stdout + done.stderr
+    assert "differ" not in done.stdout and "changes none" not in done.stdout
 
 
 def test_kernels_that_cupy_generates(checker):

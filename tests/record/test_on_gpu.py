@@ -69,12 +69,12 @@ ORACLE = """
     import cupy
     from cupy.cuda import compiler
 
-    compile_module, registers = compiler._compile_module_with_cache, {}
+    compile_module, registers = compiler._compile_module_with_cache, []
 
     def noting(source, *args, **kwargs):
         module = compile_module(source, *args, **kwargs)
         for symbol, name in re.findall(r"__global__ void ((?:cupy_cub_|cub_)?(blend|lengths|total)\\w*)", source):
-            registers.setdefault(name, cupy.cuda.driver.funcGetAttribute(4, module.get_function(symbol).ptr))
+            registers.append((name, cupy.cuda.driver.funcGetAttribute(4, module.get_function(symbol).ptr)))
         return module
 
     compiler._compile_module_with_cache = noting
@@ -111,12 +111,10 @@ def test_every_kind_of_kernel_is_recorded(project):
 def test_recorded_kernels_show_the_registers_of_their_real_launches(project):
     command = [sys.executable, "-c", clean(ORACLE), "float64", "9"]
     own, generated = subprocess.run(command, cwd=project, capture_output=True, check=True).stdout.splitlines()
-    real = json.loads(own) | json.loads(generated)
+    real = [*json.loads(own).items(), *map(tuple, json.loads(generated))]  # CUB reduces in two passes
     (file,) = json.loads(command_line("check", "train.py", "--format", "json", cwd=project).stdout)["files"]
-    assert len(real) == 6
-    assert sorted((each["name"], each["registers"]) for each in file["kernels"]) == sorted(real.items()), file[
-        "kernels"
-    ]
+    assert len(dict(real)) == 6
+    assert sorted((each["name"], each["registers"]) for each in file["kernels"]) == sorted(real)
 
 
 def used_bytes():

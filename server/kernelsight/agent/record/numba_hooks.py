@@ -17,13 +17,16 @@ def _spelt(kind: Any) -> str:
     family = type(kind).__name__
     if family == "Array":
         element = _spelt(kind.dtype)
-        if kind.ndim and kind.mutable and element.isidentifier():
-            return element + spell(kind).removeprefix(str(kind.dtype))
+        if kind.ndim and kind.mutable:
+            return element + spell(kind).removeprefix(spell(kind.dtype))
         return f"Array({element}, {kind.ndim}, '{kind.layout}'{'' if kind.mutable else ', readonly=True'})"
     if family == "UniTuple":
         return f"UniTuple({_spelt(kind.dtype)}, {kind.count})"
     if family == "Tuple":
         return f"Tuple([{', '.join(map(_spelt, kind.types))}])"
+    if family == "Record":
+        fields = ", ".join(f"{name}={_spelt(member)}" for name, member in kind.members)
+        return f"{'aligned_' * kind.aligned}record({fields})"
     if family == "Boolean":
         return "boolean"
     if family in ("Integer", "Float", "Complex"):
