@@ -63,7 +63,7 @@ def test_types_come_from_a_pin_then_a_recording_then_launches(checker):
 
     assert signatures() == [
         ("(float16[::1], float16, float16[::1])", "launch", 2),
-        ("(float64[:, ::1], float64, float64[::1])", "launch", 1),
+        ("(float64[:, ::1], float64, float64[:, ::1])", "launch", 1),
     ]
     arguments = [{"dtype": "int8", "shape": [4], "layout": "C"}] * 2
     entry = {"kind": "elementwise", "name": "scale", "scope": "<module>", "line": 2}
@@ -123,6 +123,29 @@ def test_use_suggests_integers_and_the_axes_of_raw_arrays(checker):
     )
     assert kernel.binary
     assert kernel.signature == "(float32[:, ::1], int32[::1], float32, float32[::1])"
+
+
+def test_arrays_of_unknown_sizes_are_broadcast_together(checker):
+    launch = "def run(n, m):\n    scale(cp.ones((n, m)), cp.ones((m,)))"
+    kernel = checker.kernel("host.py", SCALE.format(pin="", launch=launch))
+    assert kernel.binary
+    assert kernel.signature == "(float64[:, ::1], float64[::1], float64[:, ::1])"
+
+
+def test_a_reduction_that_only_cub_would_break_is_no_error_without_such_a_launch(checker):
+    text = 'import cupy\ncupy.ReductionKernel("float32 x", "float32 y", "exp(x)", "a + b", "y = a", "0", "total")'
+    assert checker.kernel("host.py", text).binary
+
+
+def test_a_recording_goes_to_its_own_kernel_only(checker):
+    definition = {"in_params": "T x", "out_params": "T y", "operation": "y = -x"}
+    entry = {"kind": "elementwise", "name": "kernel", "scope": "<module>", "line": 3, "definition": definition}
+    entry["launches"] = [{"arguments": [{"dtype": "int8", "shape": [4], "layout": "C"}]}]
+    checker.write("kernelsight.launches.json", json.dumps({"version": 1, "files": {"host.py": [entry]}}))
+    text = "import cupy\n" + 'cupy.ElementwiseKernel("T x", "T y", input())\n' * 2
+    first, second = checker.report("host.py", text, until=Stage.COMPILED).kernels
+    assert "`input()`" in first.reason
+    assert (bool(second.binary), second.signature_source) == (True, "recorded")
 
 
 def test_a_reduction_goes_through_cub_where_cupy_would_take_it(checker):

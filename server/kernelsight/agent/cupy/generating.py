@@ -57,9 +57,6 @@ def elementwise(request: GenerateRequest) -> list[Generated]:
     operands, looped = _broadcast(kernel.params, [operand(each) for each in request["operands"]])
     size = request["keywords"].get("size")
     shape = (size or _DEFAULT_SIZE,) if looped is None else looped
-    operands[kernel.nin :] = [
-        each if isinstance(each, cupy.ndarray) else _array(each, shape) for each in operands[kernel.nin :]
-    ]
     taken = [isinstance(each, cupy.ndarray) and not p.raw for p, each in zip(kernel.params, operands, strict=False)]
     ndim = _merged_ndim(list(compress(operands, taken)), shape) if kernel.reduce_dims else len(shape)
     ndims = [ndim if loops else getattr(each, "ndim", 0) for each, loops in zip(operands, taken, strict=True)]
@@ -88,7 +85,7 @@ def reduction(request: GenerateRequest) -> list[Generated]:
     reduced = numpy.zeros((0,) * len(shape)).sum(axis, keepdims=True).shape
     kept = [1 if gone else extent for extent, gone in zip(shape, reduced, strict=True) if keepdims or not gone]
     outputs = [_array(each["dtype"], kept) for each in request["operands"][kernel.nin :]]
-    passes = [hooks.reduction(kernel, inputs, outputs, shape, axis, keepdims)]
+    passes = [hooks.reduction(kernel, inputs, outputs, shape, axis, keepdims, request["cub"])]
     if passes[0]["name"].endswith("_pass1") and "cub" in passes[0]:
         second = {"name": passes[0]["name"][:-1] + "2", "map_expr": "in0"}
         options = tuple(each.replace("FIRST_PASS", "SECOND_PASS") for each in passes[0]["options"])

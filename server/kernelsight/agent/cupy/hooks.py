@@ -111,7 +111,7 @@ _CUB = "map_expr reduce_expr post_map_expr reduce_type params infos types name b
 
 
 def reduction(
-    kernel: Any, inputs: list[Any], outputs: list[Any], shape: Any, axis: Any, keepdims: bool
+    kernel: Any, inputs: list[Any], outputs: list[Any], shape: Any, axis: Any, keepdims: bool, cub: bool
 ) -> dict[str, Any]:
     """The arguments with which a launch asks for its first function. CuPy itself decides whether CUB runs it."""
     given = [each if isinstance(each, cupy.ndarray) else _scalar.CScalar(each.type(0)) for each in inputs]
@@ -125,7 +125,7 @@ def reduction(
         cupy.cuda.using_allocator(nowhere),
     ):
         try:
-            kernel._call(given, outputs, shape, axis, None, keepdims, kernel.reduce_dims, 0, None, True, True)
+            kernel._call(given, outputs, shape, axis, None, keepdims, kernel.reduce_dims, 0, None, cub, True)
         except _CaughtError as caught:
             return dict(zip(caught.args[0].split(), caught.args[1], strict=True))
     raise ValueError("the arrays are empty, so no kernel runs")

@@ -18,7 +18,7 @@ from typing import Any
 import numpy
 
 from ..messages import Position
-from ..messages.cupy import OPEN, Details, TranspileRequest
+from ..messages.cupy import OPEN, Details, JitFunction, TranspileRequest
 from . import hooks
 from .generating import operand
 
@@ -136,17 +136,25 @@ def _bind(namespace: dict[str, Any], name: str, value: Any) -> None:
     namespace[last] = value
 
 
+def _define(given: list[JitFunction], jit: hooks.Jit, watcher: _Watcher) -> FunctionType:
+    functions = [watcher.define(each["source"], str(at)) for at, each in enumerate(given)]
+    kernels = [jit.kernel(f, each["mode"], each["device"]) for f, each in zip(functions, given, strict=True)]
+    for function, each in zip(functions, given, strict=True):
+        for name, (kind, value) in each["names"].items():
+            _bind(function.__globals__, name, _value(kind, value, kernels))
+    return functions[0]
+
+
 def transpile(request: TranspileRequest) -> Details:
     jit, given = hooks.Jit(), request["functions"]
     watcher = _Watcher(jit)
     try:
-        functions = [watcher.define(each["source"], str(at)) for at, each in enumerate(given)]
-        kernels = [jit.kernel(f, each["mode"], each["device"]) for f, each in zip(functions, given, strict=True)]
-        for function, each in zip(functions, given, strict=True):
-            for name, (kind, value) in each["names"].items():
-                _bind(function.__globals__, name, _value(kind, value, kernels))
+        kernel = _define(given, jit, watcher)
+    except Exception as failure:
+        return Details(error=f"its definitions could not be set up ({failure})", chain=[], refused=True)
+    try:
         with jit.watched(watcher):
-            generated = jit.transpile(functions[0], given[0]["mode"], list(map(operand, request["operands"])))
+            generated = jit.transpile(kernel, given[0]["mode"], list(map(operand, request["operands"])))
     except Exception as raised:
         error = watcher.error or raised
         message = getattr(error, "mes", None) or str(error) or "CuPy cannot translate this"

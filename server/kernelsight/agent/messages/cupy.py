@@ -47,9 +47,11 @@ class GenerateRequest(TypedDict):
     definition: dict[str, Any]
     """The arguments of the constructor."""
     operands: list[Operand]
-    """Inputs, then outputs. An output with no shape is one that CuPy allocates."""
+    """Inputs, then outputs. The shape of a reduction's output follows from the inputs."""
     keywords: dict[str, Any]
     """Those of the call."""
+    cub: bool
+    """Whether CuPy may choose CUB for a reduction."""
 
 
 class JitFunction(TypedDict):

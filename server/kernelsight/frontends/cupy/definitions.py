@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Any, Literal
@@ -12,7 +12,7 @@ from typing import Any, Literal
 from kernelsight.launches.python.assuming import assume
 from kernelsight.launches.python.trace import part_span
 from kernelsight.launches.python.values import Site, Symbol, Value, is_known, why_unknown
-from kernelsight.launches.recording import Kind, Recorded, Recording
+from kernelsight.launches.recording import Kind, Recorded
 from kernelsight.model.mapped import MappedText, Piece
 from kernelsight.model.text import Span
 
@@ -124,22 +124,31 @@ def _checked(definition: Definition) -> Definition:
 
 def _scope_name(site: Site) -> str:
     scopes = site.scope.chain() if site.scope else ()
+    if site.scope and site.scope.is_class:
+        return "<class>"
     return next((scope.function.name for scope in scopes if scope.function), "<module>")
 
 
-def _recorded(made: Symbol, recording: Recording) -> list[Recorded]:
-    """The entries of this place. Lines move, so they choose only among several places in one function."""
-    assert made.site
-    name, scope = arguments_of(made).get("name"), _scope_name(made.site)
-    entries = [
-        each
-        for each in recording.entries
-        if each.kind == KINDS[constructor_of(made)] and each.scope.rpartition(".")[2] == scope
-        if not isinstance(name, str) or each.name == name
-    ]
-    line = made.site.span.line + 1
-    nearest = min((each.line for each in entries), key=lambda each: abs(each - line), default=0)
-    return [each for each in entries if each.line == nearest]
+def _last_scope(entry: Recorded) -> str:
+    """Before Python 3.12, a comprehension is a function of its own."""
+    parts = [each for each in entry.scope.split(".") if not each.endswith(("comp>", "<genexpr>", "<locals>"))]
+    return parts[-1] if parts else "<module>"
+
+
+def owner(entry: Recorded, places: Iterable[Symbol]) -> Symbol | None:
+    """The construction that a recorded entry is of. Lines move, so they choose only among those that fit alike."""
+
+    def fits(made: Symbol) -> bool:
+        name = arguments_of(made).get("name")
+        return (
+            KINDS[constructor_of(made)] == entry.kind
+            and made.site is not None
+            and _scope_name(made.site) in (_last_scope(entry), "<class>")
+            and (not isinstance(name, str) or name == entry.name)
+        )
+
+    distances = {made: abs(made.span.line + 1 - entry.line) for made in places if made.span and fits(made)}
+    return min(distances, key=distances.__getitem__, default=None)
 
 
 def _from_recording(base: Definition, entry: Recorded) -> Definition:
@@ -162,23 +171,22 @@ def _assumed(base: Definition) -> Definition:
     name = assume(given.pop("name", None))
     guess = None if "**" in given else assume(given)
     if guess is None or any(not isinstance(guess.value[each], str) for each in given.keys() & _TEXTS):
-        what, value = next(each for each in given.items() if not is_known(each[1]))
+        what, value = next((each for each in given.items() if not is_known(each[1])), ("**", None))
         what = {"code": "source", "**": "arguments"}.get(what, f"`{what}`")
         raise UnreadableError(f"its {what} cannot be read: {why_unknown(value)}")
     named = {"name": name.value} if name and isinstance(name.value, str) and name.value.isidentifier() else {}
     if not guess.assumptions:
         return replace(base, given=guess.value | named)
     note = f"Its source is not known without running the program. Assumed: {'; '.join(guess.assumptions)}."
-    changes = {"origin": "assumed", "notes": (*base.notes, note), "assumptions": guess.assumptions}
-    return replace(base, given=guess.value | named, **changes)  # type: ignore[arg-type]
+    notes = (*base.notes, note)
+    return replace(base, given=guess.value | named, origin="assumed", notes=notes, assumptions=guess.assumptions)
 
 
-def definitions(made: Sequence[Symbol], recording: Recording) -> list[Definition]:
+def definitions(made: Sequence[Symbol], recorded: Sequence[Recorded], note: str) -> list[Definition]:
     """The variants that one place makes. Raises UnreadableError if none can be had."""
     first = made[0]
     assert first.site
-    notes = (recording.note,) if recording.note else ()
-    base = Definition(constructor_of(first), first.site, made, {}, _recorded(first, recording), notes=notes)
+    base = Definition(constructor_of(first), first.site, made, {}, recorded, notes=(note,) if note else ())
     variants: dict[str, list[Symbol]] = {}
     for each in made:
         if is_known(given := arguments_of(each)):

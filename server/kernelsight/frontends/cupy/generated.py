@@ -37,7 +37,7 @@ from kernelsight.syntax.cpp.text import without_comments
 
 _INSIDE, _OUTSIDE = ("operation", "map_expr"), ("loop_prep", "after_loop", "reduce_expr", "post_map_expr")
 _ELEMENTWISE_BLOCK = 128
-_CUB = "CuPy runs this reduction through CUB, in blocks of {} threads."
+_CUB = "CuPy runs this reduction through CUB, in blocks of {} threads. Other sizes, axes or layouts get other code."
 
 
 def _reduces(definition: Definition) -> bool:
@@ -94,7 +94,7 @@ class GeneratedBuild:
         )
         return Outcome([noted(subject, [_CUB.format(made["block"])] if made.get("cub") else [])], outcome.problems)
 
-    async def _attempt(self, compiler: Compiler, signature: Signature) -> Outcome:
+    async def _attempt(self, compiler: Compiler, signature: Signature, cub: bool = True) -> Outcome:
         given = dict(self.definition.given)
         kept, notes = options.sift(given.pop("options", ()), "nvrtc", self.definition.anchor.path)
         pending = signature.label(_pending(self.definition, self.context))
@@ -105,6 +105,7 @@ class GeneratedBuild:
             definition={"identity": None} | given if _reduces(self.definition) else given,
             operands=signature.operands,
             keywords=dict(signature.keywords),
+            cub=cub,
         )
         details = await ask(compiler, self.context, request)
         if "error" in details:
@@ -112,6 +113,9 @@ class GeneratedBuild:
         folders, subjects = [each for each in kept if each.startswith("-I")], list[Subject]()
         for made in details["generated"]:
             outcome = await self._compile(compiler, made, folders, pending)
+            if outcome.problems and made.get("cub") and not signature.sized:
+                # CuPy's renaming for CUB breaks some sound expressions, and the real launches may never take that way.
+                return await self._attempt(compiler, signature, cub=False)
             if outcome.problems:
                 return outcome
             subjects += outcome.subjects
@@ -140,7 +144,7 @@ def _read_call(event: Symbol, reduces: bool) -> Call:
     if "size" in named:
         keywords["size"] = arrays.as_int(named["size"]) or 0
     launch = Launch(event.span, arguments(given, event.site, nodes), block=(block,) if block else None)
-    return Call(launch, keywords, certain=not event.doubted)
+    return Call(launch, keywords, certain=not event.doubted and len(keywords) == len(named))
 
 
 def _candidates(
@@ -184,7 +188,7 @@ def builds(definition: Definition, run: Interpreter, context: Context) -> Iterat
         return
     # A preamble has names of its own, which say nothing of the parameters.
     inside, outside = ("\n".join(without_comments(definition.text(n)) for n in each) for each in (_INSIDE, _OUTSIDE))
-    parameters = Parameters(listed, f"{inside}\n{outside}", outside)
+    parameters = Parameters(listed, f"{inside}\n{outside}", outside, _reduces(definition))
     line = _first_line(definition)
     pins = [read_pin(each, parameters.counts) for each in directives.above(line, line.line, "signature")]
     yield from (Settled([], [each]) for each in pins if isinstance(each, Problem))

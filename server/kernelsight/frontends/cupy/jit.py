@@ -147,6 +147,8 @@ def _builds(made: Symbol, run: Interpreter, recording: Recording, context: Conte
     }
     decided = (distinct(filter(None, (jit_types.decided(c, s, mode) for c in each))) for s, each in sources.items())
     chosen = [[each] for each in next(filter(None, decided), [])]
+    if sources["pinned"]:
+        chosen = [[replace(each, launches=tuple(call.launch for call in calls))] for (each,) in chosen]
     for candidates in chosen or [jit_types.guesses(node, calls, mode)]:
         yield JitBuild(kernel, made, cut, candidates, context)
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import NamedTuple
 
-from kernelsight.frontends.cupy.signatures import Call, Signature
+from kernelsight.frontends.cupy.signatures import Call, Signature, filled
 from kernelsight.launches.python.dtypes import DTYPES, dtype_of
 from kernelsight.model.kernel import Argument, SignatureSource
 from kernelsight.model.mapped import MappedText
@@ -57,6 +58,7 @@ class Parameters:
     """All the C++ that uses them."""
     outside: str
     """That of it which stands outside the loop, where an array has no element."""
+    reduces: bool
 
     @property
     def counts(self) -> tuple[int, int]:
@@ -95,12 +97,23 @@ class Parameters:
         known = [(p.kind, str(a.dtype)) for p, a in pairs if p.generic and a.dtype in DTYPES and not a.python]
         return dict(reversed(known))
 
-    def _shape(self, parameter: Parameter, given: Argument, call: Call, common: tuple[int | None, ...]) -> Argument:
+    def _common(self, given: Sequence[Argument], call: Call) -> tuple[int, ...]:
+        """The shape that the arrays are broadcast to."""
+        pairs = zip(self.each, given, strict=True)
+        shapes = [a.shape[::-1] for p, a in pairs if a.shape and not p.raw and not (p.output and self.reduces)]
+        if not shapes:
+            axis = call.keywords.get("axis", ())
+            least = (each + 2 if each >= 0 else -each for each in ([axis] if isinstance(axis, int) else axis))
+            return filled((None,) * min(max(least, default=1), 8))
+        axes = [set(each) for each in zip_longest(*shapes, fillvalue=1)][::-1]
+        return filled([1 if each == {1} else max(filter(None, each - {1}), default=None) for each in axes])
+
+    def _shape(self, parameter: Parameter, given: Argument, call: Call, common: tuple[int, ...]) -> Argument:
         if parameter.raw:
             shape = (None,) * self._raw_ndim(parameter) if given.shape is None else given.shape
             return replace(given, shape=shape or ((None,) if parameter.output else ()))
-        if parameter.output and not given.shape:
-            return replace(given, shape=None)
+        if parameter.output:
+            return replace(given, shape=None if self.reduces else common)
         if given.shape is None:
             scalar = "size" in call.keywords or re.search(rf"(?<![\w.]){re.escape(parameter.name)}\b", self.outside)
             return replace(given, shape=() if scalar else common)
@@ -109,13 +122,7 @@ class Parameters:
 
     def _signature(self, call: Call, kinds: Mapping[str, str], source: SignatureSource) -> Signature:
         given = [*(call.launch.arguments or ()), *[Argument()] * len(self.each)][: len(self.each)]
-        pairs = list(zip(self.each, given, strict=True))
-        axis = call.keywords.get("axis", ())
-        least = max(
-            (each + 2 if each >= 0 else -each for each in ([axis] if isinstance(axis, int) else axis)), default=1
-        )
-        shapes = [a.shape for p, a in pairs if a.shape and not p.raw]
-        common = max(shapes, key=lambda shape: (len(shape), -shape.count(None)), default=(None,) * min(least, 8))
+        pairs, common = list(zip(self.each, given, strict=True)), self._common(given, call)
         arguments = [replace(self._shape(p, a, call, common), dtype=kinds.get(p.kind, p.kind)) for p, a in pairs]
         vague = any(a.shape != () and None in (a.shape, a.layout) for p, a in pairs if not p.output)
         # The number of a raw array's axes decides how it may be subscripted.
@@ -130,6 +137,7 @@ class Parameters:
             (call.launch,) if call.launch.span or source == "recorded" else (),
             call.keywords,
             certain=plain and source != "assumed" and (call.certain or not kinds),
+            sized=call.certain and all(a.size is not None for p, a in pairs if not p.output),
             notes=(_CONTIGUOUS,) if vague else (),
             strides=call.strides,
         )

@@ -15,6 +15,7 @@ from kernelsight.frontends.cupy.definitions import (
     arguments_of,
     constructor_of,
     definitions,
+    owner,
 )
 from kernelsight.frontends.cupy.jit_slice import DECORATOR
 from kernelsight.frontends.python_host import unparsed
@@ -27,6 +28,7 @@ from kernelsight.model.text import Source
 from kernelsight.syntax.python.module import PythonSyntaxError, dotted_name, parse, span_of
 
 WORDS = {*KINDS, "rawkernel"}
+_NAMED = r"(?:__global__\s+void\s+|rawkernel\([^)]*\)\s*def\s+|\b(?=(?:Elementwise|Reduction)Kernel\())(\w+)"
 
 
 def _constructs(name: str) -> bool:
@@ -68,14 +70,16 @@ def plan(source: Source, context: Context) -> Sequence[Build]:
     try:
         run = trace(source, context.snapshot, _watches, WORDS)
     except PythonSyntaxError as error:
-        return unparsed(source, context, error, r"(?:__global__\s+void\s+|rawkernel\([^)]*\)\s*def\s+)(\w+)")
+        return unparsed(source, context, error, _NAMED)
     _reach(run, source)
     recording = recorded(context.snapshot, source.path)
     builds: list[Build] = []
     found: list[Definition] = []
-    for made in _sites(run, source).values():
+    sites = _sites(run, source).values()
+    owners = [(entry, owner(entry, (each for made in sites for each in made))) for entry in recording.entries]
+    for made in sites:
         try:
-            found += definitions(made, recording)
+            found += definitions(made, [entry for entry, each in owners if each in made], recording.note)
         except UnreadableError as error:
             assert made[0].site
             name = arguments_of(made[0]).get("name")

@@ -19,8 +19,11 @@ from kernelsight.model.text import Span
 
 MAX_SIGNATURES = 4
 KEYWORDS = ("axis", "keepdims", "size")
-_EXTENTS = {1: 1 << 20, 2: 4096, 3: 256}
-"""What an unknown extent is taken to be, by the number of axes: large, but indexed in 32 bits."""
+
+
+def filled(shape: Sequence[int | None]) -> tuple[int, ...]:
+    """An unknown extent is taken to be large, but not so large that indices need 64 bits."""
+    return tuple(extent or {1: 1 << 20, 2: 4096, 3: 256, 4: 64}.get(len(shape), 8) for extent in shape)
 
 
 class Call(NamedTuple):
@@ -36,12 +39,14 @@ class Call(NamedTuple):
 @dataclass(frozen=True)
 class Signature:
     arguments: tuple[Argument, ...]
-    """Each has a dtype and a shape, but an output that CuPy allocates has no shape."""
+    """Each has a dtype and a shape, but the output of a reduction has no shape."""
     source: SignatureSource
     launches: tuple[Launch, ...] = ()
     keywords: Mapping[str, Any] = field(default_factory=dict)
     certain: bool = True
     """Whether the program must fail if this does not compile."""
+    sized: bool = False
+    """Whether the extents and axes are the program's own."""
     notes: tuple[str, ...] = ()
     strides: tuple[Any, ...] = ()
 
@@ -71,7 +76,7 @@ def _spell(argument: Argument) -> str:
 def _operand(argument: Argument, strides: list[int] | None) -> Operand:
     operand = Operand(dtype=str(argument.dtype))
     if argument.shape:
-        operand["shape"] = shape = [extent or _EXTENTS.get(len(argument.shape), 16) for extent in argument.shape]
+        operand["shape"] = shape = list(filled(argument.shape))
         itemsize = dtypes.split(operand["dtype"])[1] // 8
         if strides:
             operand["strides"] = strides
