@@ -25,7 +25,7 @@ from kernelsight.launches.python.values import Site, Symbol, library_name
 from kernelsight.launches.recording import recorded
 from kernelsight.model.kernel import Kernel
 from kernelsight.model.text import Source
-from kernelsight.syntax.python.module import PythonSyntaxError, dotted_name, parse, span_of
+from kernelsight.syntax.python.module import PythonSyntaxError, dotted_name, span_of
 
 WORDS = {*KINDS, "rawkernel"}
 _NAMED = r"(?:__global__\s+void\s+|rawkernel\([^)]*\)\s*def\s+|\b(?=(?:Elementwise|Reduction)Kernel\())(\w+)"
@@ -49,7 +49,7 @@ def _sites(run: Interpreter, source: Source) -> dict[ast.AST, list[Symbol]]:
 
 def _unreached(run: Interpreter, source: Source) -> Iterator[ast.Call]:
     reached, scope = _sites(run, source), run.scopes[source.path]
-    for node in ast.walk(parse(source)):
+    for node in ast.walk(run.tree(source)):
         if isinstance(node, ast.Call) and node not in reached and dotted_name(node.func).rpartition(".")[2] in KINDS:
             root, _, rest = dotted_name(node.func).partition(".")
             if _constructs(f"{library_name(run.evaluate.lookup(root, scope))}.{rest}".rstrip(".")):

@@ -56,11 +56,22 @@ class Interpreter:
         self.losses = 0
         """How often something that outlives a branch has stopped being known."""
         self._births: dict[int, tuple[Value, int]] = {}
+        self._trees: dict[Path, ast.Module] = {}
         self._resolving: set[tuple[Module, str]] = set()
         self._steps, self._limit = 0, TOTAL_STEPS
         self.evaluate = Evaluator(self)
         self.statements = Executor(self)
         self.calls = Calls(self)
+
+    def tree(self, source: Source) -> ast.Module:
+        """One tree of a file for the whole reading, whose nodes are keys. Raises PythonSyntaxError."""
+        while source.path not in self._trees:
+            try:
+                self._trees[source.path] = parse(source)
+            except SystemError as error:  # Python 3.11 counts the depth of all threads' parses together
+                if "recursion depth mismatch" not in str(error):
+                    raise
+        return self._trees[source.path]
 
     def spend(self) -> None:
         self._steps += 1
@@ -154,7 +165,7 @@ class Interpreter:
             state, start = (self.doubt, self._limit), self._steps
             self.doubt, self._limit = 0, TOTAL_STEPS
             with contextlib.suppress(PythonSyntaxError):
-                for statement in parse(source).body:
+                for statement in self.tree(source).body:
                     self._top_level(statement, scope)
             # A module's top level is not charged to whatever happens to need it first.
             self.doubt, self._limit = state[0], min(state[1] + self._steps - start, TOTAL_STEPS)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
@@ -16,7 +17,7 @@ from kernelsight.launches.python.values import Function, Site, Symbol, Value, de
 from kernelsight.model.kernel import Argument
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import Source, Span
-from kernelsight.syntax.python.module import PythonSyntaxError, parse, span_of
+from kernelsight.syntax.python.module import PythonSyntaxError, span_of
 
 MAX_LAUNCHING_FILES = 8
 CALLER_STEPS = 5_000
@@ -25,12 +26,9 @@ OTHER_FILE_STEPS = 15_000
 
 
 @lru_cache(maxsize=32)
-def _mentions(source: Source) -> dict[ast.FunctionDef, frozenset[str]]:
+def _mentions(tree: ast.Module) -> dict[ast.FunctionDef, frozenset[str]]:
     """The names and attributes in each function's body."""
-    try:
-        functions = [node for node in ast.walk(parse(source)) if isinstance(node, ast.FunctionDef)]
-    except PythonSyntaxError:
-        return {}
+    functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
     return {
         function: frozenset(
             node.id if isinstance(node, ast.Name) else node.attr
@@ -42,9 +40,9 @@ def _mentions(source: Source) -> dict[ast.FunctionDef, frozenset[str]]:
     }
 
 
-def _leading_to(source: Source, names: set[str]) -> list[ast.FunctionDef]:
+def _leading_to(tree: ast.Module, names: set[str]) -> list[ast.FunctionDef]:
     """The functions from which one of these names can be reached, callers before those that they call."""
-    mentions, found = _mentions(source), []
+    mentions, found = _mentions(tree), []
     while fresh := [each for each in mentions if each not in found and mentions[each] & names]:
         found += fresh
         names = {each.name for each in fresh}
@@ -65,16 +63,17 @@ def _kernel_names(run: Interpreter, source: Source) -> set[str]:
 
 def _explore(run: Interpreter, source: Source, names: set[str]) -> set[str]:
     """Read a module, then call, with unknown arguments, the functions that lead to kernels and were not reached."""
-    run.important.update(_leading_to(source, names))
+    tree = run.tree(source)
+    run.important.update(_leading_to(tree, names))
     run.read(source, "__main__")
     names = names | _kernel_names(run, source)
-    leading = _leading_to(source, names)
+    leading = _leading_to(tree, names)
     run.important.update(leading)
     for node in leading * 2:  # a nested function is defined only once its parent has been read
         function = run.functions.get(node)
         if function is None or node in run.calls.entered or _is_kernel(run, function):
             continue
-        with run.within(STATEMENT_STEPS if _mentions(source)[node] & names else CALLER_STEPS):
+        with run.within(STATEMENT_STEPS if _mentions(tree)[node] & names else CALLER_STEPS):
             enter_blindly(run, function)
     return names
 
@@ -95,14 +94,13 @@ def _is_kernel(run: Interpreter, function: Function) -> bool:
 
 def trace(source: Source, snapshot: Snapshot, watches: Callable[[str], bool], words: set[str]) -> Interpreter:
     """`words` are the last parts of the names that `watches` accepts. Raises PythonSyntaxError."""
-    parse(source)
     run = Interpreter(Project(snapshot, source.path), watches)
     _explore(run, source, words)
     own = {name for name in _kernel_names(run, source) if _made_in(run.scopes[source.path].values.get(name), source)}
-    own |= {each.name for each in _leading_to(source, words) if each.name not in ("main", "__init__")}
+    own |= {each.name for each in _leading_to(run.tree(source), words) if each.name not in ("main", "__init__")}
     if own and any(event.site and event.site.source == source for event in run.events):
         for other in run.project.mentioning(own)[:MAX_LAUNCHING_FILES]:
-            with run.within(OTHER_FILE_STEPS):
+            with run.within(OTHER_FILE_STEPS), contextlib.suppress(PythonSyntaxError):
                 _explore(run, other, own)
     return run
 
