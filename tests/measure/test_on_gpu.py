@@ -150,7 +150,7 @@ def test_every_kind_of_numba_argument_arrives(checker):
     assert "with its kept values" in done.stdout and "changes none" not in done.stdout, done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("options", [("--kernel", "stencil"), ("--at", "16:5")], ids=["narrower indices", "block"])
+@pytest.mark.parametrize("options", [("--kernel", "stencil"), ("--at", "15:5")], ids=["narrower indices", "block"])
 def test_outputs_stay_identical_with_odd_sizes_and_negative_offsets(checker, options):
     done = command_line("measure", checker.write("a.cu", OFFSETS), *options)
     assert done.returncode == 0 and "Outputs are identical" in done.stdout, done.stdout + done.stderr
