@@ -57,7 +57,9 @@ test("editing kernels, with the server in the selected Python environment", asyn
   await bench.step(t, "SASS beside the source, linked both ways", async () => {
     await bench.lens(FIGURES).click();
     await bench.line(`${before} instructions`, bench.group(1)).waitFor();
-    await bench.source.locator(".view-line span[class*=ced-]").first().waitFor();
+    await page.waitForFunction(() =>
+      [...document.querySelectorAll(".view-line span")].some((span) => /\d live/.test(getComputedStyle(span, "::after").content)),
+    );
     const marks = (group) => group.locator(".view-overlays [class*=ced-]");
     await bench.click("cuda.grid");
     await marks(bench.group(1)).first().waitFor();

@@ -60,6 +60,7 @@ export class Workbench {
     // Its own Node must come first, or extensions never start.
     const PATH = [path.dirname(codeServer), ...programs, "/usr/bin", "/bin"].join(path.delimiter);
     const env = { ...process.env, PATH, EXTENSIONS_GALLERY: "{}", XDG_DATA_HOME: path.join(this.home, "share") };
+    env.VSCODE_CLI = "1"; // as when started from a terminal: the login shell's PATH does not replace this one
     const config = path.join(this.home, "config.yaml");
     const places = ["--config", config, "--user-data-dir", this.data, "--extensions-dir", this.extensions];
     this.write(config, "bind-addr: 127.0.0.1:0\nauth: none\n");
@@ -208,15 +209,19 @@ export class Workbench {
     return applied;
   }
 
+  async picture(name) {
+    const file = path.join(tmpdir(), `kernelsight-${name.replace(/\W+/g, "-")}.png`);
+    await this.page?.screenshot({ path: file });
+    return `A picture of the window is in ${file}`;
+  }
+
   /** A test step that leaves a picture of the window if it fails. */
   step(context, name, body) {
     return context.test(name, async () => {
       try {
         await body();
       } catch (error) {
-        const picture = path.join(tmpdir(), `kernelsight-${name.replace(/\W+/g, "-")}.png`);
-        await this.page.screenshot({ path: picture });
-        context.diagnostic(`The window is in ${picture}`);
+        context.diagnostic(await this.picture(name));
         throw error;
       }
     });

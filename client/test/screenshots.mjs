@@ -1,0 +1,74 @@
+// Takes the pictures in docs/images, in a light and a dark theme.
+
+import { mkdirSync } from "node:fs";
+import path from "node:path";
+import { ROOT, Workbench, which } from "./workbench.mjs";
+
+const IMAGES = path.join(ROOT, "docs/images");
+const THEMES = { light: "Default Light Modern", dark: "Default Dark Modern" };
+const SETTINGS = {
+  "workbench.activityBar.location": "hidden",
+  "workbench.layoutControl.enabled": false,
+  "window.commandCenter": false,
+  "breadcrumbs.enabled": false,
+  "editor.fontFamily": "DejaVu Sans Mono",
+  "editor.fontSize": 13,
+  "editor.cursorBlinking": "solid",
+  "editor.occurrencesHighlight": "off",
+};
+
+async function photograph(theme) {
+  const bench = new Workbench();
+  try {
+    const settings = { ...SETTINGS, "workbench.colorTheme": THEMES[theme] };
+    await bench.start({ programs: [path.dirname(which("kernelsight"))], settings, viewport: { width: 1440, height: 620 } });
+    const { page } = bench;
+    const shoot = async (name, width) => {
+      await page.locator(".statusbar-item .codicon-modifier-spin").first().waitFor({ state: "hidden" });
+      await page.waitForTimeout(1000); // for colours and fades, which nothing announces
+      const { y } = await page.locator(".part.editor").boundingBox();
+      const whole = page.viewportSize();
+      const clip = { x: 0, y, width: width ?? whole.width, height: whole.height - y };
+      await page.screenshot({ path: path.join(IMAGES, `${name}-${theme}.png`), clip });
+    };
+
+    await bench.command("View: Toggle Primary Side Bar Visibility");
+    await bench.open("numba_mosaic.py");
+    await bench.lens(/Compare\sfix/).click();
+    const diff = page.locator(".monaco-diff-editor .line-delete").first();
+    await diff.or(bench.choice("instructions")).waitFor();
+    if (await bench.choice("instructions").count()) await bench.choice("instructions").click();
+    await diff.waitFor();
+    await shoot("fix-diff");
+
+    await bench.open("numba_mosaic.py");
+    await page.setViewportSize({ width: 1100, height: 620 });
+    await bench.hover("mosaic(image", /registers/);
+    await shoot("hover");
+    await page.mouse.move(0, 0);
+    await bench.fix("i // width", /instructions/);
+    await shoot("quick-fix");
+    await page.keyboard.press("Escape");
+
+    await page.setViewportSize({ width: 1600, height: 700 });
+    await bench.open("cupy_block_sum.py");
+    await bench.lens(/registers/).click();
+    await bench.line("registers", bench.group(1)).waitFor();
+    await bench.click("partial[threadIdx.x] = i");
+    await shoot("sass");
+
+    await bench.lens(/^Report/).click();
+    await bench.report.locator("tr", { hasText: "sm_120" }).waitFor();
+    await page.setViewportSize({ width: 1600, height: 860 });
+    await page.mouse.move(0, 0);
+    await shoot("report");
+  } catch (error) {
+    console.error(await bench.picture("screenshots"));
+    throw error;
+  } finally {
+    await bench.stop();
+  }
+}
+
+mkdirSync(IMAGES, { recursive: true });
+for (const theme of Object.keys(THEMES)) await photograph(theme);
