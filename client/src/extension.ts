@@ -33,7 +33,8 @@ function commands(context: vscode.ExtensionContext, server: Server, code: Machin
       const editor = vscode.window.activeTextEditor;
       if (!editor) throw new Error("put the cursor in a kernel first");
       const { document, selection } = editor;
-      return work(code.placeOf(document) ?? { uri: document.uri.toString(), line: selection.active.line });
+      const { line, character } = selection.active;
+      return work(code.placeOf(document) ?? { uri: document.uri.toString(), line, character });
     });
   const lens = {
     machineCode: (place: Place) => code.show(place, "sass"),

@@ -53,10 +53,14 @@ export class MachineCode implements vscode.TextDocumentContentProvider {
   }
 
   async compareFix(place: Place): Promise<void> {
-    const { kernel, fixes } = await this.server.kernelView("fixes", place);
-    if (!fixes.length) throw new Error(`${kernel} has no verified fix to compare`);
-    const items = fixes.map((fix) => ({ label: fix.title, ...fix }));
-    const fix = items.length === 1 ? items[0] : await vscode.window.showQuickPick(items, { title: "Compare which fix?" });
+    const { kernel, fixes, offers } = await this.server.kernelView("fixes", place);
+    const items = [
+      ...fixes.map((fix) => ({ label: fix.title, get: () => Promise.resolve(fix) })),
+      ...offers.map((offer) => ({ label: offer, description: "compiled when picked", get: () => this.verify(place, offer) })),
+    ];
+    if (!items.length) throw new Error(`${kernel} has no fix to compare`);
+    const picked = items.length === 1 ? items[0] : await vscode.window.showQuickPick(items, { title: "Compare which fix?" });
+    const fix = await picked?.get();
     if (!fix) return;
     const sides = (["before", "after"] as const).map(async (side) => {
       const uri = address(`${kernel} ${side}.sass`, place);
@@ -75,6 +79,12 @@ export class MachineCode implements vscode.TextDocumentContentProvider {
         log.debug(`The machine code was not refreshed: ${describe(error)}`);
       });
     }
+  }
+
+  private async verify(place: Place, offer: string): Promise<Views["fixes"]["fixes"][0] | undefined> {
+    const options = { location: vscode.ProgressLocation.Window, title: "Compiling the edit" };
+    const found = await vscode.window.withProgress(options, () => this.server.kernelView("fixes", { ...place, offer }));
+    return found.fixes[0];
   }
 
   private async fetch(uri: vscode.Uri, listing: Listing): Promise<void> {

@@ -6,8 +6,11 @@ import type { WorkspaceEdit } from "vscode-languageclient/node";
 export interface Place {
   uri: string;
   line?: number;
+  character?: number;
   kernel?: string;
 }
+
+export type Question = Place & { kind?: string; architectures?: boolean; offer?: string };
 
 export interface Status {
   uri: string;
@@ -30,7 +33,7 @@ interface Answer {
 export interface Views {
   machineCode: Answer & { text: string; lines: number[][]; live: [line: number, registers: number][] };
   report: Answer & { html: string };
-  fixes: Answer & { fixes: { title: string; before: string; after: string }[] };
+  fixes: Answer & { fixes: { title: string; before: string; after: string }[]; offers: string[] };
   signatures: Answer & {
     signatures: { signature: string; source: string; figures: string; shown: boolean }[];
     pins: { title: string; edit: WorkspaceEdit }[];

@@ -6,13 +6,13 @@ import { LanguageClient, State, type Middleware } from "vscode-languageclient/no
 import { OwnServer } from "./install";
 import { usersServer } from "./locate";
 import { complain, describe, log } from "./messages";
-import type { Place, Status, Views } from "./protocol";
+import type { Place, Question, Status, Views } from "./protocol";
 import { serverSettings } from "./settings";
 
 export type Life = "idle" | "starting" | "running" | "not installed" | "installing" | "stopped" | "needs Linux";
 
 const OFFER =
-  "Kernelsight needs its server and NVIDIA's CUDA compilers: about 600 MB to download and 1.5 GB on disk. " +
+  "Kernelsight needs its server and NVIDIA's CUDA compilers: about 400 MB to download and 1.2 GB on disk. " +
   "They go into the extension's own storage, and your Python environments stay as they are. " +
   "Installing accepts [NVIDIA's licence](https://docs.nvidia.com/cuda/eula/).";
 const ELSEWHERE =
@@ -96,13 +96,13 @@ export class Server {
   /** Null if there is no such kernel. */
   view<Name extends keyof Views>(
     name: Name,
-    params: Place & { kind?: string; architectures?: boolean },
+    params: Question,
     token = new vscode.CancellationTokenSource().token,
   ): Promise<Views[Name] | null> {
     return this.connection.sendRequest(`kernelsight/${name}`, params, token);
   }
 
-  async kernelView<Name extends keyof Views>(name: Name, params: Place & { kind?: string }): Promise<Views[Name]> {
+  async kernelView<Name extends keyof Views>(name: Name, params: Question): Promise<Views[Name]> {
     const found = await this.view(name, params);
     if (!found) throw new Error("there is no kernel in this file");
     return found;

@@ -209,3 +209,54 @@ async def test_a_numba_fix_has_a_diff_and_a_broken_kernel_leaves_its_neighbour_c
     assert (await titles(editor, "k.py", "def mosaic"))[0][0].isdigit()
     stale, reason = (await titles(editor, "k.py", "def other"))[:2]
     assert (stale[:6], reason[:4]) == ("Stale:", "Now:")
+
+
+async def test_type_and_loop_hints_each_have_a_switch(editor):
+    await editor.start()
+    editor.open(
+        "k.py",
+        """
+        from numba import cuda
+
+        @cuda.jit("void(float32[::1])")
+        def mean(a):
+            half = a[0] * 0.1
+            for k in range(4):
+                half += a[k + 1]
+            a[0] = half
+        """,
+    )
+    await editor.reach("k.py", "checked")
+    assert (await hints(editor, "k.py", "half = a[0]"))[0] == ": float64"
+    assert "unrolled" in (await hints(editor, "k.py", "for k"))[0]
+
+    editor.expect_refresh("k.py")
+    settings = {"arch": "sm_90", "hints": {"types": False, "loops": False}}
+    editor.client.workspace_did_change_configuration(types.DidChangeConfigurationParams({"kernelsight": settings}))
+    await editor.reach("k.py")
+    left = await hints(editor, "k.py", "half = a[0]") + await hints(editor, "k.py", "for k")
+    assert left
+    assert all(label.endswith(" instr") for label in left)
+
+
+async def test_an_on_demand_edit_is_compiled_for_its_diff_and_dead_code_is_faded(editor):
+    await editor.start()
+    editor.open(
+        "k.cu",
+        """
+        template <int N> __global__ void sum(float* a) {
+            float total = 0, lost = a[0];
+            for (int k = 0; k < N; ++k) total += a[k];
+            for (int k = 0; k < 64; ++k) lost = lost * lost + a[k];
+            a[0] = total;
+        }
+        void go(float* a) { sum<16><<<1, 1>>>(a); }
+        """,
+    )
+    faded = [each.code for each in await editor.reach("k.cu") if types.DiagnosticTag.Unnecessary in (each.tags or ())]
+    assert set(faded) == {"dead-code"}
+    at = {"character": editor.position("k.cu", "N; ++k").character}
+    offer = (await view(editor, "fixes", "k.cu", "k < N", **at)).offers[0]
+    (fix,) = (await view(editor, "fixes", "k.cu", "k < N", offer=offer, **at)).fixes
+    assert fix.title.startswith(offer)
+    assert f"{instructions(fix.before)} -> {instructions(fix.after)} instructions" in fix.title

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from kernelsight.engine import summary
+from kernelsight.engine.device_types import surprising_types
 from kernelsight.engine.history import Shown
+from kernelsight.engine.loops import loop_outcomes
 from kernelsight.engine.markdown import code, count, sentence
 
 
@@ -38,6 +40,19 @@ def _instructions(shown: Shown) -> Iterator[_Fact]:
             yield _Fact(_line_end(shown, place.line), str(len(found)), detail)
 
 
+def _types(shown: Shown) -> Iterator[_Fact]:
+    for span, kind in surprising_types(shown.subject):
+        moved = shown.move.span(span) if span.path == shown.move.old.path else None
+        if moved and moved.text == span.text:
+            yield _Fact(moved.end, kind, f"`{span.text}` is `{kind}` on the device.")
+
+
+def _loops(shown: Shown) -> Iterator[_Fact]:
+    for outcome in loop_outcomes(shown.subject):
+        if outcome.span.path == shown.move.old.path:
+            yield _Fact(_line_end(shown, outcome.span.line), outcome.label, outcome.text)
+
+
 def _count_label(values: list[str]) -> str:
     """A line of a device function can cost each kernel something else."""
     least, most = min(map(int, values)), max(map(int, values))
@@ -45,6 +60,8 @@ def _count_label(values: list[str]) -> str:
 
 
 _KINDS: dict[str, tuple[Callable[[Shown], Iterator[_Fact]], Callable[[list[str]], str]]] = {
+    "types": (_types, lambda kinds: f": {' | '.join(kinds)}"),
+    "loops": (_loops, " | ".join),
     "instructions": (_instructions, _count_label),
 }
 

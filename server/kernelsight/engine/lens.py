@@ -47,7 +47,8 @@ def _signature(shown: Shown) -> str:
 
 
 def fixes_of(shown: Shown, findings: tuple[Finding, ...]) -> list[Fix]:
-    return [fix for finding in findings if finding.kernel in ("", shown.kernel.name) for fix in finding.fixes]
+    own = (finding for finding in findings if finding.kernel in ("", shown.kernel.name))
+    return list({fix.edits: fix for finding in own for fix in (*finding.fixes, *finding.slower)}.values())
 
 
 def lenses(shown: Shown, saved: Kernel | None, findings: tuple[Finding, ...]) -> list[Lens]:

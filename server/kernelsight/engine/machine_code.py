@@ -135,5 +135,5 @@ def _comparable(kernel: Kernel) -> str:
     return _text([*_header(kernel), Row(""), *_with_source(rows, kernel.span.source, numbers=False)])
 
 
-def before_and_after(fix: Fix) -> tuple[str, str]:
-    return _comparable(fix.before), _comparable(fix.after)
+def before_and_after(fix: Fix) -> dict[str, str]:
+    return {"before": _comparable(fix.before), "after": _comparable(fix.after)}

@@ -99,6 +99,7 @@ class Converter:
             code=finding.rule,
             source="kernelsight",
             related_information=related or None,
+            tags=[types.DiagnosticTag.Unnecessary] if finding.faded else None,
         )
 
     def diagnostics(self, report: Report) -> Iterator[types.Diagnostic]:

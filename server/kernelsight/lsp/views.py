@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import asdict
@@ -12,6 +13,7 @@ from pygls.exceptions import JsonRpcException
 
 from kernelsight.engine import summary
 from kernelsight.engine.architectures import across
+from kernelsight.engine.engine import offers_at
 from kernelsight.engine.history import Shown, nearest
 from kernelsight.engine.lens import fixes_of
 from kernelsight.engine.machine_code import before_and_after, machine_code
@@ -24,6 +26,10 @@ from kernelsight.model.settings import SettingsError
 
 Params = Mapping[str, Any]
 View = Callable[[Session, Document, Shown, Params], Awaitable[dict[str, Any]]]
+
+
+def _failure(message: str) -> JsonRpcException:
+    return JsonRpcException(message, types.LSPErrorCodes.RequestFailed.value)
 
 
 def find(document: Document, params: Params) -> Shown | None:
@@ -47,10 +53,22 @@ async def report_view(server: Session, document: Document, shown: Shown, params:
     return {"html": page(shown.kernel, others, shown.stale)}
 
 
-async def fixes_view(_server: Session, document: Document, shown: Shown, _params: Params) -> dict[str, Any]:
-    fixes = fixes_of(shown, document.report.findings if document.report else ())
+async def fixes_view(server: Session, document: Document, shown: Shown, params: Params) -> dict[str, Any]:
+    """The verified fixes, and the titles of the edits that are compiled only when one is named as `offer`."""
+    source, report = document.source, document.report
+    position = types.Position(params.get("line", shown.line or 0), params.get("character", 0))
+    offers = await asyncio.to_thread(offers_at, report, server.convert.offset(source, position)) if report else []
+    possible = {each.title: each for each in offers if each.kernel == shown.kernel.name and not each.refusal}
+    fixes = fixes_of(shown, report.findings if report else ())
+    if "offer" in params:
+        offer, engine = possible.get(params["offer"]), server.open_files.engine_for(source.path)
+        verified = await engine.verify_offer(source, document.snapshot, offer) if offer else "it no longer applies"
+        if isinstance(verified, str):
+            raise _failure(verified.rstrip("."))
+        fixes = [verified]
     return {
-        "fixes": [dict(zip(("title", "before", "after"), (f.title, *before_and_after(f)), strict=True)) for f in fixes]
+        "fixes": [{"title": each.title} | before_and_after(each) for each in fixes],
+        "offers": [title for title in possible if not any(each.title.startswith(title) for each in fixes)],
     }
 
 
@@ -83,7 +101,7 @@ def explained() -> Iterator[None]:
     try:
         yield
     except (ToolError, SettingsError, OSError) as error:
-        raise JsonRpcException(str(error), types.LSPErrorCodes.RequestFailed.value) from None
+        raise _failure(str(error)) from None
 
 
 def _serve(server: Session, method: str, view: View) -> None:
