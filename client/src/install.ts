@@ -87,14 +87,28 @@ export class OwnServer {
 
   /** Throws CancellationError if the user cancels. */
   async install(): Promise<void> {
-    const options = { location: vscode.ProgressLocation.Notification, title: "Installing Kernelsight", cancellable: true };
+    const options = {
+      location: vscode.ProgressLocation.Notification,
+      title: "Installing Kernelsight",
+      cancellable: true,
+    };
     await vscode.window.withProgress(options, async (progress, token) => {
       progress.report({ message: "making its environment" });
       const python = await basePython(token);
       try {
         await mkdir(this.folder, { recursive: true });
         await run([python, "-I", "-m", "venv", "--clear", this.folder], token);
-        const pip = ["-I", "-u", "-m", "pip", "install", "--no-input", "--no-user", "--no-compile", "--progress-bar=off"];
+        const pip = [
+          "-I",
+          "-u",
+          "-m",
+          "pip",
+          "install",
+          "--no-input",
+          "--no-user",
+          "--no-compile",
+          "--progress-bar=off",
+        ];
         await run([path.join(this.folder, "bin", "python"), ...pip, `${this.wheel}[cu13]`], token, (line) => {
           const name = /^Collecting ([\w.-]+)/.exec(line)?.[1];
           if (name) progress.report({ message: `downloading ${name}` });

@@ -38,7 +38,11 @@ export function linkMachineCode(machineCode: MachineCode): vscode.Disposable {
       for (const source of editors.filter((editor) => editor.document.uri.toString() === listing.request.uri)) {
         registers.set(source, [...(registers.get(source) ?? []), ...liveRegisters(listing, source.document)]);
         if (active === view) marks.set(source, lines[cursor] ?? []);
-        if (active === source) marks.set(view, [...lines.keys()].filter((row) => lines[row]?.includes(cursor)));
+        if (active === source)
+          marks.set(
+            view,
+            [...lines.keys()].filter((row) => lines[row]?.includes(cursor)),
+          );
       }
     }
     for (const editor of editors) {

@@ -7,6 +7,8 @@ import type { Server } from "./server";
 
 export const SCHEME = "kernelsight";
 export type Kind = "sass" | "ptx";
+/** `.sass` is taken by the style-sheet language. */
+const SUFFIXES = { sass: "nvsass", ptx: "ptx" };
 
 export interface Listing {
   /** What to ask the server for. */
@@ -41,10 +43,14 @@ export class MachineCode implements vscode.TextDocumentContentProvider {
       { location: vscode.ProgressLocation.Window, title: "Reading the machine code" },
       () => this.server.kernelView("machineCode", { ...place, kind }),
     );
-    const uri = address(`${code.kernel}.${kind}`, place);
+    const uri = address(`${code.kernel}.${SUFFIXES[kind]}`, place);
     this.listings.set(uri.toString(), { request: { uri: place.uri, kernel: code.kernel, kind }, code });
     const viewColumn = this.visible()[0]?.[0].viewColumn ?? vscode.ViewColumn.Beside;
-    await vscode.window.showTextDocument(await this.open(uri, kind), { viewColumn, preserveFocus: true, preview: false });
+    await vscode.window.showTextDocument(await this.open(uri, kind), {
+      viewColumn,
+      preserveFocus: true,
+      preview: false,
+    });
   }
 
   /** The listing that a command was given from, so that it can act on the same kernel. */
@@ -56,14 +62,19 @@ export class MachineCode implements vscode.TextDocumentContentProvider {
     const { kernel, fixes, offers } = await this.server.kernelView("fixes", place);
     const items = [
       ...fixes.map((fix) => ({ label: fix.title, get: () => Promise.resolve(fix) })),
-      ...offers.map((offer) => ({ label: offer, description: "compiled when picked", get: () => this.verify(place, offer) })),
+      ...offers.map((offer) => ({
+        label: offer,
+        description: "compiled when picked",
+        get: () => this.verify(place, offer),
+      })),
     ];
     if (!items.length) throw new Error(`${kernel} has no fix to compare`);
-    const picked = items.length === 1 ? items[0] : await vscode.window.showQuickPick(items, { title: "Compare which fix?" });
+    const picked =
+      items.length === 1 ? items[0] : await vscode.window.showQuickPick(items, { title: "Compare which fix?" });
     const fix = await picked?.get();
     if (!fix) return;
     const sides = (["before", "after"] as const).map(async (side) => {
-      const uri = address(`${kernel} ${side}.sass`, place);
+      const uri = address(`${kernel} ${side}.${SUFFIXES.sass}`, place);
       this.fixedTexts.set(uri.toString(), fix[side]);
       return (await this.open(uri, "sass")).uri;
     });
@@ -101,7 +112,10 @@ export class MachineCode implements vscode.TextDocumentContentProvider {
 
   private async open(uri: vscode.Uri, kind: Kind): Promise<vscode.TextDocument> {
     this.changes.fire(uri);
-    return vscode.languages.setTextDocumentLanguage(await vscode.workspace.openTextDocument(uri), `kernelsight-${kind}`);
+    return vscode.languages.setTextDocumentLanguage(
+      await vscode.workspace.openTextDocument(uri),
+      `kernelsight-${kind}`,
+    );
   }
 }
 

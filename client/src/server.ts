@@ -15,8 +15,7 @@ const OFFER =
   "Kernelsight needs its server and NVIDIA's CUDA compilers: about 400 MB to download and 1.2 GB on disk. " +
   "They go into the extension's own storage, and your Python environments stay as they are. " +
   "Installing accepts [NVIDIA's licence](https://docs.nvidia.com/cuda/eula/).";
-const ELSEWHERE =
-  "Kernelsight's server needs Linux. Open this folder in a remote window: WSL, SSH or a dev container.";
+const ELSEWHERE = "Kernelsight's server needs Linux. Open this folder in a remote window: WSL, SSH or a dev container.";
 /** Headers are sent too, so that their unsaved text is compiled. */
 const LANGUAGES = ["python", "cuda-cpp", "cpp", "c"];
 

@@ -58,7 +58,9 @@ test("editing kernels, with the server in the selected Python environment", asyn
     await bench.lens(FIGURES).click();
     await bench.line(`${before} instructions`, bench.group(1)).waitFor();
     await page.waitForFunction(() =>
-      [...document.querySelectorAll(".view-line span")].some((span) => /\d live/.test(getComputedStyle(span, "::after").content)),
+      [...document.querySelectorAll(".view-line span")].some((span) =>
+        /\d live/.test(getComputedStyle(span, "::after").content),
+      ),
     );
     const marks = (group) => group.locator(".view-overlays [class*=ced-]");
     await bench.click("cuda.grid");
@@ -71,7 +73,9 @@ test("editing kernels, with the server in the selected Python environment", asyn
   await bench.step(t, "the narrowing fix, which lens and SASS follow", async () => {
     const title = await bench.applyFix("i // width", /32/);
     const after = Number(/-> (\d+) instructions/.exec(title)[1]);
-    await bench.lens(new RegExp(`\\s${after}\\sinstructions.*${after - before}\\sinstructions.*since\\ssaved`)).waitFor();
+    await bench
+      .lens(new RegExp(`\\s${after}\\sinstructions.*${after - before}\\sinstructions.*since\\ssaved`))
+      .waitFor();
     await bench.squiggles.first().waitFor({ state: "detached" });
     await bench.group(1).locator(".view-lines").click();
     await page.keyboard.press("Control+Home");
@@ -105,7 +109,10 @@ test("editing kernels, with the server in the selected Python environment", asyn
     await bench.lens(/^Report/).click();
     await bench.report.locator("tr", { hasText: "sm_120" }).waitFor();
     assert.equal(await bench.report.locator("svg").count(), 3);
-    const fill = await bench.report.locator(".curve").first().evaluate((curve) => getComputedStyle(curve).fill);
+    const fill = await bench.report
+      .locator(".curve")
+      .first()
+      .evaluate((curve) => getComputedStyle(curve).fill);
     assert.equal(fill, "none", "the content policy lets the page's own style through");
     await bench.click("blockIdx");
     await page.keyboard.type("_");
@@ -116,7 +123,10 @@ test("editing kernels, with the server in the selected Python environment", asyn
 
   await bench.step(t, "CUDA in a string is highlighted, and ends with the string", async () => {
     await bench.open("strings.py");
-    await bench.line("void open").locator("span span", { hasText: /^return$/ }).waitFor();
+    await bench
+      .line("void open")
+      .locator("span span", { hasText: /^return$/ })
+      .waitFor();
     assert.equal(await colour("while False", "while"), await colour("void open", "return"));
     assert.notEqual(await colour("fabsf", "fabsf"), await colour("fabsf", '"scale"'));
   });

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync, readFileSync, readdirSync, writeFileSync } from "node:fs";
 import path from "node:path";
 import { test } from "node:test";
 import { Workbench } from "./workbench.mjs";
@@ -26,16 +26,23 @@ test("the first run, with no server and no Python extension", async (t) => {
     assert.equal((await offer.count()) + (await bench.status("Kernelsight").count()), 0);
   });
 
-  await bench.step(t, "a cancelled install leaves nothing", async () => {
+  await bench.step(t, "a failed install can be tried again, and a cancelled one leaves nothing", async () => {
+    const name = readdirSync(bench.extensions, { recursive: true }).find((each) => each.endsWith(".whl"));
+    const wheel = path.join(bench.extensions, name);
+    const sound = readFileSync(wheel);
+    writeFileSync(wheel, "damaged");
     await bench.open("numba_mosaic.py");
     assert.match(await offer.innerText(), /\d GB/);
     await offer.getByRole("button", { name: "Install" }).click();
+    await bench.notice("was not installed").waitFor();
+    writeFileSync(wheel, sound);
+    await bench.notice("was not installed").getByRole("button", { name: "Try Again" }).click();
     await bench.notice("downloading").getByRole("button", { name: "Cancel" }).click();
     await bench.status("not installed").waitFor();
     assert.ok(!existsSync(storage));
   });
 
-  await bench.step(t, "the second try ends in a hover", async () => {
+  await bench.step(t, "the next try ends in a hover", async () => {
     await bench.status("not installed").click();
     await offer.getByRole("button", { name: "Install" }).click();
     await bench.status("sm_90").waitFor({ timeout: 600_000 });

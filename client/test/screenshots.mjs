@@ -21,15 +21,16 @@ async function photograph(theme) {
   const bench = new Workbench();
   try {
     const settings = { ...SETTINGS, "workbench.colorTheme": THEMES[theme] };
-    await bench.start({ programs: [path.dirname(which("kernelsight"))], settings, viewport: { width: 1440, height: 620 } });
+    await bench.start({
+      programs: [path.dirname(which("kernelsight"))],
+      settings,
+      viewport: { width: 1440, height: 520 },
+    });
     const { page } = bench;
-    const shoot = async (name, width) => {
+    const shoot = async (name) => {
       await page.locator(".statusbar-item .codicon-modifier-spin").first().waitFor({ state: "hidden" });
       await page.waitForTimeout(1000); // for colours and fades, which nothing announces
-      const { y } = await page.locator(".part.editor").boundingBox();
-      const whole = page.viewportSize();
-      const clip = { x: 0, y, width: width ?? whole.width, height: whole.height - y };
-      await page.screenshot({ path: path.join(IMAGES, `${name}-${theme}.png`), clip });
+      await page.screenshot({ path: path.join(IMAGES, `${name}-${theme}.png`) });
     };
 
     await bench.command("View: Toggle Primary Side Bar Visibility");
@@ -42,7 +43,8 @@ async function photograph(theme) {
     await shoot("fix-diff");
 
     await bench.open("numba_mosaic.py");
-    await page.setViewportSize({ width: 1100, height: 620 });
+    await bench.lens(/Compare\sfix/).waitFor();
+    await page.setViewportSize({ width: 1100, height: 520 });
     await bench.hover("mosaic(image", /registers/);
     await shoot("hover");
     await page.mouse.move(0, 0);
@@ -50,7 +52,7 @@ async function photograph(theme) {
     await shoot("quick-fix");
     await page.keyboard.press("Escape");
 
-    await page.setViewportSize({ width: 1600, height: 700 });
+    await page.setViewportSize({ width: 1720, height: 560 });
     await bench.open("cupy_block_sum.py");
     await bench.lens(/registers/).click();
     await bench.line("registers", bench.group(1)).waitFor();
@@ -59,7 +61,7 @@ async function photograph(theme) {
 
     await bench.lens(/^Report/).click();
     await bench.report.locator("tr", { hasText: "sm_120" }).waitFor();
-    await page.setViewportSize({ width: 1600, height: 860 });
+    await page.setViewportSize({ width: 1720, height: 860 });
     await page.mouse.move(0, 0);
     await shoot("report");
   } catch (error) {

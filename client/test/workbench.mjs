@@ -28,7 +28,9 @@ const SETTINGS = {
 };
 
 export function which(name) {
-  const found = process.env.PATH.split(path.delimiter).map((folder) => path.join(folder, name)).find(existsSync);
+  const found = process.env.PATH.split(path.delimiter)
+    .map((folder) => path.join(folder, name))
+    .find(existsSync);
   if (!found) throw new Error(`${name} is not on PATH`);
   return found;
 }
@@ -67,7 +69,11 @@ export class Workbench {
     this.write(path.join(this.data, "User/settings.json"), { ...SETTINGS, ...settings });
     execFileSync(codeServer, [...places, "--install-extension", path.join(ROOT, "kernelsight.vsix")], { env });
     const quiet = ["workspace-trust", "telemetry", "update-check", "proxy"].map((name) => `--disable-${name}`);
-    this.server = spawn(codeServer, [...places, ...quiet], { env, detached: true, stdio: ["ignore", "pipe", "inherit"] });
+    this.server = spawn(codeServer, [...places, ...quiet], {
+      env,
+      detached: true,
+      stdio: ["ignore", "pipe", "inherit"],
+    });
     const address = await new Promise((resolve, reject) => {
       this.server.on("exit", () => reject(new Error("code-server ended")));
       createInterface({ input: this.server.stdout }).on("line", (line) => {
@@ -96,7 +102,7 @@ export class Workbench {
 
   /** Repeats an action whose effect the editor drops if it comes at a bad moment, such as during a redraw. */
   async until(action, effect) {
-    for (const deadline = Date.now() + PATIENCE; ; ) {
+    for (const deadline = Date.now() + PATIENCE; ;) {
       try {
         await action();
         return await effect.first().waitFor({ timeout: 5000 });
@@ -194,7 +200,10 @@ export class Workbench {
     const row = this.page.locator(".action-widget .monaco-list-row", { hasText: title }).first();
     await this.until(async () => {
       await this.click(text);
-      await this.page.locator(".lightBulbWidget:visible, [class*=codicon-gutter-lightbulb]").first().waitFor({ timeout: 5000 });
+      await this.page
+        .locator(".lightBulbWidget:visible, [class*=codicon-gutter-lightbulb]")
+        .first()
+        .waitFor({ timeout: 5000 });
       await this.page.keyboard.press("Control+.");
     }, row);
     return row;

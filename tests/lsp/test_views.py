@@ -59,7 +59,7 @@ async def hints(editor, name, needle):
     found = await editor.client.text_document_inlay_hint_async(
         types.InlayHintParams(types.TextDocumentIdentifier(editor.uri(name)), whole)
     )
-    return [each.label for each in found if each.position.line == line_of(editor, name, needle)]
+    return [each.label.strip() for each in found if each.position.line == line_of(editor, name, needle)]
 
 
 async def view(editor, method, name, needle, **more):
@@ -260,3 +260,14 @@ async def test_an_on_demand_edit_is_compiled_for_its_diff_and_dead_code_is_faded
     (fix,) = (await view(editor, "fixes", "k.cu", "k < N", offer=offer, **at)).fixes
     assert fix.title.startswith(offer)
     assert f"{instructions(fix.before)} -> {instructions(fix.after)} instructions" in fix.title
+
+
+async def test_a_kernel_in_a_cupy_string_has_live_registers_and_the_lens_can_measure(editor):
+    started = await editor.start()
+    editor.open("k.py", (EXAMPLES / "cupy_block_sum.py").read_text())
+    await editor.reach("k.py")
+    live = dict(map(tuple, (await view(editor, "machineCode", "k.py", "__shared__")).live))
+    assert live[line_of(editor, "k.py", "__syncthreads")] > 0
+    commands = {each.command for each in await lenses(editor, "k.py", "__global__")}
+    assert "kernelsight.measure" in commands
+    assert commands <= set(started.capabilities.execute_command_provider.commands)

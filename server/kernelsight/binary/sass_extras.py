@@ -7,6 +7,7 @@ import re
 from kernelsight.binary.sass import read_listing
 
 _LABEL_OR_ADDRESS = re.compile(r"^[ \t]*(?:(\.L\w+):|/\*([0-9a-f]{4,})\*/)", re.MULTILINE)
+_ANNOTATION = re.compile(r"\(\*.*?\*\)")  # it stands before the columns, and the listing drops all after it
 _FIRST_COLUMN = re.compile(r"// \|\s*(\d*)\s*\|")
 
 
@@ -24,5 +25,5 @@ def label_addresses(disassembly: str) -> dict[str, int]:
 
 def live_registers(life_ranges: str, symbol: str) -> list[int]:
     """General registers in use at each instruction of a kernel's listing, from `nvdisasm -c -lrm count`."""
-    instructions = read_listing(life_ranges, symbol, lambda _file, _line: None).instructions
+    instructions = read_listing(_ANNOTATION.sub("", life_ranges), symbol, lambda _file, _line: None).instructions
     return [int(column[1] or 0) for each in instructions if (column := _FIRST_COLUMN.search(each.text))]

@@ -57,7 +57,7 @@ def _occupancy(kernel: Kernel) -> str:
 
 def _row(kernel: Kernel, own: bool) -> str:
     arch = kernel.target.arch
-    name = f'<td>{arch} <span class="note">{ARCHITECTURES.get(arch, "")}</span></td>'
+    name = f"<td>{arch} ({ARCHITECTURES[arch]})</td>" if arch in ARCHITECTURES else f"<td>{arch}</td>"
     if kernel.binary is None:
         return f'<tr>{name}<td colspan="{len(_COLUMNS) - 1}">{_sentence(kernel.reason or "")}</td></tr>'
     resources, found = kernel.binary.resources, summary.occupancy_of(kernel)
@@ -85,13 +85,13 @@ def _body(kernel: Kernel, others: Sequence[Kernel], stale: bool) -> str:
         note = _paragraph("Instructions in the code, not how often they run.", "note")
         panels += _section("Instruction mix", charts.bars(amounts) + note)
     details = "".join(f"<dt>{label}</dt><dd>{_sentence(text)}</dd>" for label, text in rows if label != "Mix")
+    panels += _section("Details", f"<dl>{details}</dl>")
     return "".join(
         [
             _paragraph(summary.headline(kernel), "headline"),
             *(_paragraph(each, "warning") for each in (*warnings, *kernel.notes)),
             f'<div class="panels">{panels}</div>',
             _section("Across architectures", _architectures(kernel, others, stale)),
-            _section("Details", f"<dl>{details}</dl>"),
         ]
     )
 

@@ -43,7 +43,7 @@ async def _hints(server: Session, document: Document, where: types.Range) -> lis
     return [
         types.InlayHint(
             server.convert.position(source, hint.offset),
-            hint.label,
+            hint.label if hint.is_type else f" {hint.label}",  # the padding alone is a third of a space
             kind=types.InlayHintKind.Type if hint.is_type else None,
             tooltip=types.MarkupContent(types.MarkupKind.Markdown, hint.tooltip),
             padding_left=not hint.is_type,

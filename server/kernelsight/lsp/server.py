@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import sys
 
-from kernelsight.lsp import actions, commands, documents, hover, inline, status, views
+from kernelsight.lsp import actions, commands, documents, hover, inline, measure, status, views
 from kernelsight.lsp.session import Session
 
 
@@ -13,6 +13,6 @@ def serve() -> None:
     logging.basicConfig(stream=sys.stderr, level=logging.WARNING, format="%(levelname)s %(name)s: %(message)s")
     sys.setswitchinterval(0.001)  # analysis runs in threads, and must not hold up a hover
     server = Session()
-    for feature in (documents, hover, actions, inline, status, views, commands):
+    for feature in (documents, hover, actions, inline, status, views, commands, measure):
         feature.register(server)
     server.start_io()
