@@ -87,7 +87,7 @@ async def test_an_editor_without_resolve_gets_a_command_that_applies_the_edit(ed
         ("4096", "Launch blocks", "fill<<<2048, 64>>>"),
     ]:
         await editor.reach("k.cu")
-        command = named(await editor.actions("k.cu", needle), title).command
+        command = named(await editor.actions("k.cu", needle), title)
         await editor.client.workspace_execute_command_async(
             types.ExecuteCommandParams(command.command, command.arguments)
         )

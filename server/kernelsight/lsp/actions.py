@@ -134,7 +134,7 @@ def register(server: Session) -> None:
     @server.feature(
         types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions([_QUICK_FIX, _REWRITE, FIX_ALL], resolve_provider=True)
     )
-    async def actions(params: types.CodeActionParams) -> list[types.CodeAction]:
+    async def actions(params: types.CodeActionParams) -> list[types.CodeAction | types.Command]:
         document = server.document(params.text_document.uri)
         if document is None or (report := document.report) is None:
             return []
@@ -157,9 +157,8 @@ def register(server: Session) -> None:
             found.append(_deferred(server, "Apply the Kernelsight fixes that keep results", FIX_ALL, data))
         kinds = [getattr(kind, "value", kind) for kind in only or [""]]
         current = document.report is not None and document.version == data["version"]
-        return [
-            each for each in found if current and str(getattr(each.kind, "value", each.kind)).startswith(tuple(kinds))
-        ]
+        wanted = (each for each in found if str(getattr(each.kind, "value", each.kind)).startswith(tuple(kinds)))
+        return [each.command or each for each in wanted] if current else []
 
     @server.feature(types.CODE_ACTION_RESOLVE)
     async def resolve(action: types.CodeAction) -> types.CodeAction:

@@ -30,6 +30,8 @@ class _Plan:
     kind: Type
     variables: list[Variable] = field(default_factory=list)
     casts: dict[Node, Type] = field(default_factory=dict)
+    there_and_back: list[Node] = field(default_factory=list)
+    """Operands that are narrowed and widened again at once. They keep their type, and the compiler sees their range."""
 
     def negative(self, node: Node) -> bool:
         return any(each(node).low < 0 for each in self.ranges)
@@ -105,14 +107,35 @@ class _Plan:
         ):
             raise RefusedError("an array is too large for 32-bit subscripts")
         retyped = [edit for variable in self.variables for edit in self.dialect.retype(variable, self.kind)]
+        if unsafe := next((node for node in self.there_and_back if not self.fits(node, self.kind)), None):
+            raise RefusedError(f"`{unsafe.text}` could be negative, or too large for 32 bits")
         # Templates are lowered once for each instantiation, and so give the same edit more than once.
-        casts = {(id(node.unit), node.start, node.end): (node, kind) for node, kind in self.casts.items()}
-        return [*dict.fromkeys(retyped), *self.dialect.cast(list(casts.values()))]
+        casts = [*{(id(node.unit), node.start, node.end): (node, kind) for node, kind in self.casts.items()}.values()]
+        casts += (cast for node in self.there_and_back if not flow.is_target(node) for cast in self._both_ways(node))
+        in_place = [self._in_place(node) for node in self.there_and_back if flow.is_target(node)]
+        return [*dict.fromkeys(retyped), *required(in_place), *self.dialect.cast(casts)]
+
+    def _both_ways(self, node: Node) -> list[tuple[Node, Type]]:
+        """C++ converts back when it assigns, so there one way is enough."""
+        return [(node, node.type), (node, self.kind)][self.dialect.language == "cpp" :]
+
+    def _in_place(self, target: Node) -> Edit | None:
+        """`a //= b` becomes `a = a // b`, so that `a` can be cast as it is read."""
+        assert target.parent and target.span
+        sign, casts = target.parent.op, self.dialect.cast(self._both_ways(target))
+        before, after = (
+            "".join(e.text for e in casts if e.span.start == at) for at in (target.span.start, target.span.end)
+        )
+        at = target.unit.index(sign, target.end)
+        return target.unit.edit(at, at + len(sign), f"= {before}{target.text}{after} {sign[:-1]}")
 
     def narrow(self, divisions: Sequence[Division], keep_types: bool) -> _Plan:
         """Cast the operands that are still wide. With `keep_types`, each result is widened again where that matters."""
         for division in sorted(divisions, key=lambda each: each.node.end - each.node.start):
             node, parent = division.node, division.node.parent
+            if node.kind != "binary":
+                self.there_and_back += division.operands
+                continue
             for operand in division.operands:
                 if operand in self.casts or self.type(operand).bits > 32 or self.dialect.language == "python":
                     if self.own_type(operand) == self.kind:
@@ -120,9 +143,9 @@ class _Plan:
                     else:
                         self.casts[operand] = self.kind
             declared = self.dialect.language == "cpp" and parent and parent.kind == "assign" and parent.op == "="
-            if node.kind == "binary" and keep_types and not declared and not flow.subscripted(node):
+            if keep_types and not declared and not flow.subscripted(node):
                 self.casts[node] = node.type
-            elif node.kind == "binary" and not keep_types and self.dialect.language == "python":
+            elif not keep_types and self.dialect.language == "python":
                 self.casts[node] = self.kind
         return self
 
@@ -144,27 +167,6 @@ class _Plan:
             if subscript and subscript.type.kind == "array" and signed and self.fits(node, UINT32):
                 self.casts[node] = UINT32
         return self
-
-
-def _in_place(plan: _Plan, divisions: Sequence[Division]) -> list[Edit]:
-    """`a //= b` becomes `a = a // b`, so that `a` can be cast as it is read."""
-    edits: list[Edit | None] = []
-    for node, target, _ in (each for each in divisions if each.node.kind == "assign"):
-        if plan.casts.pop(target, None):
-            cast = plan.dialect.cast([(target, plan.kind)])
-            read = (
-                cast[-2].text + target.text + cast[-1].text
-                if plan.dialect.language == "python"
-                else cast[0].text + target.text
-            )
-            at = node.unit.index(node.op, target.end)
-            value = node.children[1]
-            bare = value in plan.casts or value.grouped or value.kind not in ("binary", "select")
-            edits += [
-                node.unit.edit(at, at + len(node.op), f"= {read} {node.op[:-1]}"),
-                *([] if bare else value.wrap("(", ")")),
-            ]
-    return required(edits)
 
 
 def _bound(indices: Sequence[Node]) -> str:
@@ -200,12 +202,6 @@ def proposals(
         for roles in (("local",), ("local", "parameter"))[bool(asked and asked.role == "parameter") :]:
             plans += [(plan(kind).redeclare(seeds, roles).narrow(divisions, False), True) for kind in (UINT32, INT32)]
     for each, whole in plans if indices else ():
-
-        def edits(each: _Plan = each) -> list[Edit]:
-            checked = each.edits()
-            rewritten = _in_place(each, divisions)
-            return [*rewritten, *each.edits()] if rewritten else checked
-
         limit = f"{_bound(indices)}{' and every index' if whole else ''} < 2^{each.kind.largest.bit_length()}"
         title = f"Compute indices in {dialect.spell(each.kind)}"
-        yield propose(title, edits, assumes=f"needs {limit}", contest="narrow", must_shrink=not asked)
+        yield propose(title, each.edits, assumes=f"needs {limit}", contest="narrow", must_shrink=not asked)

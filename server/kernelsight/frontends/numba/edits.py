@@ -19,7 +19,7 @@ from kernelsight.model.text import Edit, Span
 from kernelsight.model.tree import FLOAT32, Function, Node, Type, Variable
 from kernelsight.syntax.python import lowering
 
-_TYPE_HOMES = ("numpy", "numba", "numba.types", "numba.cuda.types")
+_TYPE_HOMES = ("numpy", "numba", "numba.types")
 
 
 @dataclass(frozen=True)
