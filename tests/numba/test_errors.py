@@ -5,7 +5,7 @@ import pytest
 from kernelsight.engine.report import Stage
 
 PREAMBLE = """\
-import math
+from numpy import loadtxt
 import numpy as np
 from numba import cuda, float32
 N, LIST, DICT, TABLE = 4, [1, 2], {1: 2}, np.zeros(4)
@@ -31,6 +31,7 @@ def same(x): return x
         ("a[0] = LIST[n]", "LIST", "Make it a tuple or an array."),
         ("a[0] = DICT[n]", "DICT", "is a `dict` object"),
         ("a[0] = helper(n)", "helper", "Decorate it with `@cuda.jit(device=True)`."),
+        ("a[0] = loadtxt(n)", "loadtxt", "`numpy.loadtxt` is not available in a kernel."),
         ("return a[0]", "return a[0]", "cannot return a value"),
         ("a[0] = same(1, 2)", "same(1, 2)", "does not fit the parameters of `same`"),
         ("a[0, 1] = 1", "a[0, 1]", "`a` has 1 dimension, but is given 2 indices."),

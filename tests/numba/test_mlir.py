@@ -48,7 +48,7 @@ def test_counts_types_and_errors(checker):
     staged, annotated, assumed, broken, evaluating = report.kernels
     assert staged.compiler.startswith("numba-cuda-mlir "), staged.reason
     assert (staged.signature, staged.binary.resources.shared) == ("(float32[::1])", 256)
-    assert {5, 10} <= {place.line for place in staged.listing.by_place}
+    assert {10, 12} <= {place.line for place in staged.listing.by_place}
     assert {span.text: kinds for span, kinds in staged.types.items()}["x * x"] == ("float32",)
     assert (annotated.signature, annotated.signature_source) == ("(int32[:], int64)", "declared")
     assert annotated.binary and assumed.binary and not broken.binary

@@ -185,3 +185,10 @@ def test_tuples_and_tensors_are_typed_through_helpers(checker):
     )
     assert kernel.signature == "(float16[:, ::1], UniTuple(int64 x 2), Tuple(int64, float64))"
     assert (kernel.signature_source, kernel.launches[0].grid) == ("launch", (8,))
+
+
+def test_a_kernel_with_no_parameters_or_any_number(checker):
+    text = "from numba import cuda\n@cuda.jit\ndef none(): pass\n@cuda.jit\ndef many(*args): pass\n"
+    none, many = checker.report("k.py", text, until=Stage.COMPILED).kernels
+    assert (none.signature, none.reason) == ("()", None)
+    assert "any number of arguments" in many.reason

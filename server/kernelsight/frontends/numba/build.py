@@ -13,7 +13,7 @@ from kernelsight.binary.cubin import read_kernels
 from kernelsight.frontends.api import Compiler, Context, Outcome, Subject
 from kernelsight.frontends.numba import changes, errors, linking
 from kernelsight.frontends.numba.edits import NumbaDialect
-from kernelsight.frontends.numba.signatures import Signature, pinning
+from kernelsight.frontends.numba.signatures import Signature, as_tuple, pinning
 from kernelsight.frontends.numba.slicer import Slice
 from kernelsight.frontends.numba.wording import ALLOCATES
 from kernelsight.frontends.python_host import run_agent
@@ -63,7 +63,7 @@ class NumbaBuild:
                 return self._subject(replace(self.kernel, reason=reason), "")
         failures = []
         for guess in self.guesses or [""]:
-            request = self.request | {"signature": repr(f"{guess[:-1]},)")} if guess else self.request
+            request = self.request | {"signature": repr(as_tuple(guess))} if guess else self.request
             result, notes = await run_agent(compiler, self.context, self.dialect.globals.kernel.library, request)
             details = cast(NumbaDetails, result.details)
             signature, notes = details.get("signature", self.kernel.signature), (*self.kernel.notes, *notes)

@@ -12,6 +12,7 @@ from kernelsight.agent.messages import Position
 from kernelsight.agent.messages.numba import NumbaError
 from kernelsight.frontends.numba.slicer import Slice
 from kernelsight.frontends.numba.wording import Evidence, say
+from kernelsight.launches.python.values import library_name
 from kernelsight.model.kernel import Problem, Related
 from kernelsight.model.mapped import MappedText
 from kernelsight.model.text import Span
@@ -98,7 +99,8 @@ def read_error(error: NumbaError, cut: Slice, fallback: Span) -> Failure:
         chain = _returned(cut) or chain
     exact = [node for span, node in (_nodes(cut, chain[0]) if chain else ()) if span == chain[0]]
     node = next((each for each in exact if not isinstance(each, ast.Expr)), None)
-    said = say(Evidence(error["kind"], text, node))
+    meanings = (value for (_, name), value in cut.references.items() if name == getattr(node, "id", None))
+    said = say(Evidence(error["kind"], text, node, library_name(next(meanings, None)).removeprefix("builtins.")))
     if said.node:
         chain[0] = span_of(chain[0].source, said.node)
     own = next((span for span in chain if span.path == fallback.path), fallback)

@@ -90,6 +90,8 @@ class _Planner:
         changing: Collection[str] = (),
     ) -> NumbaBuild:
         """Raises UnsliceableError."""
+        if found.node.args.vararg and signature.source == "assumed":
+            raise UnsliceableError("it takes any number of arguments, whose types cannot be assumed; pin them")
         compiled_at = found.made if found.signature is not None else next(iter(found.launches), None)
         values = RecordedValues(self._run, found.function, entry, changing)
         slicer = Slicer(self._run, compiled_at.time if compiled_at else None, values)

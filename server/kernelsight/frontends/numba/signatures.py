@@ -42,7 +42,7 @@ def pinning(definition: Span, name: str, signature: str) -> Proposal:
     return Proposal(f"Pin the argument types of {name}: {signature}", (edit,))
 
 
-def _as_tuple(text: str) -> str:
+def as_tuple(text: str) -> str:
     """`(float32[:])` is meant as a tuple of one."""
     try:
         parsed = ast.parse(text, mode="eval").body
@@ -72,7 +72,7 @@ def miscounted(kernel: Dispatcher) -> list[Problem]:
 
 def _written(run: Interpreter, kernel: Dispatcher, launches: tuple[Launch, ...]) -> list[Signature]:
     if pinned := pins(kernel):
-        return [Signature(_as_tuple(pin.text), "pinned", launches, pin) for pin in pinned]
+        return [Signature(as_tuple(pin.text), "pinned", launches, pin) for pin in pinned]
     declared = kernel.signature
     if declared is None and kernel.library == "mlir" and kernel.options.keywords.get("annotations_as_signatures", True):
         declared = tuple(annotated_types(run, kernel.function).values()) or None
@@ -107,7 +107,7 @@ def signatures(run: Interpreter, kernel: Dispatcher, entry: Recorded | None) -> 
         return [Signature(entry.signature, "recorded", (*recorded, *having(spell_signature(noted))))]
     if complete := [each for each in dict.fromkeys(spelled.values()) if each][:MAX_SIGNATURES]:
         first = {text: seen[event].span for event, text in reversed(spelled.items())}
-        return [Signature(_as_tuple(each), "launch", (*recorded, *having(each)), first[each]) for each in complete]
+        return [Signature(as_tuple(each), "launch", (*recorded, *having(each)), first[each]) for each in complete]
     noted = tuple(kind if kind.dtype in DTYPES else replace(kind, dtype=None) for kind in noted)
     nothing = (Kind(),) * len(parameters(kernel.node))
     return [Signature(max((nothing, noted, *known.values()), key=_told), "assumed", launches)]

@@ -63,6 +63,8 @@ class Evidence:
     text: str
     node: ast.AST | None
     """The expression or statement that numba was at."""
+    library: str = ""
+    """The library's name for it, if it is a global that was imported from one."""
 
     @cached_property
     def call(self) -> tuple[str, list[str]]:
@@ -113,13 +115,13 @@ def _names(error: Evidence) -> Said | None:
         return Said(f"`{found[1]}` is read before it is assigned.")
     if found := re.search(r"Untyped global name '(\w+)'(?:.*<class '([\w.]+)'>)?", error.text):
         name, kind = found[1], (found[2] or "").rpartition(".")[2]
+        if error.library or kind == "builtin_function_or_method":
+            return Said(f"`{error.library or name}` is not available in a kernel.")
         if kind == "function":
             return Said(
                 f"`{name}` is a plain Python function, which a kernel cannot call. "
                 "Decorate it with `@cuda.jit(device=True)`."
             )
-        if kind == "builtin_function_or_method":
-            return Said(f"`{name}` is not available in a kernel.")
         what = "a class" if kind == "type" else f"a `{kind}` object" if kind else "of no type that numba knows"
         return Said(f"`{name}` is {what}, which a kernel cannot use. Give it numbers, tuples or arrays instead.")
     if isinstance(error.node, ast.Name) and re.search(r"List\(|reflected ", error.text):
