@@ -91,3 +91,18 @@ def test_a_numba_cap_on_registers_is_named_and_dropped(checker):
     )
     assert "max_registers" not in text
     assert fix.before.binary.resources.spill_stores > 0 == fix.after.binary.resources.spill_stores
+
+
+def test_a_dead_array_of_sums_is_kept_alive_element_by_element(checker):
+    _, text = checker.fixed(
+        "k.cu",
+        """
+        __global__ void tile(const float* a, int n) {
+            float sums[2][2] = {};
+            for (int k = 0; k < n; ++k)
+                for (int r = 0; r < 2; ++r) { sums[r][0] += a[k + r]; sums[r][1] += a[k] * a[r]; }
+        }
+        """,
+        "dead-code",
+    )
+    assert "sums_sink = sums[at0][at1];" in text

@@ -26,14 +26,16 @@ def test_cpp_promotions_and_double_precision_that_is_meant(checker):
         __global__ void on_doubles(double* x) { x[0] = x[1] * 0.1; }
         __global__ void declared(float* x, int n) {
             double sum = 0.0;
+        //         ^^^ float64-promotion
             for (int k = 0; k < n; ++k) sum += x[k] * 0.1;
             x[0] = sum;
         }
         """,
         until=Stage.DONE,
     )
-    wanted = ("0.1f * x[1] + 0.7f", "(float)THIRD", "(float)by", "x[2] + T(1e-9)")
+    wanted = ("0.1f * x[1] + 0.7f", "(float)THIRD", "(float)by", "x[2] + T(1e-9)", "float sum = 0.0f;")
     assert all(piece in text for piece, text in zip(wanted, texts(report), strict=True))
+    assert report.findings[-1].severity == "information"
     assert all(each.fixes[0].changes_results and "1/2 of its FP32 rate" in each.message for each in report.findings)
 
 

@@ -144,3 +144,14 @@ def test_overflow_needs_known_sizes_or_a_late_widening(checker):
         until=Stage.DONE,
     )
     assert [(each.severity, len(each.fixes)) for each in report.findings] == [("information", 1), ("warning", 1)]
+
+
+def test_a_cupy_index_array_changes_in_the_kernel_and_where_it_is_made(checker):
+    source = """
+import cupy as cp
+k = cp.RawKernel('extern "C" __global__ void k(const long long* at, float* a) { a[at[threadIdx.x]] = 1; }', "k")
+k((1,), (32,), (cp.zeros(32, dtype=cp.int64), cp.ones(9, cp.float32)))
+"""
+    _, text = checker.fixed("k.py", source, "wide-index")
+    assert "const int* at" in text
+    assert "dtype=cp.int32" in text

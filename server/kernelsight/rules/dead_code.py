@@ -68,6 +68,11 @@ def _results(dead: Sequence[Node]) -> list[Variable]:
     ]
 
 
+def _is_storable(variable: Variable) -> bool:
+    """A number, or an array of known extents."""
+    return all(variable.shape) if variable.shape else variable.type.kind not in ("array", "tuple")
+
+
 def _end_of(variable: Variable, dead: Sequence[Node]) -> Node:
     """The statement after which a variable has its final value and is still in scope."""
     writes = [node for node in dead if liveness.written_variable(node) is variable]
@@ -140,7 +145,7 @@ def check(subject: Subject) -> Iterator[Experiment]:
         return
     for function in program.reached():
         dead = liveness.unobserved(function)
-        results = [each for each in _results(dead) if not each.shape and each.type.kind not in ("array", "tuple")]
+        results = [each for each in _results(dead) if _is_storable(each)]
         if (
             not results
             or own_span(subject, dead[-1]) != dead[-1].span

@@ -6,7 +6,7 @@ Most GPUs run FP64 at 1/32 or 1/64 of their FP32 rate, and every GPU pays in reg
 starts at `0.5` for `0.5f`. In numba every Python float is a float64, and so is a float32 times an integer.
 
 Each chain is reported once, at what starts it, and only where FP64 instructions result. A chain that reads or
-writes float64 memory, casts to it, or has a variable declared `double` is taken as meant.
+writes float64 memory, or casts to it, is taken as meant. One with a local declared `double` may be, and is information.
 
 ## Example
 
@@ -36,11 +36,12 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from kernelsight.frontends.api import Subject
+from kernelsight.frontends.api import Dialect, Subject
 from kernelsight.model.findings import Finding
 from kernelsight.model.kernel import Related
-from kernelsight.model.machine import Target
-from kernelsight.model.tree import COMPARISONS, FLOAT64, Function, Node
+from kernelsight.model.machine import Listing, Target
+from kernelsight.model.text import Edit
+from kernelsight.model.tree import COMPARISONS, FLOAT32, FLOAT64, Function, Node, Variable
 from kernelsight.rules.support import own_span, propose, quote
 from kernelsight.syntax import flow
 
@@ -84,11 +85,33 @@ def _chains(program: Function) -> list[list[Node]]:
     ]
 
 
-def _is_meant(node: Node, python: bool) -> bool:
-    if node.type != FLOAT64 or node.value is not None:
-        return False
-    declared = node.variable and node.variable.role == "local" and not python and node.variable.type_node
-    return node.kind in ("index", "member", "cast") or bool(declared and declared.text != "auto")
+def _is_meant(node: Node) -> bool:
+    return node.type == FLOAT64 and node.value is None and node.kind in ("index", "member", "cast")
+
+
+def _declared(chain: Sequence[Node]) -> list[Variable]:
+    """The locals that are declared `double`, other than constants."""
+    variables = dict.fromkeys(node.variable for node in chain if node.variable and node.value is None)
+    return [each for each in variables if each.role == "local" and each.type_node and each.type_node.text != "auto"]
+
+
+def _singles(chain: Sequence[Node]) -> list[Node]:
+    """The float32 values that go into a chain, and the float32 places that it is stored to."""
+    stored = (node.parent.children[0] for node in chain if node.parent and node.parent.kind == "assign")
+    around = (*(each for node in chain for each in _operands(node)), *stored)
+    return [node for node in around if node.type.kind == "float" and node.type.bits < 64]
+
+
+def _made(chain: Sequence[Node], listing: Listing) -> int:
+    """The FP64 instructions on the lines where a chain computes."""
+    work = [
+        each for each in chain if each.value is None and each.kind in ("binary", "call", "assign") and each.op != "="
+    ]
+    made = [each for each in listing.at({place for node in work for place in node.places}) if each.category == "FP64"]
+    # The float32 sine and cosine have FP64 instructions of their own, but never widen a float.
+    lines = (node.span.source.line_span(node.span.line).text for node in work if node.span)
+    borrowed = any(re.search(r"(sin|cos|tan)f?\s*\(", line) for line in lines)
+    return 0 if borrowed and not any(".F64.F32" in each.opcode for each in made) else len(made)
 
 
 def _starters(chain: Sequence[Node], program: Function, python: bool) -> list[Node]:
@@ -131,53 +154,41 @@ def _role(starter: Node, program: Function) -> str:
     )
 
 
+def _narrowed(dialect: Dialect, starters: Sequence[Node], declared: Sequence[Variable], like: Node) -> list[Edit]:
+    return [
+        *dialect.narrow_floats(starters, like),
+        *(edit for each in declared for edit in dialect.retype(each, FLOAT32)),
+    ]
+
+
+def _finding(
+    subject: Subject, dialect: Dialect, program: Function, chain: Sequence[Node], made: int
+) -> Iterator[Finding]:
+    starters = [node for node in _starters(chain, program, dialect.language == "python") if node.span]
+    declared = _declared(chain)
+    if declared:
+        first, cause = declared[0].declaration, f"`{declared[0].name}` is declared `double`"
+    elif starters:
+        first = next((node for node in starters if own_span(subject, node) == node.span), starters[0])
+        cause = _role(first, program)
+    else:
+        return
+    edits = partial(_narrowed, dialect, starters, declared, _singles(chain)[0])
+    yield Finding(
+        NAME,
+        "information" if declared else "warning",
+        own_span(subject, first),
+        f"{cause}, so float32 data is computed in float64: {made:,} FP64 "
+        f"instruction{'s' * (made > 1)} on these lines{_rate(subject.kernel.target)}.",
+        tuple(Related(node.span, "this widens it too") for node in starters[:12] if node.span and node is not first),
+        proposals=(propose("Compute in float32", edits, changes_results=True),),
+    )
+
+
 def check(subject: Subject) -> Iterator[Finding]:
     listing, dialect = subject.kernel.listing, subject.dialect
     if not listing or not dialect or not any(each.category == "FP64" for each in listing.instructions):
         return
-    if not (program := subject.program):
-        return
-    python = dialect.language == "python"
-    for chain in _chains(program):
-        singles = [
-            each for node in chain for each in _operands(node) if each.type.kind == "float" and each.type.bits < 64
-        ]
-        singles += [
-            node.parent.children[0]
-            for node in chain
-            if node.parent
-            and node.parent.kind == "assign"
-            and node.parent.children[0].type.kind == "float"
-            and node.parent.children[0].type.bits < 64
-        ]
-        work = [
-            node
-            for node in chain
-            if node.value is None and node.kind in ("binary", "call", "assign") and node.op != "="
-        ]
-        if not singles or not work or any(_is_meant(node, python) for node in chain):
-            continue
-        made = [
-            each for each in listing.at({place for node in work for place in node.places}) if each.category == "FP64"
-        ]
-        # The float32 sine and cosine have FP64 instructions of their own, but never widen a float.
-        lines = {node.span.source.line_span(node.span.line).text for node in work if node.span}
-        borrowed = any(re.search(r"(sin|cos|tan)f?\s*\(", line) for line in lines) and not any(
-            ".F64.F32" in each.opcode for each in made
-        )
-        starters = [node for node in _starters(chain, program, python) if node.span]
-        if not made or borrowed or not starters:
-            continue
-        first = next((node for node in starters if own_span(subject, node) == node.span), starters[0])
-        fix = propose("Compute in float32", partial(dialect.narrow_floats, starters, singles[0]), changes_results=True)
-        yield Finding(
-            NAME,
-            "warning",
-            own_span(subject, first),
-            f"{_role(first, program)}, so float32 data is computed in float64: {len(made):,} FP64 "
-            f"instruction{'s' * (len(made) > 1)} on these lines{_rate(subject.kernel.target)}.",
-            tuple(
-                Related(node.span, "this widens it too") for node in starters[:12] if node.span and node is not first
-            ),
-            proposals=(fix,),
-        )
+    for chain in _chains(program) if (program := subject.program) else ():
+        if program and _singles(chain) and not any(map(_is_meant, chain)) and (made := _made(chain, listing)):
+            yield from _finding(subject, dialect, program, chain, made)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from kernelsight.frontends.api import RefusedError, Subject
+from kernelsight.frontends.cupy.edits import CupyDialect
 from kernelsight.frontends.numba.edits import NumbaDialect
 from kernelsight.launches.ranges import Ranges
 from kernelsight.model.findings import Proposal
@@ -49,24 +50,28 @@ def find(program: Function, ranges: Sequence[Ranges]) -> dict[Variable, list[Nod
     return found
 
 
-def _retype(subject: Subject, dialect: NumbaDialect, positions: Sequence[int], kind: Type) -> list[Edit]:
-    launches = subject.kernel.launches
-    if subject.kernel.signature_source != "launch":
+def _retype(
+    subject: Subject, dialect: NumbaDialect | CupyDialect, arrays: Mapping[int, Variable], kind: Type
+) -> list[Edit]:
+    launches, edits = subject.kernel.launches, []
+    if not launches or (dialect.language == "python" and subject.kernel.signature_source != "launch"):
         raise RefusedError("its types do not come from a launch that can be edited")
-    origins = [launch.arguments[at].origin if launch.arguments else None for launch in launches for at in positions]
-    if None in origins:
-        raise RefusedError("it is not known where an array gets its dtype")
-    return [dialect.retype_array(made, kind) for made in dict.fromkeys(origins) if made]
+    for at, parameter in arrays.items():
+        origins = {launch.arguments[at].origin if launch.arguments else None for launch in launches}
+        if None in origins:
+            raise RefusedError(f"it is not known where `{parameter.name}` gets its dtype")
+        edits += dialect.retype_array(parameter, [each for each in origins if each], kind)
+    return list(dict.fromkeys(edits))
 
 
 def proposals(
     subject: Subject, program: Function, arrays: dict[Variable, list[Node]], ranges: Sequence[Ranges]
 ) -> Iterator[Proposal]:
-    if not isinstance(subject.dialect, NumbaDialect):
+    if not isinstance(subject.dialect, NumbaDialect | CupyDialect):
         return
     loads = [load for each in arrays.values() for load in each]
     unsigned = all(flow.subscripted(load) and all(each(load).low >= 0 for each in ranges) for load in loads)
-    positions = [program.parameters.index(each) for each in arrays]
+    positions = {program.parameters.index(each): each for each in arrays}
     for kind in (INT32, UINT32)[: 1 + unsigned]:
         yield propose(
             f"Make {', '.join(each.name for each in arrays)} {kind} where made",

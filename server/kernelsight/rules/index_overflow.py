@@ -34,6 +34,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from math import inf
 
 from kernelsight.frontends.api import Dialect, Subject
 from kernelsight.launches.ranges import Ranges
@@ -75,26 +76,26 @@ def _widen(dialect: Dialect, program: Function, top: Node, wide: Node | None) ->
     return [*retyped, *dialect.cast([(each.children[0], kind) for each in innermost])]
 
 
+def _limit(top: Node) -> int:
+    """The largest value that survives the expression, and the 32-bit variable that it is stored in."""
+    stored = top.parent if top.parent and top.parent.kind == "assign" and top.parent.type.integer else top
+    return min(top.type.largest, stored.type.largest)
+
+
 def _evidence(top: Node, program: Function, ranges: Sequence[Ranges]) -> str:
     """What known sizes say against a 32-bit index."""
-    arrays = [array for node in flow.consumers(top, program) if (array := flow.subscripted(node))]
-    for each in ranges if arrays else ():
-        found = each(top.children[0] if top.kind == "cast" else top)
-        for part, high in ((top, found.high), *((product, each(product).high) for product in _products(top))):
-            if part.type.largest < high < float("inf"):
-                return f"with this launch's sizes {'it' if part is top else quote(part)} reaches {int(high):,}"
-        for array in arrays if found.high > top.type.largest and top.kind != "cast" else ():
-            given = each.argument(array)
-            direct = any(
-                (flow.subscripted(node) is array and node.kind == "name") or node is top
-                for node in flow.consumers(top, program)
-            )
-            if (
-                given
-                and given.size
-                and given.size - 1 > top.type.largest
-                and (direct or not all(map(_is_usual, _products(top))))
-            ):
+    uses = [(node, array) for node in flow.consumers(top, program) if (array := flow.subscripted(node))]
+    for each in ranges if uses else ():
+        high = each(top.children[0] if top.kind == "cast" else top).high
+        if _limit(top) < high < inf:
+            return f"with this launch's sizes it reaches {int(high):,}"
+        for product in _products(top):
+            if product.type.largest < each(product).high < inf:
+                return f"with this launch's sizes {quote(product)} reaches {int(each(product).high):,}"
+        for node, array in uses if high == inf and top.kind != "cast" else ():
+            # A thread's number may be scaled up in 64 bits before it is used, so it counts only as the whole subscript.
+            counts = node is top or node.kind == "name" or not all(map(_is_usual, _products(top)))
+            if counts and (given := each.argument(array)) and (given.size or 0) - 1 > _limit(top):
                 return f"{quote(array)} has {given.size:,} elements"
     return ""
 

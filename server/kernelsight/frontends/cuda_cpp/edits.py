@@ -90,7 +90,11 @@ class CppDialect:
 
     def keep_alive(self, variable: Variable, after: Node, real: bool) -> list[Edit]:
         sink, name = f"{variable.name}_sink", declared_type(variable) or self.spell(variable.type)
-        lines = (f"static __device__ volatile {name} {sink};", f"{sink} = {variable.name if real else 'threadIdx.x'};")
+        loops = "".join(
+            f"for (int at{axis} = 0; at{axis} < {extent}; ++at{axis}) " for axis, extent in enumerate(variable.shape)
+        )
+        value = variable.name + "".join(f"[at{axis}]" for axis in range(len(variable.shape))) if real else "threadIdx.x"
+        lines = (f"static __device__ volatile {name} {sink};", f"{loops}{sink} = {value};")
         return required(spelling.line_after(after, line) for line in lines)
 
     def reshape(self, launch: Launch, block: tuple[int, ...], axis: int) -> list[Edit]:

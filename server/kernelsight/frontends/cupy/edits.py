@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from kernelsight.frontends import spelling
@@ -91,6 +91,12 @@ class CupyDialect(CppDialect):
         if variable.role == "parameter":
             raise RefusedError("a launch from Python does not convert its arguments")
         return super().retype(variable, kind)
+
+    def retype_array(self, parameter: Variable, origins: Collection[Span], kind: Type) -> list[Edit]:
+        if not self.host.kind.startswith("Raw") or parameter.type_node is None:
+            raise RefusedError("its type is not written in the kernel")
+        made = [retype_array(self.host.run.scopes[each.path], each, str(kind)) for each in origins]
+        return required([parameter.type_node.replace(self.spell(kind)), *made])
 
     def reshape(self, launch: Launch, block: tuple[int, ...], axis: int) -> list[Edit]:
         return spelling.reshape(launch, block, axis, python=True)

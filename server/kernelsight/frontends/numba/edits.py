@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -70,14 +70,16 @@ class NumbaDialect:
 
     def keep_alive(self, variable: Variable, after: Node, real: bool) -> list[Edit]:
         """numba has no volatile store. An atomic on shared memory is kept as well, and needs no new argument."""
-        kinds = [use.type for use in variable.uses if use.type.bits >= 32]
+        kinds = [kind for use in variable.uses if (kind := use.type.element or use.type).bits >= 32]
         scope = self.run.scopes[after.span.path] if after.span else None
         cuda = spell_library(scope, ["numba.cuda"]) if scope else None
         if not kinds or not cuda:
             raise RefusedError(f"`{variable.name}` cannot be added atomically")
-        value = variable.name if real else f"{cuda}.threadIdx.x"
-        statement = f'{cuda}.atomic.add({cuda}.shared.array(1, "{kinds[-1]}"), 0, {value})'
-        return required([spelling.line_after(after, statement)])
+        lines = [f"{'    ' * axis}for at{axis} in range({extent}):" for axis, extent in enumerate(variable.shape)]
+        element = f"[{', '.join(f'at{axis}' for axis in range(len(lines)))}]" if lines else ""
+        value = variable.name + element if real else f"{cuda}.threadIdx.x"
+        lines.append(f'{"    " * len(lines)}{cuda}.atomic.add({cuda}.shared.array(1, "{kinds[-1]}"), 0, {value})')
+        return required(spelling.line_after(after, line) for line in lines)
 
     def reshape(self, launch: Launch, block: tuple[int, ...], axis: int) -> list[Edit]:
         return spelling.reshape(launch, block, axis, python=True)
@@ -85,5 +87,5 @@ class NumbaDialect:
     def opt_in(self, launch: Launch) -> list[Edit]:
         raise RefusedError("numba has no public way to opt in")
 
-    def retype_array(self, made: Span, kind: Type) -> Edit:
-        return retype_array(self.run.scopes[made.path], made, str(kind))
+    def retype_array(self, _parameter: Variable, origins: Collection[Span], kind: Type) -> list[Edit]:
+        return [retype_array(self.run.scopes[made.path], made, str(kind)) for made in origins]
