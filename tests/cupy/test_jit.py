@@ -23,10 +23,10 @@ LAUNCH = "blend[4, 64](cp.ones(256), cp.arange(256), 256)"
 
 def test_types_and_lines_are_the_transpilers(checker):
     checker.write("settings.py", "import numpy\nBIAS = numpy.float32(0.5)\n")
-    (kernel,) = checker.report("host.py", BLEND.format(factor=2, launch=LAUNCH)).kernels
+    (kernel,) = checker.report("host.py", BLEND.format(factor="cp.exp(v)", launch=LAUNCH)).kernels
     assert (kernel.signature, kernel.signature_source) == ("(float64[::1], int64[::1], int32)", "launch")
     types = {span.text: kinds for span, kinds in kernel.types.items()}
-    assert [types[each][0] for each in ("i", "n", "order[i]", "v * 2", "a")] == [
+    assert [types[each][0] for each in ("i", "n", "order[i]", "v * cp.exp(v)", "a")] == [
         "uint32",
         "int32",
         "int64",
@@ -34,7 +34,7 @@ def test_types_and_lines_are_the_transpilers(checker):
         "float64[::1]",
     ]
     assert kernel.launches[0].block == (64,)
-    assert {10, 11, 12} <= {place.line for each in kernel.listing.instructions for place in each.places}
+    assert {6, 10, 11, 12} <= {place.line for each in kernel.listing.instructions for place in each.places}
 
 
 def test_types_are_assumed_from_use(checker):

@@ -40,12 +40,15 @@ def _broadcast(parameters: Any, operands: list[Any]) -> tuple[list[Any], tuple[i
     return [cupy.broadcast_to(each, shape) if taken and each.shape != shape else each for each, taken in pairs], shape
 
 
-def _merged_ndim(arrays: list[Any], shape: tuple[int, ...]) -> int:
-    """How many axes remain when CuPy has merged those that every array steps through evenly."""
+def _merged_ndim(arrays: list[Any], shape: tuple[int, ...], alone: bool) -> int:
+    """How many axes remain when CuPy has merged those that every array steps through evenly.
+
+    It does not try with two axes, unless the array is `alone`, the kernel's only argument.
+    """
     strided = [each for each in arrays if not each.flags.c_contiguous]
     if len(shape) <= 1 or not strided:
         return min(len(shape), 1)
-    if len(shape) == 2 and len(arrays) > 1:
+    if len(shape) == 2 and not alone:
         return 2
     axes = [axis for axis, extent in enumerate(shape) if extent != 1]
     return 1 + sum(any(each.strides[b] * shape[b] != each.strides[a] for each in strided) for a, b in pairwise(axes))
@@ -58,7 +61,8 @@ def elementwise(request: GenerateRequest) -> list[Generated]:
     size = request["keywords"].get("size")
     shape = (size or _DEFAULT_SIZE,) if looped is None else looped
     taken = [isinstance(each, cupy.ndarray) and not p.raw for p, each in zip(kernel.params, operands, strict=False)]
-    ndim = _merged_ndim(list(compress(operands, taken)), shape) if kernel.reduce_dims else len(shape)
+    arrays = list(compress(operands, taken))
+    ndim = _merged_ndim(arrays, shape, len(operands) == 1) if kernel.reduce_dims else len(shape)
     ndims = [ndim if loops else getattr(each, "ndim", 0) for each, loops in zip(operands, taken, strict=True)]
     names = ("operation", "name", "preamble", "loop_prep", "after_loop")
     texts = [_marked(name, definition.get(name, "")) for name in names]
