@@ -158,7 +158,7 @@ static torch::Tensor workspace;
 struct Shape { int64_t rows, columns; };
 struct Plan { torch::Tensor kept; };
 namespace {
-template <typename scalar_t> __device__ scalar_t gate(scalar_t v) { return v > 0 ? v : v / 8; }
+template <typename scalar_t> __device__ scalar_t gate(scalar_t v) { return v > -INFINITY ? v : v / 8; }
 template <typename scalar_t>
 __global__ void leaky(const scalar_t* in, scalar_t* out, Shape shape) {
     const int64_t i = blockIdx.x * blockDim.x + threadIdx.x;

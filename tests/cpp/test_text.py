@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from kernelsight.frontends.cuda_cpp import database, flags
 from kernelsight.frontends.cuda_cpp.errors import parse_errors, read_errors
+from kernelsight.frontends.cuda_cpp.includes import gather
 from kernelsight.frontends.cuda_cpp.kernels import read_entry
 from kernelsight.frontends.cuda_cpp.unit import Unit
 from kernelsight.model.jobs import Result
@@ -54,11 +55,11 @@ def test_every_character_that_is_kept_maps_to_itself(text):
 def test_only_branches_that_are_surely_left_out_are_blanked():
     header = "#ifndef H\n#define H\n#if LEVEL > 1 && !defined(OFF)\nhigh\n#elif 1\nlow\n#else\nnever\n#endif\n#endif\n"
     main = '#define LEVEL (1 + GIVEN)\n#include "h.h"\n#if __CUDACC_VER_MAJOR__ > 12\nnew\n#else\nold\n#endif\n'
-    main += '#ifdef _WIN32\n#include "w.h"\n#endif\n'
+    main += '#ifdef _WIN32\n#include "w.h"\n#endif\n#ifdef __DRIVER_TYPES_H__\nmaybe\n#endif\n'
     files = {MAIN: main, MAIN.with_name("h.h"): header, MAIN.with_name("w.h"): ""}
     found = preprocess(MAIN, files, {"GIVEN": "1"})
     words = {word for text in found.texts.values() for word in text.split()}
-    assert words & {"high", "low", "never", "new", "old"} == {"high", "new", "old"}
+    assert words & {"high", "low", "never", "new", "old", "maybe"} == {"high", "new", "old", "maybe"}
     assert {path.name for path in found.reached} == {"main.cu", "h.h"}
 
 
@@ -128,3 +129,11 @@ def test_every_error_lands_in_the_open_file(line, rest):
     (problem,) = read_errors(Result(f"{MAIN}({line}): error: bad\n{rest}"), unit, [], source.line_span(0))
     assert problem.span.source == source
     assert 0 <= problem.span.start <= problem.span.end <= len(source.text)
+
+
+def test_a_header_is_taken_from_the_folder_that_gave_an_earlier_one(checker):
+    for name in ("Makefile", "common/first.h", "common/second.h", "apps/other/second.h", "common/cuda_fp16.h"):
+        checker.write(name, "")
+    main = checker.write("apps/mine/k.cu", '#include "first.h"\n#include "second.h"\n#include "cuda_fp16.h"\n')
+    unit = gather(Snapshot().read(main), [], Snapshot())
+    assert [str(path.relative_to(checker.folder)) for path in unit.texts][1:] == ["common/first.h", "common/second.h"]

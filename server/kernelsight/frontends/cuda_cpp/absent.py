@@ -18,7 +18,10 @@ _NO_SCOPE = 'name followed by "::" must be a class or namespace name'
 _TORCH = (
     r"at|c10|torch|(?:AT|C10|TORCH|CUDA_KERNEL)_\w+|gpuAtomic\w+|fastAtomicAdd|\w*Tensor\w*|\w*Half|BFloat16|\w+_type"
 )
+STANDARD = "libstdc++"
+"""Stands for the headers of the host's standard library, which NVRTC cannot read."""
 _LIBRARIES = {
+    re.escape(STANDARD): r"std|RAND_MAX|EXIT_\w+|FILE|stderr|stdout|M_\w+|HUGE_VALF?|u?int\w+_t|cuda[A-Z]\w+",
     r"(?:torch|ATen|c10|THC)/.*": _TORCH,
     r"pybind11/.*|Python\.h": r"py\w*|Py\w+|PYBIND\w+",
     r"mpi\.h": r"MPI\w*",

@@ -108,6 +108,7 @@ class _Attempt:
                     self.broken.update(found[2] for found in includes(text[slice(*text.lines.bounds(line - 1))]))
 
     async def _under_nvrtc(self, cut: Slice, why: str) -> Outcome:
+        cut.missing[absent.STANDARD] = None
         try:
             return await self._sliced(cut, True, why, [])
         except ToolError as error:
@@ -149,7 +150,7 @@ class _Attempt:
             )
             subject = subject.updated(notes=(*kernel.notes, *notes))
             if need := next((need for span, need in lost if span and span.contains(kernel.span)), None):
-                subject = replace(subject, pins=()).updated(reason=f"it needs {need}, which was not found")
+                subject = replace(subject, pins=()).updated(reason=f"it needs {need}, which is not available")
             elif not kernel.binary and not subject.problems and any(each.launch for each in own):
                 subject = subject.updated(reason="its template arguments are not evident without the host code")
             found.append(subject)

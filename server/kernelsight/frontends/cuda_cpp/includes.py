@@ -47,7 +47,7 @@ class _Gatherer:
                     return None
             elif header := self.snapshot.read(path):
                 return header
-        if found := project.discover(name, quoted, self.main, self.snapshot):
+        if found := project.discover(name, quoted, self.main, self.snapshot, self.discovered):
             self.discovered[found.parents[len(Path(name).parts) - 1]] = None
         return self.snapshot.read(found) if found else None
 

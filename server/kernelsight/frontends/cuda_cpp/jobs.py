@@ -22,14 +22,14 @@ _IMPLIED = {
     r"bfloat16": "cuda_bf16.h",
 }
 _HOST_HEADERS = "cassert cfloat climits cmath cstdint cstdio limits type_traits".split()
-_NVRTC_HEADERS = "cassert cfloat climits cstddef cstdint".split()
+_NVRTC_HEADERS = "cassert cfloat climits cstddef cstdint limits".split()
 _NVRTC_PRELUDE = """
 typedef unsigned int uint; typedef unsigned short ushort; typedef unsigned long ulong; typedef long ssize_t;
 #ifndef INFINITY
-#define INFINITY __builtin_huge_valf()
+#define INFINITY (cuda::std::numeric_limits<float>::infinity())
 #endif
 #ifndef NAN
-#define NAN __builtin_nanf("")
+#define NAN (cuda::std::numeric_limits<float>::quiet_NaN())
 #endif
 #ifndef NULL
 #define NULL 0
@@ -89,7 +89,7 @@ def _prelude(code: str, nvrtc: bool) -> str:
     if not nvrtc:
         return "\n".join(f"#include <{header}>" for header in (*_HOST_HEADERS, *headers))
     standard = "std::" in code
-    headers += (f"cuda/std/{each}" for each in _NVRTC_HEADERS + ["cmath", "limits", "type_traits"] * standard)
+    headers += (f"cuda/std/{each}" for each in _NVRTC_HEADERS + ["cmath", "type_traits"] * standard)
     lines = [f"#include <{header}>" for header in headers] + [f"using cuda::std::{name};" for name in _NVRTC_NAMES]
     lines += (f"#ifndef {name}\n#define {name} {value}\n#endif" for name, value in _MATH_CONSTANTS.items())
     return "\n".join([*lines, _NVRTC_PRELUDE, "namespace std { using namespace cuda::std; }"])

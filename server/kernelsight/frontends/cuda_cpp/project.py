@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache
 from pathlib import Path
 
@@ -53,14 +53,18 @@ def _system_folders() -> list[Path]:
     return [folder for pattern in patterns for folder in Path("/usr").glob(pattern)]
 
 
-def discover(name: str, quoted: bool, main: Path, snapshot: Snapshot) -> Path | None:
-    """The project's header of this name that is nearest to a file, unless the toolkit or the system has one."""
+def discover(name: str, quoted: bool, main: Path, snapshot: Snapshot, used: Collection[Path]) -> Path | None:
+    """The project's header of this name, unless the toolkit or the system has one.
+
+    One in an include folder that is already `used` comes first, and then the nearest.
+    """
     installed = _toolkit_folders() + ([] if quoted else _system_folders())
     if "." not in name or name.removesuffix(".h") in _STANDARD or any(os.path.lexists(f / name) for f in installed):
         return None
     root, ending = find_root(main), "/" + os.path.normpath(name)
     holders = (path for path in (snapshot.files(root) if root else ()) if str(path).endswith(ending))
-    return min(holders, key=lambda path: nearness(path, main), default=None)
+    beside = {folder / name for folder in used}
+    return min(holders, key=lambda path: (path not in beside, nearness(path, main)), default=None)
 
 
 def is_library(header: Path, main: Path) -> bool:

@@ -14,7 +14,7 @@ from kernelsight.frontends.cuda_cpp.errors import Error
 from kernelsight.frontends.cuda_cpp.instances import Instance
 from kernelsight.frontends.cuda_cpp.unit import Unit
 from kernelsight.model.mapped import MappedText
-from kernelsight.syntax.cpp.outline import Item
+from kernelsight.syntax.cpp.outline import Item, outline
 from kernelsight.syntax.cpp.text import DIRECTIVE, blank
 
 _WORD = re.compile(r"[A-Za-z_]\w*")
@@ -114,7 +114,9 @@ class Slice:
                 methods = list(within(item.members))
                 yield from methods if methods and all(each.function for each in methods) else [item]
 
-        return [Part(path, item) for item in within(self.unit.outlines[path])]
+        # An installed header's macro may have switched on code that was taken to be left out.
+        items = list(within(self.unit.outlines[path])) or list(within(outline(self.unit.texts[path])))
+        return [Part(path, item) for item in items]
 
     def _blamed(self, error: Error) -> list[Part]:
         """The declarations at the innermost of the user's lines that lead to an error."""

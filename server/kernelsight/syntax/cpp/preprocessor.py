@@ -43,13 +43,15 @@ class _Walk:
         self.macros: dict[str, str | None] = {**_PREDEFINED, **defines}
         """None for one that may or may not be defined."""
         self.dead: dict[Path, set[tuple[int, int]]] = {}
+        self.own = {name for text in texts.values() for name in re.findall(r"#[ \t]*define[ \t]+(\w+)", text)}
         self.depth = 0
 
     def _defined(self, name: str) -> str:
         if name in self.macros:
             return _UNKNOWN if self.macros[name] is None else "1"
-        guard = name.rstrip("_").upper().endswith(("_H", "_CUH", "_HPP"))
-        return _UNKNOWN if _FROM_ELSEWHERE.fullmatch(name) and not _FOREIGN.fullmatch(name) and not guard else "0"
+        if re.search(r"(?i)_(?:h|cuh|hpp)_*$", name):  # a header's guard
+            return "0" if name in self.own else _UNKNOWN
+        return _UNKNOWN if _FROM_ELSEWHERE.fullmatch(name) and not _FOREIGN.fullmatch(name) else "0"
 
     def _expanded(self, text: str, budget: list[int]) -> str:
         def value(found: re.Match[str]) -> str:
