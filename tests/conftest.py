@@ -14,7 +14,7 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(items):
-    marked = [item for item in items if "gpu" in item.keywords]
+    marked = [item for item in items if item.get_closest_marker("gpu")]
     if marked and asyncio.run(detect_target()).origin != "gpu":
         for item in marked:
             item.add_marker(pytest.mark.skip(reason="no GPU"))

@@ -6,7 +6,8 @@ Most GPUs run FP64 at 1/32 or 1/64 of their FP32 rate, and every GPU pays in reg
 starts at `0.5` for `0.5f`. In numba every Python float is a float64, and so is a float32 times an integer.
 
 Each chain is reported once, at what starts it, and only where FP64 instructions result. A chain that reads or
-writes float64 memory, or casts to it, is taken as meant. One with a local declared `double` may be, and is information.
+writes float64 memory, or casts to it, is taken as meant. It is information, not a warning, where
+a local is declared `double`, or where float32 values are only compared or stored.
 
 ## Example
 
@@ -173,10 +174,13 @@ def _finding(
         cause = _role(first, program)
     else:
         return
+    computes = any(
+        each.type == FLOAT32 for node in chain if node.op not in ("=", *COMPARISONS) for each in _operands(node)
+    )
     edits = partial(_narrowed, dialect, starters, declared, _singles(chain)[0])
     yield Finding(
         NAME,
-        "information" if declared else "warning",
+        "warning" if computes and not declared else "information",
         own_span(subject, first),
         f"{cause}, so float32 data is computed in float64: {made:,} FP64 "
         f"instruction{'s' * (made > 1)} on these lines{_rate(subject.kernel.target)}.",

@@ -63,10 +63,17 @@ def _is_usual(product: Node) -> bool:
     return all(builtin) or any(child.value is not None for child in product.children)
 
 
+def _carries(node: Node) -> bool:
+    """Whether a large value would be cut short here."""
+    return not node.type.wide and (node.kind != "binary" or node.op in ("+", "-", "*", "<<"))
+
+
 def _widen(dialect: Dialect, program: Function, top: Node, wide: Node | None) -> list[Edit]:
     kind = wide.type if wide else INT64 if top.type.kind == "int" else UINT64
     innermost = [each for each in _products(top) if not any(_products(child) for child in each.children)]
-    on_the_way = [n.variable for n in flow.consumers(top, program) if n.variable and n.variable.role == "local"]
+    on_the_way = [
+        n.variable for n in flow.consumers(top, program, _carries) if n.variable and n.variable.role == "local"
+    ]
     narrow = [
         v
         for v in dict.fromkeys(on_the_way)

@@ -15,7 +15,7 @@ from kernelsight.model.findings import Proposal
 from kernelsight.model.text import Edit
 from kernelsight.model.tree import COMPARISONS, INT32, UINT32, Function, Node, Type, Variable
 from kernelsight.rules.divisions import Division, is_small
-from kernelsight.rules.support import propose
+from kernelsight.rules.support import propose, quote
 from kernelsight.syntax import flow
 
 _RING = ("+", "-", "*")
@@ -169,12 +169,19 @@ class _Plan:
         return self
 
 
+def _ceiling(node: Node, seen: frozenset[Node] = frozenset()) -> str:
+    """What a value stays under, in the user's own words: the limit that guards it, or else the value itself."""
+    if limit := next((bound for op, bound in flow.guards(node) if op in ("<", "<=")), None):
+        return limit.text
+    parts = flow.inputs(node) if node.kind == "name" and node not in seen else [node]
+    if len(parts) == 1 and (parts[0].kind == "cast" or parts[0].op in ("/", "//", "%", ">>")):
+        return _ceiling(parts[0].children[0], seen | {node})
+    return quote(node).strip("`")
+
+
 def _bound(indices: Sequence[Node]) -> str:
-    """What must fit, in the user's own words: the limit that guards an index, or else the index."""
-    for use in (origin for index in indices for origin in flow.origins(index)):
-        if limit := next((bound for op, bound in flow.guards(use) if op in ("<", "<=")), None):
-            return limit.text
-    return indices[0].text
+    ceilings = list(dict.fromkeys(map(_ceiling, indices)))
+    return ", ".join(ceilings[:3] + ["the other dividends"] * (len(ceilings) > 3))
 
 
 def proposals(
@@ -189,7 +196,7 @@ def proposals(
     def plan(kind: Type) -> _Plan:
         return _Plan(program, dialect, ranges, kind)
 
-    indices = [each.dividend for each in divisions] + (asked.uses if asked else [])
+    indices = [each.dividend for each in divisions] or (asked.uses[-1:] if asked else [])
     python = dialect.language == "python"
     plans = [(plan(UINT32).narrow(divisions, keep_types=False), False)] if python else []
     if python or not asked:

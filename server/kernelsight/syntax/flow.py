@@ -61,8 +61,8 @@ def origins(node: Node) -> list[Node]:
     return _closure(node, inputs)
 
 
-def consumers(node: Node, program: Function) -> list[Node]:
-    """An expression, and every expression whose value is computed from it."""
+def consumers(node: Node, program: Function, through: Callable[[Node], bool] = lambda _: True) -> list[Node]:
+    """An expression, and every expression whose value is computed from it by way of those that `through` accepts."""
 
     def step(each: Node) -> list[Node]:
         parent = each.parent
@@ -78,7 +78,7 @@ def consumers(node: Node, program: Function) -> list[Node]:
             return [call for function in program.reached() if function.body is root for call in function.calls]
         return [parent] if each in inputs(parent) and parent.kind not in ("block", "if", "loop") else []
 
-    return _closure(node, step)
+    return _closure(node, lambda each: list(filter(through, step(each))))
 
 
 def subscripted(node: Node) -> Node | None:

@@ -6,9 +6,8 @@ from itertools import compress, pairwise
 from math import prod
 from typing import Any
 
-import numpy
-
 import cupy
+import numpy
 
 from ..messages.cupy import CLOSE, MIDDLE, OPEN, Generated, GenerateRequest, Operand
 from . import hooks

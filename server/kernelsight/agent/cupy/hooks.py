@@ -10,11 +10,10 @@ from functools import partial
 from typing import Any, NamedTuple, NoReturn
 from unittest import mock
 
+import cupy
 from cupy._core import _cub_reduction, _kernel, _reduction, _scalar, core
 from cupy.cuda import compiler
 from cupy_backends.cuda.libs import nvrtc
-
-import cupy
 
 from ..messages.cupy import Generated
 
