@@ -26,11 +26,11 @@ def test_counts_types_and_errors(checker):
             a[0] = tile[1]
 
         @cuda.jit
-        def annotated(a: types.int32[:], n: int):
+        def annotated(a: types.int32[:], n: types.int64):
             a[0] = n
 
         @cuda.jit
-        def assumed(a):
+        def assumed(a, n: int):
             a[0, 0] = 1
 
         @cuda.jit("void(float32[:])")
@@ -43,7 +43,6 @@ def test_counts_types_and_errors(checker):
 
         staged[1, 64](cuda.to_device(np.zeros(64, np.float32)))
         """,
-        timeout=30,
     )
     staged, annotated, assumed, broken, evaluating = report.kernels
     assert staged.compiler.startswith("numba-cuda-mlir "), staged.reason

@@ -10,7 +10,6 @@ from unittest import mock
 
 from numba_cuda_mlir import descriptor, mlir_compiler, mlir_lowering, types
 from numba_cuda_mlir.lowering_utilities import context
-from numba_cuda_mlir.lowering_utilities.type_conversions import to_numba_type
 from numba_cuda_mlir.numba_cuda.core import interpreter, ir_utils, sigutils, typeinfer
 from numba_cuda_mlir.numba_cuda.cudadrv import devices, driver
 from numba_cuda_mlir.numba_cuda.np.numpy_support import from_dtype
@@ -62,8 +61,6 @@ def undecided(decorate: Callable[[], Any]) -> Any:
 
 
 def argument_types(signature: Any) -> tuple[Any, ...]:
-    if isinstance(signature, tuple):  # annotations may be Python's and NumPy's types too
-        signature = tuple(each if isinstance(each, types.Type) else to_numba_type(each) for each in signature)
     return tuple(sigutils.normalize_signature(signature)[0])
 
 

@@ -68,7 +68,7 @@ def python_function(value: Value) -> Function | None:
 def _is_type(value: Value) -> bool:
     if isinstance(value, Symbol) and value.op in ("item", "call"):
         return _is_type(value.parts[0])
-    return allowed.is_data(library_name(value))
+    return library_name(value).startswith(allowed.MLIR) and allowed.is_data(library_name(value))
 
 
 def annotated_types(run: Interpreter, function: Function) -> dict[str, Value]:
