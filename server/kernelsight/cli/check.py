@@ -80,7 +80,7 @@ async def run(paths: Sequence[Path], overrides: Mapping[str, Any], output: str, 
     try:
         if unknown := [rule for rule in rules if rule not in NAMES]:
             raise UsageError(f"there is no rule `{unknown[0]}`; the rules are {', '.join(NAMES)}")
-        sources = find_sources(paths, snapshot)
+        sources = find_sources(paths, snapshot, overrides)
         for source in sources:
             settings_for(source.path, snapshot, overrides)
         if rules or diff:

@@ -49,7 +49,9 @@ def _print(measurement: Measurement) -> None:
 async def run(path: Path, name: str | None, at: str | None, patience: float, overrides: Mapping[str, Any]) -> int:
     engine, snapshot, status = Engine(overrides), Snapshot(), 0
     try:
-        (source,) = find_sources([path], snapshot)
+        if path.is_dir():
+            raise UsageError(f"{path} is a folder; measure takes one file")
+        source = find_sources([path], snapshot)[0]
         offset = _offset(source, at) if at else None
         async for measurement in _measurements(await Measurer.start(engine, source, snapshot, patience), name, offset):
             _print(measurement)

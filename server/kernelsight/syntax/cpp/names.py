@@ -18,6 +18,7 @@ from kernelsight.syntax.cpp.macros import BARE, is_grouped
 from kernelsight.syntax.cpp.text import Syntax, find, parse, split_arguments, words
 
 MAX_FUNCTIONS = 200
+MAX_LOOKUPS = 20_000
 MAX_DEPTH = 16
 MAX_SNIPPETS = 5000
 Scoped = TypeVar("Scoped", Declared, Alias)
@@ -71,6 +72,9 @@ class Resolver:
         )
         if not aliases or self._depth > MAX_DEPTH:
             return None
+        self._lookups = self._lookups + 1 if self._depth else 0
+        if self._lookups > MAX_LOOKUPS:  # aliases can double at each level
+            return UNKNOWN
         with self._deeper():
             kinds = {self._inside(each, record if each.member else UNKNOWN).type_of(each.text) for each in aliases}
         return kinds.pop() if len(kinds) == 1 else UNKNOWN
