@@ -91,11 +91,11 @@ def server(_stdio: Annotated[bool, typer.Option("--stdio", hidden=True)] = True)
 
 
 @app.command()
-def doctor() -> None:
+def doctor(python: Annotated[str | None, typer.Option(help="The interpreter to try.")] = None) -> None:
     """Say what was found, what is missing, and the command that mends it. Exits 1 if anything is missing."""
     from kernelsight.engine.doctor import diagnose
 
-    found = asyncio.run(diagnose())
+    found = asyncio.run(diagnose(python))
     for each in found:
-        print(f"{'ok' if each.works else 'MISSING':8} {each.tool:14} {each.text}")
+        print(f"{'ok' if each.works else 'MISSING':8} {each.tool:15} {each.text}")
     raise typer.Exit(0 if all(each.works for each in found) else 1)

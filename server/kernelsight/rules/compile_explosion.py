@@ -128,7 +128,9 @@ def _tables(subject: Subject, program: Function) -> Iterator[Finding]:
         size = entries * (table.type.element.bits // 8 if table.type.element else 0)
         at_line = len(kernel.listing.at(node.places)) if kernel.listing else None
         overflow = tuple(
-            problem for problem in subject.problems if re.search("constant|smaller than 1000", problem.message)
+            problem
+            for problem in subject.problems
+            if re.search("too much global constant|smaller than 1000", problem.message)
         )
         if (
             table.type.kind == "tuple"

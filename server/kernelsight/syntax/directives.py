@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from kernelsight.model.text import Source, Span
 
-_DIRECTIVE = re.compile(r"(?:#|//)[ \t]*kernelsight:[ \t]*([\w-]+)[ \t]*([^\r\n]*?)[ \t]*(?=[\r\n]|\Z)")
+_DIRECTIVE = re.compile(r"(?:#|//)[ \t]*kernelsight:[ \t]*([\w-]+)[ \t]*+((?:[^\r\n]*[^ \t\r\n])?)")
 
 
 class Directive(NamedTuple):

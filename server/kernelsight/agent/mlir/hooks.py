@@ -27,7 +27,7 @@ def _with_line_info(original: Any, *args: Any, targetoptions: dict[str, Any], **
 
 
 def _verbose(original: Any, *args: Any, **kwargs: Any) -> Any:
-    return dataclasses.replace(original(*args, **kwargs), ptxas_options=["-v", "-annotate"])
+    return dataclasses.replace(original(*args, **kwargs), ptxas_options=["-v", "-annotate"], no_cache=True)
 
 
 def _keep_log(original: Any, linker: Any) -> Any:

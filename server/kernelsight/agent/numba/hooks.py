@@ -38,9 +38,10 @@ def _linkable(original: Any, library: Any) -> list[str]:
 
 
 def _verbose(original: Any, *args: Any, **kwargs: Any) -> Any:
+    """With its cache, nvJitLink starts the driver where there is one, and then crashes in every fork."""
     options = original(*args, **kwargs)
     line_info = bool(options.link_time_optimization) or options.lineinfo
-    return dataclasses.replace(options, ptxas_options=["-v", "-annotate"], lineinfo=line_info)
+    return dataclasses.replace(options, ptxas_options=["-v", "-annotate"], lineinfo=line_info, no_cache=True)
 
 
 def install(observer: Observer) -> None:

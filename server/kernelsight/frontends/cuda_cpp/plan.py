@@ -23,6 +23,7 @@ SUFFIXES = (".cu", *project.HEADER_SUFFIXES)
 MAX_INCLUDERS = 3
 """How many files a header is compiled through."""
 MAX_TRIED = 12
+_DEFINITION = re.compile(r"__(?:global|device)__[^;{}]{0,400}?\b(\w+)\s*\((?:[^;{}()]|\([^()]*+\))*+\)\s*\{")
 _DEVICE_CODE = re.compile(r"\b__(?:global|device)__\b")
 
 
@@ -70,9 +71,7 @@ def _unit(main: Source, source: Source, context: Context) -> tuple[Unit, Options
 
 def _through_includers(source: Source, context: Context) -> Iterator[tuple[Unit, Options]]:
     """Files that use what the header defines come first."""
-    names = set(
-        re.findall(r"__(?:global|device)__[^;{}]*?(\w+)\s*\((?:[^;{}()]|\([^()]*\))*\)\s*\{", source.text[:200_000])
-    )
+    names = set(re.findall(_DEFINITION, source.text[:200_000]))
     mains = list(filter(None, map(context.snapshot.peek, project.includers(source.path, context.snapshot))))
     users = [main for main in mains if not names.isdisjoint(re.findall(r"\w+", main.text))]
     count = 0

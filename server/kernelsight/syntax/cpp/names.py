@@ -44,7 +44,7 @@ class Resolver:
         self.declarations = declarations
         self.functions: dict[tuple[Declared, tuple[object, ...]], Function] = {}
         self._globals: dict[object, Variable | None] = {}
-        self._depth = self._snippets = 0
+        self._depth = self._snippets = self._lookups = 0
 
     @contextlib.contextmanager
     def _deeper(self) -> Iterator[None]:

@@ -19,6 +19,7 @@ _SPLICE = rf"\\[ \t]*{_NEWLINE}"
 _LITERAL = (
     r"""\b(?:u8|[uUL])?R"(?P<tag>[^\s()\\]{0,16})\(.*?\)(?P=tag)"|"(?:\\\r\n|\\.|[^"\\\r\n])*"|"""
     r"""(?<!\w)(?:u8|[uUL])?'(?:\\.|[^'\\\r\n])*'|(?<=include )<[^>\r\n]*>"""
+    r"|/\*(?!.*?\*/).*"  # a comment that never ends stays as it is, for the compiler to report
 )
 _COMMENT = rf"//(?:{_SPLICE}|[^\r\n])*|/\*.*?\*/"
 _TOKEN = re.compile(
