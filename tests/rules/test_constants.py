@@ -124,7 +124,9 @@ def test_a_loop_that_the_compiler_declines_to_expand_is_no_explosion(checker, mo
     assert [each.rule for each in report.findings] == ["loop-not-unrolled"]
 
 
-@pytest.mark.parametrize("table", ["np.linspace(0, 1, 20000)", "tuple(k / 7 for k in range(5000))"])
+@pytest.mark.parametrize(
+    "table", ["np.linspace(0, 1, 20000)", *(f"tuple(k / 7 for k in range({n}))" for n in (1500, 5000))]
+)
 def test_a_table_that_cannot_be_compiled_has_a_fix_with_no_before(checker, table):
     fix, _ = checker.fixed(
         "k.py",
@@ -143,6 +145,16 @@ def test_a_table_that_cannot_be_compiled_has_a_fix_with_no_before(checker, table
     )
     assert fix.before.binary is None
     assert "->" not in fix.title
+
+
+def test_nested_forced_inlining_is_not_waited_for(checker):
+    source = 'from numba import cuda\n@cuda.jit(device=True, inline="always")\ndef f0(x):\n    return x * x\n'
+    for level in range(1, 5):
+        body = f"f{level - 1}(" * 4 + "x" + ")" * 4
+        source += f'@cuda.jit(device=True, inline="always")\ndef f{level}(x):\n    return {body}\n'
+    source += '@cuda.jit("(float32[::1],)")\ndef k(a):\n    a[0] = f4(a[1])\n'
+    fix, text = checker.fixed("k.py", source, "compile-explosion")
+    assert (fix.before.binary, "always" in text) == (None, False)
 
 
 def test_many_integer_literals_are_many_compiles(checker):

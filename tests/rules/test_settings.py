@@ -1,7 +1,12 @@
-"""Switching a rule off, changing its severity, and ignoring it by comment."""
+"""Switching a rule off, changing its severity, ignoring it by comment, and the verdicts of timed runs."""
+
+import re
 
 import pytest
 
+from kernelsight.engine import verdicts
+from kernelsight.engine.hover import hover
+from kernelsight.engine.report import Stage
 from kernelsight.model.settings import SettingsError
 
 KERNEL = "{above}\n__global__ void k(float* x) {{\n{before}\n    x[0] = 0.1 * x[1] + 0.7; {beside}\n}}\n"
@@ -36,3 +41,20 @@ def test_bad_settings_are_a_clear_error(checker, text, complaint):
     checker.write("kernelsight.toml", text)
     with pytest.raises(SettingsError, match=complaint):
         checker.report("k.cu", PLAIN)
+
+
+def test_a_verdict_shows_in_the_title_and_a_slower_fix_is_no_longer_suggested(checker):
+    checker.write("k.cu", PLAIN.replace("0.7", "0.71"))
+    (fix,) = checker.report("k.cu", until=Stage.DONE).findings[0].fixes
+    verdicts.remember(fix, "a GPU", verdicts.Verdict(False, "measured 2.00x faster on a GPU"))
+    assert (
+        checker.report("k.cu", until=Stage.DONE)
+        .findings[0]
+        .fixes[0]
+        .title.endswith("; measured 2.00x faster on a GPU)")
+    )
+
+    verdicts.remember(fix, "a GPU", verdicts.Verdict(True, "measured 2.00x slower on a GPU"))
+    report = checker.report("k.cu", until=Stage.DONE)
+    assert (report.findings[0].fixes, len(report.findings[0].slower)) == ((), 1)
+    assert re.search(r"No longer suggested: .* 2.00x slower", hover(report, report.findings[0].span.start).markdown)

@@ -11,7 +11,8 @@ Compile time grows faster than the code: unrolling 256, 1,024 and 4,096 trips of
 | A global tuple that numba indexes at run time | 128 entries | 4,000 |
 | A global array in numba | 64 KiB, the size of constant memory | |
 | A numba device function called with different integer literals, each a compile of its own | 32 variants | |
-| Device functions that are inlined into each other | 256 copies of one function | |
+| Device functions that are inlined into each other | 256 copies of one, and 8,000 instructions | |
+| The same under numba's `inline="always"` | 32 copies of one | 256 |
 
 ## Example
 
@@ -32,7 +33,7 @@ Pass the size, or the table, at run time; or bound the unrolling, as in `#pragma
 
 ## Fix safety
 
-Both fixes keep the results. A table is copied to the device at each launch, so move that copy out of a loop.
+The fixes keep the results. A table is copied to the device at each launch, so move that copy out of a loop.
 """
 
 from __future__ import annotations
@@ -43,6 +44,7 @@ from functools import partial
 from math import prod
 
 from kernelsight.frontends.api import Subject
+from kernelsight.frontends.numba.edits import always_inlined
 from kernelsight.model.findings import Finding, Proposal, Severity
 from kernelsight.model.kernel import Related
 from kernelsight.model.tree import Function, Node, Variable
@@ -57,6 +59,7 @@ TABLE_ENTRIES = 128
 CONSTANT_BYTES = 64 * 1024
 LITERAL_VARIANTS = 32
 INLINED_COPIES = 256
+FORCED_COPIES = 32
 BOUNDED_UNROLL = 8
 
 
@@ -160,36 +163,35 @@ def _tables(subject: Subject, program: Function) -> Iterator[Finding]:
         )
 
 
-def _calls(subject: Subject, program: Function, python: bool) -> Iterator[Finding]:
-    copies = flow.inlined_copies(program)
+def _inlining(subject: Subject, program: Function) -> Iterator[Finding]:
+    copies, binary = flow.inlined_copies(program), subject.kernel.binary
     most = max(copies, key=lambda function: copies[function])
-    binary = subject.kernel.binary
-    if copies[most] >= INLINED_COPIES and (binary.instructions >= UNROLLED_SIZE if binary else not subject.problems):
+    forced = [span for function in copies if (span := always_inlined(function))]
+    by_numba = always_inlined(most) and copies[most] >= FORCED_COPIES
+    if by_numba or (copies[most] >= INLINED_COPIES and binary and binary.instructions >= UNROLLED_SIZE):
         size = f": the kernel has {binary.instructions:,} instructions" if binary else ""
-        message = (
-            f"Inlining makes {copies[most]:,} copies of `{most.name}`, as each level of calls multiplies them{size}."
-        )
-        yield Finding(NAME, "warning", own_span(subject, most.calls[0]), message)
-    for function in copies if python else ():
+        cause = '`inline="always"`' if by_numba else "Inlining"
+        message = f"{cause} makes {copies[most]:,} copies of `{most.name}`, as each level multiplies them{size}."
+        fix = Proposal("Leave inlining to the compiler", tuple(span.replace('"never"') for span in forced))
+        yield Finding(NAME, "warning", own_span(subject, most.calls[0]), message, proposals=(fix,) * bool(forced))
+
+
+def _literal_calls(subject: Subject, program: Function) -> Iterator[Finding]:
+    for function in program.reached():
         variants = {
-            tuple(each.value if isinstance(each.value, int) else None for each in call.children)
-            for call in function.calls
+            tuple(n.value if isinstance(n.value, int) else None for n in call.children) for call in function.calls
         }
-        if len(variants) >= LITERAL_VARIANTS:
+        declared = re.match(r"@[^@]*jit\(\s*[\"'(\[]", function.definition.text)
+        if len(variants) >= LITERAL_VARIANTS and not declared:
             message = (
                 f"numba compiles `{function.name}` once for each integer literal that it is called with: "
-                f"{len(variants)} "
-                "times here. Call it in a loop, or give it a signature."
+                f"{len(variants)} times here. Call it in a loop, or give it a signature."
             )
-            yield from (
-                []
-                if re.match(r"@[^@]*jit\(\s*[\"'(\[]", function.definition.text)
-                else [Finding(NAME, "warning", own_span(subject, function.calls[0]), message)]
-            )
+            yield Finding(NAME, "warning", own_span(subject, function.calls[0]), message)
 
 
 def check(subject: Subject) -> Iterator[Finding]:
     if subject.dialect and (program := subject.program):
-        python = subject.dialect.language == "python"
-        yield from (_tables if python else _loops)(subject, program)
-        yield from _calls(subject, program, python)
+        for cause in (_tables, _literal_calls) if subject.dialect.language == "python" else (_loops,):
+            yield from cause(subject, program)
+        yield from _inlining(subject, program)

@@ -12,7 +12,7 @@ from kernelsight.agent.messages.numba import NumbaDetails, NumbaError, NumbaRequ
 from kernelsight.binary.cubin import read_kernels
 from kernelsight.frontends.api import Compiler, Context, Outcome, Subject
 from kernelsight.frontends.numba import changes, errors, linking
-from kernelsight.frontends.numba.edits import NumbaDialect
+from kernelsight.frontends.numba.edits import NumbaDialect, always_inlined
 from kernelsight.frontends.numba.signatures import Signature, as_tuple, pinning
 from kernelsight.frontends.numba.slicer import Slice
 from kernelsight.frontends.numba.wording import ALLOCATES
@@ -22,9 +22,12 @@ from kernelsight.launches.python.values import MISSING, Instance
 from kernelsight.model.jobs import Result
 from kernelsight.model.kernel import Kernel, Problem
 from kernelsight.model.text import Place
+from kernelsight.syntax import flow
 
 TUPLE_TOO_LARGE_TO_WAIT = 4000
 """Entries of a frozen tuple from which no compile is started. 999 take 4 s, and the time grows faster than the size."""
+COPIES_TOO_MANY_TO_WAIT = 256
+"""Copies of one function under `inline="always"` from which no compile is started."""
 
 
 @dataclass(frozen=True)
@@ -55,12 +58,20 @@ class NumbaBuild:
         pins = (pinning(kernel.extent[0], kernel.name, guess),) if guess else ()
         return Outcome([Subject(kernel, self.dialect, lower, self._locate, problems, pins)], problems)
 
-    async def run(self, compiler: Compiler) -> Outcome:
+    def _explosion(self) -> str | None:
         for (_, name), value in self._slice.references.items():
             table = arrays.of_nested(value) if isinstance(value, tuple) else None
             if table and table.shape and prod(filter(None, table.shape)) >= TUPLE_TOO_LARGE_TO_WAIT:
-                reason = f"the tuple `{name}` is so large that the compile would take minutes"
-                return self._subject(replace(self.kernel, reason=reason), "")
+                return f"the tuple `{name}` is so large"
+        if any("'inline'" in step.get("statement", "") for step in self._slice.steps):
+            for function, copies in flow.inlined_copies(self.dialect.globals.lower({})).items():
+                if copies >= COPIES_TOO_MANY_TO_WAIT and always_inlined(function):
+                    return f"`{function.name}` is inlined so often"
+        return None
+
+    async def run(self, compiler: Compiler) -> Outcome:
+        if cause := self._explosion():
+            return self._subject(replace(self.kernel, reason=f"{cause} that the compile would take minutes"), "")
         failures = []
         for guess in self.guesses or [""]:
             request = self.request | {"signature": repr(as_tuple(guess))} if guess else self.request

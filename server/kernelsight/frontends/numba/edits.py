@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -20,6 +21,14 @@ from kernelsight.model.tree import FLOAT32, Function, Node, Type, Variable
 from kernelsight.syntax.python import lowering
 
 _TYPE_HOMES = ("numpy", "numba", "numba.types")
+
+
+def always_inlined(function: Function) -> Span | None:
+    """The value in its decorator's `inline="always"`."""
+    whole, parameters = function.definition.span, function.parameter_list.span
+    pattern = re.compile(r"""\binline\s*=\s*(True|"always"|'always')""")
+    found = pattern.search(whole.source.plain, whole.start, parameters.start) if whole and parameters else None
+    return Span(whole.source, *found.span(1)) if whole and found else None
 
 
 @dataclass(frozen=True)
