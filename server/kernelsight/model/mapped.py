@@ -32,9 +32,28 @@ class Quoting(NamedTuple):
         if self.raw:
             return None if self.quote in text or (one_line and "\n" in text) else text
         text = text.replace("\\", "\\\\")
-        if one_line or text.endswith(self.quote[0]):
+        if one_line or text.endswith(self.quote[0]) or self.quote in text:
             text = text.replace(self.quote[0], "\\" + self.quote[0])
         return text.replace("\n", "\\n") if one_line else text
+
+    def edit(self, span: Span, text: str) -> Edit | None:
+        """The edit that writes text at a span in the literal; None if, with its neighbours, it would end it."""
+        if (escaped := self.escape(text)) is None:
+            return None
+        if self.quote:
+            before = span.source.text[max(0, span.start - 64) : span.start]
+            after = span.source.text[span.end : span.end + 2]
+            seams = [(before, escaped + after), (before + escaped, after)]
+            if any(self._fuses(*seam) for seam in seams):
+                return None
+        return span.replace(escaped)
+
+    def _fuses(self, before: str, after: str) -> bool:
+        """Whether two texts would make an escape or a closing quote where they meet."""
+        mark = self.quote[0]
+        if (len(before) - len(before.rstrip("\\"))) % 2:
+            return not self.raw or after.startswith((mark, "\\"))
+        return len(self.quote) == 3 and before.endswith(mark) and after.startswith(mark)
 
 
 class Piece(NamedTuple):
@@ -153,9 +172,9 @@ class MappedText(str):
         covered = sum(min(piece.end, end) - max(piece.start, start) for piece in pieces)
         split = any(piece.kind != "exact" and (piece.start < start or piece.end > end) for piece in pieces)
         apart = any(a.source != b.source or a.end != b.start for a, b in pairwise(spans))
-        if covered != end - start or split or apart or (escaped := pieces[0].quoting.escape(text)) is None:
+        if covered != end - start or split or apart:
             return None
-        return Span(spans[0].source, spans[0].start, spans[-1].end).replace(escaped)
+        return pieces[0].quoting.edit(Span(spans[0].source, spans[0].start, spans[-1].end), text)
 
     def _insert(self, offset: int, text: str) -> Edit | None:
         beside = sorted(self.between(max(0, offset - 1), offset + 1), key=lambda piece: piece.kind == "hole")
@@ -163,10 +182,10 @@ class MappedText(str):
         if offset < len(self) and not self[offset].isspace():
             beside.sort(key=lambda piece: (piece.kind == "hole", piece.end == offset))
         for piece in beside:
-            if (escaped := piece.quoting.escape(text)) is None:
+            if piece.kind != "exact" and offset not in (piece.start, piece.end):
                 continue
-            if piece.kind == "exact":
-                return piece.cut(offset, offset).replace(escaped)
-            if offset in (piece.start, piece.end):
-                return piece.span.prepend(escaped) if offset == piece.start else piece.span.append(escaped)
+            whole = piece.cut(offset, offset)
+            at = whole.start if offset == piece.start else whole.end
+            if edit := piece.quoting.edit(Span(whole.source, at, at), text):
+                return edit
         return None
