@@ -41,8 +41,9 @@ def count_instructions(code: bytes, major: int) -> int:
 
 def _logged(log: str) -> dict[str, str]:
     """What ptxas said of each kernel, up to its line of registers."""
-    pattern = r"Function properties for '?([^\s':]+)'?:?\n((?:(?!Function properties).*\n)*?.*[Uu]sed \d+ registers.*)"
-    return dict(re.findall(pattern, log))
+    parts = re.split(r"Function properties for '?([^\s':]+)'?:?\n", log)
+    ends = (re.search(r"[Uu]sed \d+ registers.*", said) for said in parts[2::2])
+    return {symbol: end.string[: end.end()] for symbol, end in zip(parts[1::2], ends, strict=True) if end}
 
 
 def _amount(text: str, unit: str) -> int:
@@ -63,13 +64,17 @@ def _called(sections: dict[str, Any], names: list[str], symbol: str) -> list[str
 
 @lru_cache(maxsize=16)
 def read_kernels(cubin: bytes, log: str, major: int, ptx: str = "") -> dict[str, Binary]:
-    """Every kernel of a cubin, by symbol."""
+    """Every kernel of a cubin, by symbol. Raises ToolError."""
     try:
-        sections = {section.name: section for section in ELFFile(io.BytesIO(cubin)).iter_sections()}
-        symbols = list(_SYMBOL.iter_unpack(sections[".symtab"].data()))
-        strings = sections[".strtab"].data()
-    except (ELFError, KeyError, struct.error) as error:
+        return _read_kernels(cubin, log, major, ptx)
+    except (ELFError, LookupError, ValueError, OverflowError, MemoryError, struct.error) as error:
         raise ToolError(f"the compiler's output is no cubin ({error})") from None
+
+
+def _read_kernels(cubin: bytes, log: str, major: int, ptx: str) -> dict[str, Binary]:
+    sections = {section.name: section for section in ELFFile(io.BytesIO(cubin)).iter_sections()}
+    symbols = list(_SYMBOL.iter_unpack(sections[".symtab"].data()))
+    strings = sections[".strtab"].data()
     names = [strings[entry[0] : strings.index(0, entry[0])].decode(errors="replace") for entry in symbols]
 
     def data(name: str) -> bytes:

@@ -27,6 +27,8 @@ class Lines:
     def __init__(self, text: str) -> None:
         self._text = text
         self.starts = [0, *(end.end() for end in LINE_END.finditer(text))]
+        self._byte_ends: dict[int, list[int]] = {}
+        """For each line asked about: where its characters end in UTF-8, or nothing if it is ASCII."""
 
     def position(self, offset: int) -> tuple[int, int]:
         line = bisect_right(self.starts, offset) - 1
@@ -37,16 +39,22 @@ class Lines:
         if line >= len(self.starts):
             return len(self._text), len(self._text)
         start = self.starts[line]
-        end = LINE_END.search(self._text, start)
-        return start, end.start() if end else len(self._text)
+        if line + 1 == len(self.starts) or line == -1:
+            return start, len(self._text)
+        following = self.starts[line + 1]
+        return start, following - (2 if self._text.endswith("\r\n", start, following) else 1)
 
     def offset_of_byte(self, line: int, column: int) -> int:
         """The offset of a column that is counted in UTF-8 bytes."""
         start, end = self.bounds(line)
-        text = self._text[start:end]
-        if text.isascii():
+        if self._text.isascii():
             return min(start + column, end)
-        return start + bisect_right(list(accumulate(len(c.encode(errors="replace")) for c in text)), column)
+        if line not in self._byte_ends:
+            text = self._text[start:end]
+            sizes = () if text.isascii() else (len(each.encode(errors="replace")) for each in text)
+            self._byte_ends[line] = list(accumulate(sizes))
+        ends = self._byte_ends[line]
+        return start + bisect_right(ends, column) if ends else min(start + column, end)
 
 
 @dataclass(frozen=True)
