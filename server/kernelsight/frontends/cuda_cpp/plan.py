@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from kernelsight.frontends.api import Build, Compiler, Context, Outcome, Settled, Subject
+from kernelsight.frontends.api import Build, Compiler, Context, Outcome, Subject
 from kernelsight.frontends.cuda_cpp import instances, project
 from kernelsight.frontends.cuda_cpp.build import compile_unit
 from kernelsight.frontends.cuda_cpp.edits import CppDialect
@@ -15,7 +15,7 @@ from kernelsight.frontends.cuda_cpp.includes import gather
 from kernelsight.frontends.cuda_cpp.kernels import Reader
 from kernelsight.frontends.cuda_cpp.options import Options, options_for
 from kernelsight.frontends.cuda_cpp.unit import Unit
-from kernelsight.model.kernel import Kernel, Problem
+from kernelsight.model.kernel import Kernel
 from kernelsight.model.text import Source, Span
 from kernelsight.syntax.cpp.names import template_parameters
 
@@ -106,14 +106,6 @@ def _has_device_functions(unit: Unit, source: Source) -> bool:
     return not marks.isdisjoint(re.findall(r"\w+", unit.texts[source.path]))
 
 
-def _unreadable(reader: Reader, source: Source) -> Build:
-    """nvcc would skip a NUL byte, and NVRTC would take it for the end of the text."""
-    at = source.text.index("\0")
-    reason = f"line {source.lines.position(at)[0] + 1} holds a NUL byte; save the file as UTF-8 text"
-    kernels = [Kernel(each.name, each.span, each.target, each.extent, reason=reason) for each in reader.kernels]
-    return Settled(kernels, [Problem(Span(source, at, at + 1), "This is a NUL byte: save the file as UTF-8 text.")])
-
-
 def _is_fragment(source: Source) -> bool:
     """Some projects include `.cu` files as they do headers."""
     return source.path.suffix != ".cu" or not re.search(r"<<<|\bmain\s*\(", source.text)
@@ -126,8 +118,6 @@ def plan(source: Source, context: Context) -> list[Build]:
     units = list(_through_includers(source, context)) if _is_fragment(source) else []
     units = units or [_unit(source, source, context)]
     readers = [_reader(unit, source, context) for unit, _ in units]
-    if "\0" in source.text:
-        return [_unreadable(readers[0], source)]
     if not any(_DEVICE_CODE.search(text) for text in readers[0].unit.texts.values()):
         return []
     return [NvccBuild(source, readers, units[0][1])]

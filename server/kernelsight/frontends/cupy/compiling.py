@@ -122,6 +122,10 @@ class Code:
 
     async def run(self, compiler: Compiler, pending: Sequence[Kernel]) -> Outcome:
         """`pending` stands in where the text is so broken that it shows no kernel."""
+        if (at := (text := self.unit.texts[FILE]).find("\0")) >= 0:
+            message = "This is a NUL character, which NVRTC takes for the end of the source."
+            problem = self._placed_problem(Problem(text.locate(at, at + 1) or self.anchor, message))
+            return Outcome([Subject(replace(kernel, reason=failure(problem))) for kernel in pending], [problem])
         python, notes = await choose_python(compiler, self.context, "cupy")
         job_of = await self._job_maker(compiler, python)
         # NVRTC gives no remarks on loops, so nvcc is the probe here too.

@@ -33,6 +33,8 @@ from kernelsight.launches.python.values import (
 from kernelsight.model.mapped import MappedText
 from kernelsight.syntax.python.module import free_references, function_text
 
+MAX_ITEMS = 200_000
+"""Of all containers together. A tuple that holds another twice is written out twice."""
 _PRELUDE = "import collections, enum, types"
 
 Lookup = Callable[[Function, str, Value], Value]
@@ -75,6 +77,7 @@ class Slicer:
         self._pending: list[tuple[Symbol, str]] = []
         self._needed_for = "its decorator"
         self._latest = -1
+        self._items = 0
 
     def finish(self) -> Slice:
         """Statements keep the program's order, so that an array is filled before it is read."""
@@ -208,6 +211,9 @@ class Slicer:
         kind = next((each for each in (tuple, list, set, frozenset) if isinstance(value, each)), None)
         if kind is None:
             return None
+        self._items += len(value)
+        if self._items > MAX_ITEMS:
+            raise self._refuse(f"it has more than {MAX_ITEMS:,} entries")
         parts = [item(each) for each in value]
         return f"{kind.__name__}([{', '.join(parts if kind in (tuple, list) else sorted(parts))}])"
 

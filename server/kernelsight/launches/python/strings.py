@@ -12,6 +12,7 @@ from kernelsight.model.mapped import MappedText, Piece
 from kernelsight.syntax.python.literals import fill
 
 MAX_LENGTH = 1 << 22
+MAX_PIECES = 100_000
 _PERCENT = re.compile(r"%(?:\((?P<key>[^)]*)\))?(?P<spec>[-#0 +]*\d*(?:\.\d+)?[a-zA-Z%])")
 _BRACES = re.compile(r"\{\{|\}\}|\{(?P<key>[^{}!:]*)(?:!(?P<conversion>[rsa]))?(?::(?P<spec>[^{}]*))?\}")
 
@@ -88,7 +89,7 @@ def replace(text: str, old: str, new: str) -> str:
 
 def join(separator: str, parts: Iterable[str]) -> str:
     joined = [each for part in parts for each in (separator, part)][1:]
-    if sum(map(len, joined)) > MAX_LENGTH:
+    if sum(map(len, joined)) > MAX_LENGTH or sum(len(mapped(each).pieces) for each in joined) > MAX_PIECES:
         raise ValueError("the result is too long")
     return MappedText.concat(joined)
 
