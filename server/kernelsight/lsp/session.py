@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import signal
 from collections.abc import Callable, Iterator, Mapping
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
@@ -36,6 +37,11 @@ class Session(LanguageServer):
         """Called whenever what is shown of a document may have changed."""
         self.last_uri = ""
         """The document that was opened, edited or hovered over last."""
+
+    def start_io(self, stdin: BinaryIO | None = None, stdout: BinaryIO | None = None) -> None:
+        """Ctrl-C ends us at once, as pygls would go on waiting for input. Children and files clear up after us."""
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        super().start_io(stdin, stdout)
 
     def can(self, capability: str) -> bool:
         """Whether the editor has a capability, named as in `window.work_done_progress`."""

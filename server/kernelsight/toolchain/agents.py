@@ -9,16 +9,19 @@ import json
 import re
 import socket
 import sys
-import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from kernelsight.agent.messages import Greeting, Reply
 from kernelsight.model.jobs import AgentJob, Result, ToolError
-from kernelsight.toolchain import interpreters, tools
+from kernelsight.toolchain import interpreters, scratch, tools
+from kernelsight.toolchain.backoff import Backoff
 from kernelsight.toolchain.process import MAX_OUTPUT, Limits, channel, deadline, killed, spawn
 
 AGENT_FOLDER = Path(__file__).parents[1] / "agent"
 START_SECONDS = 120
+IDLE_SECONDS = 600
 
 _ENVIRONMENT = {
     "CUDA_VISIBLE_DEVICES": "",
@@ -30,109 +33,172 @@ _ENVIRONMENT = {
 }
 
 
-class Agent:
-    """One interpreter that has imported one compiler library."""
+def _greeting(line: bytes) -> Greeting | None:
+    with contextlib.suppress(ValueError):
+        match json.loads(line):
+            case {"compiler": str(compiler)}:
+                return Greeting(compiler=compiler)
+            case {"error": str(error)}:
+                return Greeting(error=error)
+    return None
 
-    def __init__(self, library: str, python: str, memory: int) -> None:
+
+def _result(reply: Reply, compiler: str, limits: Limits) -> Result:
+    if "signal" in reply:
+        raise killed(compiler, reply["signal"], limits)
+    if "fault" in reply:
+        raise ToolError(f"{compiler}: {reply['fault']}")
+    return Result(
+        log=reply.get("log", ""),
+        cubin=base64.b64decode(reply.get("cubin", "")),
+        ptx=reply.get("ptx", ""),
+        compiler=compiler,
+        details=reply.get("details", {}),
+        dependencies=tuple(map(Path, reply.get("dependencies", ()))),
+    )
+
+
+class Agent:
+    """One interpreter that has imported one compiler library. It exits when it has had no work for a while."""
+
+    def __init__(
+        self, library: str, python: str, memory: int, idle_seconds: float, crashed: Callable[[str], None]
+    ) -> None:
         self.library, self.python = library, python
         self.installation = interpreters.last_seen(python)
         self.greeting: asyncio.Future[Greeting] = asyncio.get_running_loop().create_future()
-        self._control, theirs = channel()
-        self._life = asyncio.create_task(self._live(theirs, memory))
+        self._idle_seconds, self._crashed = idle_seconds, crashed
+        self._users, self._stopping = 0, False
+        self._timer: asyncio.TimerHandle | None = None
+        self._control, self._theirs = channel()
+        self.life = asyncio.create_task(self._live(memory))
+        self.life.add_done_callback(self._ended)
 
     @property
     def alive(self) -> bool:
-        return not self._life.done()
+        return not (self._stopping or self.life.done())
 
-    async def _live(self, theirs: socket.socket, memory: int) -> None:
-        command = [self.python, "-P", str(AGENT_FOLDER / "__main__.py"), self.library, str(theirs.fileno())]
-        try:
-            with theirs, self._control, tempfile.TemporaryDirectory(prefix="kernelsight-") as folder:
-                env = _ENVIRONMENT | {"TMPDIR": folder}
-                async with spawn(
-                    command, memory=memory, cwd=Path(folder), env=env, pass_fds=[theirs.fileno()], quiet=True
-                ) as process:
-                    theirs.close()
-                    self._control.setblocking(False)
-                    line = await asyncio.get_running_loop().sock_recv(self._control, 1 << 16)
-                    with contextlib.suppress(ValueError):
-                        self.greeting.set_result(json.loads(line))
+    async def _live(self, memory: int) -> None:
+        descriptor = self._theirs.fileno()
+        command = [self.python, "-P", str(AGENT_FOLDER / "__main__.py"), self.library, str(descriptor)]
+        with scratch.folder() as folder:
+            env = _ENVIRONMENT | {"TMPDIR": str(folder)}
+            async with spawn(command, memory=memory, cwd=folder, env=env, pass_fds=[descriptor], quiet=True) as process:
+                self._theirs.close()
+                self._control.setblocking(False)
+                if greeting := _greeting(await asyncio.get_running_loop().sock_recv(self._control, 1 << 16)):
+                    self.greeting.set_result(greeting)
                     await process.wait()
+
+    def _ended(self, life: asyncio.Task[None]) -> None:
+        self._control.close()
+        self._theirs.close()
+        why = f" ({error})" if not life.cancelled() and (error := life.exception()) else ""
+        if not self.greeting.done():
+            self.greeting.set_result({"error": f"{self.python} ended while it imported {self.library}{why}"})
+
+    @contextlib.contextmanager
+    def _in_use(self) -> Iterator[None]:
+        self._users += 1
+        if self._timer:
+            self._timer.cancel()
+        try:
+            yield
         finally:
-            if not self.greeting.done():
-                self.greeting.set_result({"error": f"{self.python} ended while it imported {self.library}"})
+            self._users -= 1
+            if not self._users:
+                self._timer = asyncio.get_running_loop().call_later(self._idle_seconds, self.stop)
+
+    def _failure(self, why: str) -> ToolError:
+        """Ends the agent. However many requests it takes with it, that is one crash."""
+        if not self._stopping:
+            self._crashed(why)
+        self.stop()
+        return ToolError(why)
 
     async def ready(self) -> str:
         """The name and version of the compiler. Raises ToolError if the library cannot be used."""
-        async with deadline(f"importing {self.library}", Limits(START_SECONDS)):
-            greeting = await asyncio.shield(self.greeting)
-        if "compiler" not in greeting:
-            raise ToolError(await self._advice(greeting["error"]))
-        return greeting["compiler"]
+        with self._in_use():
+            if not self.greeting.done():
+                await asyncio.wait([self.greeting], timeout=START_SECONDS)
+            if not self.greeting.done():
+                raise self._failure(f"importing {self.library} was stopped after {START_SECONDS} s")
+            greeting = self.greeting.result()
+            if "compiler" not in greeting:
+                raise self._failure(await self._advice(greeting["error"]))
+            return greeting["compiler"]
 
     async def _advice(self, error: str) -> str:
-        numpy, package = (await interpreters.inspect(self.python)).version_of("numpy"), self.library
+        try:
+            numpy, package = (await interpreters.inspect(self.python)).version_of("numpy"), self.library
+        except ToolError as broken:
+            return str(broken)
         if package == "numba" and "numpy" in error.lower() and [*map(int, re.findall(r"\d+", numpy))] >= [2, 5]:
             error, package = f"numba-cuda cannot be imported beside NumPy {numpy}", "numpy<2.5"
         return f"{error}; mend it with: {tools.cure(package, self.python)}"
 
     async def ask(self, request: str, limits: Limits) -> Result:
-        compiler = await self.ready()
+        with self._in_use():
+            compiler = await self.ready()
+            try:
+                async with deadline(compiler, limits):
+                    return _result(json.loads(await self._exchange(request)), compiler, limits)
+            except (OSError, ValueError, TypeError, AttributeError):
+                raise self._failure(f"{compiler} ended without an answer") from None
+
+    async def _exchange(self, request: str) -> bytes:
         ours, theirs = socket.socketpair()
-        try:
-            with ours:
-                with theirs:
-                    socket.send_fds(self._control, [b"."], [theirs.fileno()])
-                reader, writer = await asyncio.open_unix_connection(sock=ours, limit=MAX_OUTPUT)
-                try:
-                    async with deadline(compiler, limits):
-                        writer.write(request.encode() + b"\n")
-                        reply: Reply = json.loads(await reader.readline())
-                finally:
-                    writer.transport.abort()
-        except (OSError, ValueError):
-            await self.close()
-            raise ToolError(f"{compiler} ended without an answer") from None
-        if "signal" in reply:
-            raise killed(compiler, reply["signal"], limits)
-        if "fault" in reply:
-            raise ToolError(f"{compiler}: {reply['fault']}")
-        return Result(
-            log=reply.get("log", ""),
-            cubin=base64.b64decode(reply.get("cubin", "")),
-            ptx=reply.get("ptx", ""),
-            compiler=compiler,
-            details=reply.get("details", {}),
-            dependencies=tuple(map(Path, reply.get("dependencies", ()))),
-        )
+        with ours:
+            with theirs:
+                socket.send_fds(self._control, [b"."], [theirs.fileno()])
+            reader, writer = await asyncio.open_unix_connection(sock=ours, limit=MAX_OUTPUT)
+            try:
+                writer.write(request.encode() + b"\n")
+                return await reader.readline()
+            finally:
+                writer.transport.abort()
 
     def stop(self) -> None:
-        self._life.cancel()
+        if not self._stopping:  # a second cancel would cut short the wait for its processes
+            self._stopping = True
+            self.life.cancel()
 
     async def close(self) -> None:
         self.stop()
-        await asyncio.wait([self._life])
+        await asyncio.wait([self.life])
 
 
 class AgentPool:
     """Starts an agent when its library is first needed, and again after it has ended or its packages have changed."""
 
-    def __init__(self) -> None:
+    def __init__(self, idle_seconds: float = IDLE_SECONDS) -> None:
+        self._idle_seconds = idle_seconds
         self._agents: dict[tuple[str, str, int], Agent] = {}
-        self._stopped: list[Agent] = []
+        self._living: set[Agent] = set()
+        self._backoff = Backoff()
 
     def get(self, library: str, limits: Limits, python: str = sys.executable) -> Agent:
+        """Raises ToolError while one that keeps crashing is left alone."""
         key = library, python, limits.memory
-        old, now = self._agents.get(key), interpreters.last_seen(python)
-        if old and old.installation and now and old.installation.packages != now.packages:
-            old.stop()
-            self._stopped.append(self._agents.pop(key))
-        if key not in self._agents or not self._agents[key].alive:
-            self._agents[key] = Agent(*key)
-        return self._agents[key]
+        agent, now = self._agents.get(key), interpreters.last_seen(python)
+        if agent and agent.installation and now and agent.installation.packages != now.packages:
+            agent.stop()
+            self._backoff.succeeded(key)
+        if agent and agent.alive:
+            return agent
+        if refusal := self._backoff.refusal(key):
+            raise ToolError(refusal)
+        new = self._agents[key] = Agent(*key, self._idle_seconds, partial(self._backoff.failed, key))
+        self._living.add(new)
+        new.life.add_done_callback(lambda _: self._living.discard(new))
+        return new
 
     async def run(self, job: AgentJob, limits: Limits) -> Result:
-        return await self.get(job.library, limits, job.python).ask(job.request, limits)
+        agent = self.get(job.library, limits, job.python)
+        with self._backoff.attempt(hash((job, limits))):
+            result = await agent.ask(job.request, limits)
+        self._backoff.succeeded((job.library, job.python, limits.memory))
+        return result
 
     async def close(self) -> None:
-        await asyncio.gather(*(agent.close() for agent in (*self._agents.values(), *self._stopped)))
+        await asyncio.gather(*(agent.close() for agent in self._living))

@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-import tempfile
+import struct
 from pathlib import Path
 
 from kernelsight.model.jobs import DisassemblyJob, NvccJob, Result, ToolError
-from kernelsight.toolchain import tools
+from kernelsight.toolchain import scratch, tools
+from kernelsight.toolchain.backoff import Backoff
 from kernelsight.toolchain.process import Limits, run
 
 PROBE_THRESHOLD = 1024
@@ -28,18 +29,21 @@ _TOOL_FAULT = re.compile(
     r"|died due to signal|Killed signal|terminate called|Segmentation fault|failed to map segment).*)",
     re.MULTILINE,
 )
+# A line table takes a name's last backslash for a slash, though it stands inside the octal escapes of a character.
+_SPLIT_ESCAPE = re.compile(r"(\\3[0-7]{2}|\\3[4-6][0-7]\\2[0-7]{2}|\\36[0-7](?:\\2[0-7]{2}){2})/(?=2[0-7]{2}[^/]*$)")
+_ELF_HEADER = struct.Struct("<4s28xQQ6x4H")
+_backoff = Backoff()
 
 
 async def compile_with_nvcc(job: NvccJob, limits: Limits) -> Result:
     nvcc = tools.find("nvcc")
     tools.find_host_compiler()
     compiler = f"nvcc {await tools.version(nvcc)}"
-    with tempfile.TemporaryDirectory(prefix="kernelsight-") as scratch:
-        folder = Path(scratch)
+    with _backoff.attempt(hash((job, limits, nvcc))), scratch.folder() as folder:
         flags, folders = _lay_out(job, folder)
         command = [str(nvcc), f"-arch={job.arch}", "-lineinfo", *_STAGES[job.stage], *flags]
         command += ["-MMD", "-MF", "depends", "-o", "output"]
-        env = {"TMPDIR": scratch, "LC_ALL": "C"}
+        env = {"TMPDIR": str(folder), "LC_ALL": "C"}
         finished = await run([*command, _REMARKS], limits, cwd=folder, env=env)
         if finished.status and "Xopt" in finished.output:
             finished = await run(command, limits, cwd=folder, env=env)
@@ -48,14 +52,24 @@ async def compile_with_nvcc(job: NvccJob, limits: Limits) -> Result:
             cap = f"; it may have passed its cap of {limits.memory} MiB (the `memory` setting)" if fault[2] else ""
             raise ToolError(f"{compiler}: {(fault[1] or fault[2]).strip()}{cap}")
         built = job.stage == "cubin" and finished.status == 0
+        cubin = _contents(folder / "output") if built else b""
+        if built:
+            _check_whole(cubin, compiler)
         return Result(
             log=log,
-            cubin=_contents(folder / "output") if built else b"",
+            cubin=cubin,
             ptx=_contents(folder / f"{_MAIN}.ptx").decode(errors="replace") if built else "",
             compiler=compiler,
             details={"folders": folders},
             dependencies=tuple(sorted(_dependencies(folder, nvcc) - dict(job.files).keys())),
         )
+
+
+def _check_whole(cubin: bytes, compiler: str) -> None:
+    """What a full disk has cut short must not reach the cache. An ELF file ends with its tables of headers."""
+    magic, segments, sections, *sizes = _ELF_HEADER.unpack_from(cubin.ljust(_ELF_HEADER.size, b"\xff"))
+    if magic != b"\x7fELF" or len(cubin) < max(segments + sizes[0] * sizes[1], sections + sizes[2] * sizes[3]):
+        raise ToolError(f"{compiler} reported success, but wrote no cubin")
 
 
 def _mirror(job: NvccJob, root: Path) -> None:
@@ -105,6 +119,7 @@ def _lay_out(job: NvccJob, folder: Path) -> tuple[list[str], list[str]]:
 
 def real_path(result: Result, name: str) -> Path:
     """The file that a name in a compiler's log or line table stands for."""
+    name = _SPLIT_ESCAPE.sub(r"\1\\", name)
     name = os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8) & 255]), os.fsencode(name)))
     linked = re.search(rf"{_LINK}(\d+)/(.*)", name)
     return Path(os.path.normpath(f"{result.details['folders'][int(linked[1])]}/{linked[2]}" if linked else name))
@@ -124,10 +139,9 @@ def _dependencies(folder: Path, nvcc: Path) -> set[Path]:
 
 async def disassemble(job: DisassemblyJob, limits: Limits) -> Result:
     nvdisasm = tools.find("nvdisasm")
-    with tempfile.NamedTemporaryFile(prefix="kernelsight-", suffix=".cubin") as file:
-        file.write(job.cubin)
-        file.flush()
-        finished = await run([nvdisasm, "-c", "-gi", file.name], limits)
-    if finished.status:
-        raise ToolError(f"nvdisasm failed: {finished.output.strip()[:200]}")
+    with _backoff.attempt(hash((job, limits, nvdisasm))), scratch.folder() as folder:
+        (folder / "kernel.cubin").write_bytes(job.cubin)
+        finished = await run([nvdisasm, "-c", "-gi", folder / "kernel.cubin"], limits)
+    if finished.status or ".section" not in finished.output:
+        raise ToolError(f"nvdisasm failed: {finished.output.strip()[:200]!r}")
     return Result(log=finished.output)

@@ -6,10 +6,8 @@ import copy
 import json
 import re
 import sys
-import tempfile
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from kernelsight.agent.messages.measure import MeasureReply, MeasureRequest
 from kernelsight.engine import verdicts
@@ -28,6 +26,7 @@ from kernelsight.model.jobs import ToolError
 from kernelsight.model.kernel import Kernel
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import Source
+from kernelsight.toolchain import scratch
 from kernelsight.toolchain.gpu import detect_target
 from kernelsight.toolchain.process import Limits, run
 
@@ -59,8 +58,8 @@ def _on_variables(subject: Subject) -> tuple[str, ...]:
 
 async def _run(request: MeasureRequest) -> MeasureReply:
     limits = Limits(_SETUP_SECONDS + _LAUNCHES * request["patience"])
-    with tempfile.TemporaryDirectory(prefix="kernelsight-") as folder:
-        asked, answered = Path(folder, "request"), Path(folder, "reply")
+    with scratch.folder() as folder:
+        asked, answered = folder / "request", folder / "reply"
         asked.write_text(json.dumps(request))
         finished = await run([sys.executable, "-P", "-m", "kernelsight.agent.measure", asked, answered], limits)
         if not answered.exists():
