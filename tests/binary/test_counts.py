@@ -39,7 +39,8 @@ from numba.cuda import codegen, dispatcher, float32, int64
 cc = divmod(int(sys.argv[1][3:]), 10)
 dispatcher.get_current_device = lambda: types.SimpleNamespace(compute_capability=cc)
 codegen.CUDACodeLibrary._ensure_cc = lambda self, given: cc
-print(dispatcher._Kernel(work.py_func, (float32[::1], int64), **work.targetoptions).library.get_asm_str())
+library = dispatcher._Kernel(work.py_func, (float32[::1], int64), **work.targetoptions).library
+open("hand.cubin", "wb").write(library.get_cubin().code)
 """
 
 
@@ -51,7 +52,9 @@ def run(*command, cwd):
 def by_hand(log, folder):
     listing = run(tools.find("nvdisasm"), "-c", "hand.cubin", cwd=folder)
     opcodes = re.findall(r"/\*[0-9a-f]{4}\*/\s+(?:@\S+\s+)?(\w+)", listing)
-    return int(re.search(r"Used (\d+) registers", log)[1]), sum(opcode != "NOP" for opcode in opcodes)
+    return int(re.search(r"(?:Used |SHI_REGISTERS=)(\d+)", log + listing)[1]), sum(
+        opcode != "NOP" for opcode in opcodes
+    )
 
 
 def ours(kernel):
@@ -72,23 +75,21 @@ def test_cuda_cpp(checker, arch):
 
 
 @pytest.mark.parametrize("arch", ["sm_80", "sm_89"])
-def test_numba_and_cupy(checker, arch):
-    """By the ptxas of the same release as the compilers that these two load."""
-    ptxas, assemble = tools.find("nvdisasm").with_name("ptxas"), (f"-arch={arch}", "-v", "hand.ptx", "-o", "hand.cubin")
-    (kernel,) = checker.report(
-        "k.py", NUMBA.replace("@cuda.jit(f", "# kernelsight: signature (float32[::1], int64)\n@cuda.jit(f"), arch=arch
-    ).kernels
-    checker.write("hand.py", NUMBA + NUMBA_BY_HAND)
-    checker.write(
-        "hand.ptx",
-        subprocess.run([sys.executable, "hand.py", arch], cwd=checker.folder, capture_output=True, check=True).stdout,
-    )
-    assert ours(kernel) == by_hand(run(ptxas, *assemble, cwd=checker.folder), checker.folder)
+def test_numba(checker, arch):
+    pinned = NUMBA.replace("@cuda.jit(f", "# kernelsight: signature (float32[::1], int64)\n@cuda.jit(f")
+    (kernel,) = checker.report("k.py", pinned, arch=arch).kernels
+    run(sys.executable, checker.write("hand.py", NUMBA + NUMBA_BY_HAND), arch, cwd=checker.folder)
+    assert ours(kernel) == by_hand("", checker.folder)
 
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
+def test_cupy(checker, arch):
+    """By the ptxas of the same release as NVRTC."""
     (kernel,) = checker.report("raw.py", f"import cupy\ncupy.RawKernel('''{SOURCE}''', 'work')", arch=arch).kernels
     assert ".ftz." in kernel.binary.ptx
-    checker.write("hand.ptx", kernel.binary.ptx)
-    assert ours(kernel) == by_hand(run(ptxas, *assemble, cwd=checker.folder), checker.folder)
+    ptxas, ptx = tools.find("nvdisasm").with_name("ptxas"), checker.write("hand.ptx", kernel.binary.ptx)
+    log = run(ptxas, f"-arch={arch}", "-v", ptx, "-o", "hand.cubin", cwd=checker.folder)
+    assert ours(kernel) == by_hand(log, checker.folder)
 
 
 def test_an_inlined_callee_counts_for_the_line_of_its_call_and_a_helper_for_no_line(checker):

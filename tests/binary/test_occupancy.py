@@ -57,7 +57,10 @@ def test_every_architecture_agrees_with_cuda_occupancy_h(tmp_path):
     (tmp_path / "oracle.cpp").write_text(ORACLE)
     headers = pathfinder.find_nvidia_header_directory("cudart")
     subprocess.run([tools.find_host_compiler(), "-I", headers, "oracle.cpp", "-o", "oracle"], cwd=tmp_path, check=True)
-    known = list(HARDWARE)
+    release = int(re.search(r"define CUDART_VERSION +(\d+)", Path(headers, "cuda_runtime_api.h").read_text())[1])
+    known = [
+        each for each in HARDWARE if release >= 13050 or each not in ((10, 3), (10, 7))
+    ]  # new or corrected in 13.5
     grid = list(
         itertools.product(known, (16, 33, 72, 129, 255), (0, 4100, 49152), (0, 1, 5), (32, 96, 256, 1000), (0, 60000))
     )

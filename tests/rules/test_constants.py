@@ -124,9 +124,7 @@ def test_a_loop_that_the_compiler_declines_to_expand_is_no_explosion(checker, mo
     assert [each.rule for each in report.findings] == ["loop-not-unrolled"]
 
 
-@pytest.mark.parametrize(
-    "table", ["np.linspace(0, 1, 20000)", *(f"tuple(k / 7 for k in range({n}))" for n in (1500, 5000))]
-)
+@pytest.mark.parametrize("table", ["np.linspace(0, 1, 20000)", "tuple(k / 7 for k in range(5000))"])
 def test_a_table_that_cannot_be_compiled_has_a_fix_with_no_before(checker, table):
     fix, _ = checker.fixed(
         "k.py",

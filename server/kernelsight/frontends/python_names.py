@@ -10,7 +10,7 @@ from kernelsight.frontends.api import RefusedError
 from kernelsight.launches.python.interpreter import Interpreter
 from kernelsight.launches.python.values import Module, Scope, Site, Value, library_name
 from kernelsight.model.text import Edit, Source, Span
-from kernelsight.syntax.python.module import dotted_name, parse, span_of
+from kernelsight.syntax.python.module import dotted_name, parse, parse_expression, span_of
 
 
 def _visible(scope: Scope) -> list[str]:
@@ -62,7 +62,7 @@ def append_argument(whole: Span, text: str) -> Edit:
 
 def is_primary(text: str) -> bool:
     """Whether `.method()` can follow an expression without parentheses."""
-    return isinstance(ast.parse(f"({text})", mode="eval").body, ast.Name | ast.Attribute | ast.Subscript | ast.Call)
+    return isinstance(parse_expression(f"({text})"), ast.Name | ast.Attribute | ast.Subscript | ast.Call)
 
 
 def _reassigned(names: set[str], body: ast.AST, after: ast.expr, before: ast.AST) -> bool:
@@ -78,7 +78,7 @@ def at_launch(expression: str, made: Site, launch: Site) -> str | None:
     assert made.scope and launch.scope
     body = launch.scope.function.node if launch.scope.function else parse(launch.source)
     factory = made.scope.function.node if made.scope.function else None
-    origin, value = made.node, ast.parse(expression.strip(), mode="eval").body
+    origin, value = made.node, parse_expression(expression.strip())
     names = {node.id for node in ast.walk(value) if isinstance(node, ast.Name)}
     if made.scope is not launch.scope and any(made.scope.owner(name) is not launch.scope.owner(name) for name in names):
         if (

@@ -130,11 +130,7 @@ def _tables(subject: Subject, program: Function) -> Iterator[Finding]:
         entries = prod(extent or 0 for extent in table.shape)
         size = entries * (table.type.element.bits // 8 if table.type.element else 0)
         at_line = len(kernel.listing.at(node.places)) if kernel.listing else None
-        overflow = tuple(
-            problem
-            for problem in subject.problems
-            if re.search("too much global constant|smaller than 1000", problem.message)
-        )
+        overflow = tuple(problem for problem in subject.problems if "too much global constant" in problem.message)
         if (
             table.type.kind == "tuple"
             and entries >= TABLE_ENTRIES
@@ -155,7 +151,7 @@ def _tables(subject: Subject, program: Function) -> Iterator[Finding]:
         else:
             continue
         seen.add(table)
-        explains = overflow if table.type.kind == "array" or entries >= 1000 else ()
+        explains = overflow if table.type.kind == "array" else ()
         proposals = _to_parameter(subject, program, table)
         severity: Severity = "error" if explains else "warning"
         yield Finding(

@@ -114,7 +114,7 @@ def _index_arrays(subject: Subject) -> Iterator[Finding]:
     ranges = Ranges.for_launches(program, kernel.launches)
     if arrays := index_arrays.find(program, ranges):
         first = min((load for loads in arrays.values() for load in loads), key=lambda load: load.start)
-        names = either([each.name for each in arrays])
+        names = either([each.name.removeprefix("_raw_") for each in arrays])
         message = (
             f"The indices in {names} have 64 bits each. As 32-bit integers they would take half the bytes to load."
         )

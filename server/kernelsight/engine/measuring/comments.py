@@ -11,6 +11,7 @@ from typing import Any
 
 from kernelsight.engine.measuring.inputs import Array, Inputs, Number, UnmeasurableError, Value
 from kernelsight.engine.measuring.parameters import FORMATS
+from kernelsight.syntax.python.module import parse_expression
 
 EXAMPLE = "kernelsight: launch [4096, 256](random(1 << 20), zeros(1 << 20), 1 << 20)"
 _LARGEST = 2**64
@@ -99,7 +100,7 @@ def _value(node: ast.expr) -> Value:
 
 def _expression(text: str) -> ast.expr:
     """C++'s `<<<...>>>` and `0.5f` are welcome too."""
-    return ast.parse(_FLOAT_SUFFIX.sub(r"\1", re.sub(r"<<<(.*)>>>", r"[\1]", text)), mode="eval").body
+    return parse_expression(_FLOAT_SUFFIX.sub(r"\1", re.sub(r"<<<(.*)>>>", r"[\1]", text)))
 
 
 def read_number(text: str) -> Any:

@@ -21,7 +21,7 @@ from kernelsight.model.kernel import Launch
 from kernelsight.model.mapped import MappedText
 from kernelsight.model.text import Edit, Span
 from kernelsight.model.tree import Function, Node, Type, Variable
-from kernelsight.syntax.python.module import parse, span_of
+from kernelsight.syntax.python.module import span_of
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,9 @@ class Host:
 
     @property
     def constructions(self) -> list[Symbol]:
-        """Every call of the constructor at the same place, whatever its source."""
-        return [event for event in self.run.events if event.callee and event.site and event.site.node is self.site.node]
+        """Every call of the constructor at the same places, whatever its source."""
+        places = {each.site.node for each in self.made if each.site}
+        return [event for event in self.run.events if event.callee and event.site and event.site.node in places]
 
     def lookups(self, made: Sequence[Symbol]) -> Iterator[tuple[Value, Symbol]]:
         """The names that kernels are asked for by, each with the call that gives the kernel."""
@@ -152,7 +153,7 @@ class CupyDialect(CppDialect):
                 and site.scope.function
                 and isinstance(callee, ast.Name)
                 and callee.id in site.scope.values
-                else parse(site.source)
+                else self.host.run.tree(site.source)
             )
             calls = (
                 n for n in ast.walk(tree) if isinstance(n, ast.Call) and callee and ast.dump(n.func) == ast.dump(callee)

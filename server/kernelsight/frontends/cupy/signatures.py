@@ -16,6 +16,7 @@ from kernelsight.launches.recording import Recorded
 from kernelsight.model.findings import Proposal
 from kernelsight.model.kernel import Argument, Kernel, Launch, Problem, SignatureSource
 from kernelsight.model.text import Span
+from kernelsight.syntax.python.module import parse_expression
 
 MAX_SIGNATURES = 4
 KEYWORDS = ("axis", "keepdims", "size")
@@ -104,7 +105,7 @@ def _pinned_argument(node: ast.expr) -> Argument:
 def read_pin(pin: Span, counts: Sequence[int]) -> Call | Problem:
     """`counts` are the numbers of arguments that the kernel takes."""
     try:
-        call = ast.parse(f"pin{pin.text}", mode="eval").body
+        call = parse_expression(f"pin{pin.text}")
         if not isinstance(call, ast.Call) or any(each.arg not in KEYWORDS for each in call.keywords):
             raise SyntaxError
         if len(call.args) not in counts:

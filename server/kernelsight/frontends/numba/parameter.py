@@ -59,7 +59,7 @@ def _references(run: Interpreter, source: Source, name: str) -> Iterator[tuple[S
     """Every place in the project that reads a name that is defined in a file."""
     for each in (source, *run.project.mentioning([name])):
         try:
-            nodes = list(ast.walk(parse(each)))
+            nodes = list(ast.walk(run.tree(each)))
         except PythonSyntaxError:
             raise RefusedError(f"{each.path.name} may use `{name}`, and has a syntax error") from None
         names = {name} | {node.asname for node in nodes if isinstance(node, ast.alias) and node.name == name}
@@ -94,7 +94,7 @@ def _launches(run: Interpreter, kernel: Dispatcher, constant: Variable, value: V
     source, alike = kernel.function.scope.source, made_alike(run, kernel)
     launches = [(each, event) for each in alike for event in each.launches if event.site]
     configured = {(span.path, span.start) for _, event in launches if (span := event.parts[0].span)}
-    returned = {node.value for node in ast.walk(parse(source)) if isinstance(node, ast.Return)}
+    returned = {node.value for node in ast.walk(run.tree(source)) if isinstance(node, ast.Return)}
     for user, node in _references(run, source, kernel.node.name):
         span = span_of(user, node)
         if (span.path, span.start) not in configured and not (

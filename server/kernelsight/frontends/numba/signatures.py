@@ -16,7 +16,7 @@ from kernelsight.model.findings import Proposal
 from kernelsight.model.kernel import Launch, Problem, Related, SignatureSource
 from kernelsight.model.text import Span
 from kernelsight.syntax import directives
-from kernelsight.syntax.python.module import definition_span, name_span
+from kernelsight.syntax.python.module import definition_span, name_span, parse_expression
 
 MAX_SIGNATURES = 8
 
@@ -45,7 +45,7 @@ def pinning(definition: Span, name: str, signature: str) -> Proposal:
 def as_tuple(text: str) -> str:
     """`(float32[:])` is meant as a tuple of one."""
     try:
-        parsed = ast.parse(text, mode="eval").body
+        parsed = parse_expression(text)
     except (SyntaxError, ValueError):
         return text
     return text if isinstance(parsed, ast.Tuple) or not text.startswith("(") else f"({ast.unparse(parsed)},)"

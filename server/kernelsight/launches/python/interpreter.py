@@ -65,12 +65,8 @@ class Interpreter:
 
     def tree(self, source: Source) -> ast.Module:
         """One tree of a file for the whole reading, whose nodes are keys. Raises PythonSyntaxError."""
-        while source.path not in self._trees:
-            try:
-                self._trees[source.path] = parse(source)
-            except SystemError as error:  # Python 3.11 counts the depth of all threads' parses together
-                if "recursion depth mismatch" not in str(error):
-                    raise
+        if source.path not in self._trees:
+            self._trees[source.path] = parse(source)
         return self._trees[source.path]
 
     def spend(self) -> None:

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import ast
 import re
-import warnings
 from collections.abc import Iterator
 
 from kernelsight.model.mapped import MappedText, Piece, Quoting
 from kernelsight.model.text import Span
+from kernelsight.syntax.python.module import parse_expression
 
 _OPENING = re.compile(r"""(?:[\s\\]|#[^\r\n]*)*([A-Za-z]{0,2})('''|\"\"\"|'|")""")
 _ESCAPE = r"\\(?:\r\n|[0-7]{1,3}|x..|u....|U........|N\{[^}]*\}|[^{}])"
@@ -36,8 +36,7 @@ def _decode(written: str, raw: bool) -> str:
         return written[0]
     if raw or written[0] != "\\":
         return re.sub(r"\r\n?", "\n", written)
-    with warnings.catch_warnings(action="ignore"):
-        return str(ast.literal_eval(f'"{written}"'))
+    return str(ast.literal_eval(parse_expression(f'"{written}"')))
 
 
 def scan(literal: Span) -> Iterator[MappedText | Piece]:

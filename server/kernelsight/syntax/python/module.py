@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import io
 import re
+import threading
 import tokenize
 import warnings
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
 from kernelsight.model.kernel import Problem
 from kernelsight.model.mapped import MappedText
 from kernelsight.model.text import Lines, Source, Span
+
+_PARSER = threading.RLock()
 
 
 class PythonSyntaxError(Exception):
@@ -21,11 +26,24 @@ class PythonSyntaxError(Exception):
         self.problem = problem
 
 
+@contextlib.contextmanager
+def _parsing() -> Iterator[None]:
+    """One thread at a time: Python 3.11 counts the depth of all threads' parses together, and then fails."""
+    with _PARSER, warnings.catch_warnings(action="ignore"):
+        yield
+
+
+def parse_expression(text: str) -> ast.expr:
+    """Raises SyntaxError or ValueError."""
+    with _parsing():
+        return ast.parse(text, mode="eval").body
+
+
 @lru_cache(maxsize=64)
 def parse(source: Source) -> ast.Module:
     """Raises PythonSyntaxError."""
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _parsing():
             return ast.parse(source.plain)
     except SyntaxError as error:
         start, end = source.lines.bounds((error.lineno or 1) - 1)
