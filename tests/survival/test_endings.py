@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from kernelsight.toolchain.process import Limits, run
 from support import runaways
 from support.processes import alive, descendants, until
 
@@ -58,3 +59,15 @@ async def test_an_interrupted_check_leaves_nothing(tmp_path, scratch, number):
     assert check.returncode in (-number, 128 + number)
     assert b"Traceback" not in said
     await nothing_is_left(children, scratch)
+
+
+@pytest.mark.parametrize("turns", range(2, 6))
+async def test_a_child_is_killed_even_if_it_is_cancelled_while_it_starts(tmp_path, turns):
+    started = tmp_path / "started"
+    os.mkfifo(started)
+    task = asyncio.create_task(run(["/bin/sh", "-c", f'echo $$ > "{started}"; exec sleep 600'], Limits(600)))
+    for _ in range(turns):
+        await asyncio.sleep(0)
+    pid = int(started.read_text())  # holds up the loop, as a busy machine would
+    task.cancel()
+    await until(lambda: task.done() and not alive(pid), patience=20)

@@ -64,9 +64,9 @@ async def spawn(
 ) -> AsyncIterator[asyncio.subprocess.Process]:
     """Start a child. Leaving the block kills it and all that it started."""
     theirs, ours = os.pipe()
-    process = None
-    try:
-        process = await asyncio.create_subprocess_exec(
+    # Cancelled half way, asyncio would kill only the supervisor, and then wait for the child to end by itself.
+    starting = asyncio.create_task(
+        asyncio.create_subprocess_exec(
             *("/bin/sh", "-c", _SUPERVISOR, "kernelsight", str(memory << 10), *command),
             stdin=theirs,
             stdout=asyncio.subprocess.DEVNULL if quiet else asyncio.subprocess.PIPE,
@@ -76,14 +76,16 @@ async def spawn(
             pass_fds=pass_fds,
             start_new_session=True,
         )
-        yield process
+    )
+    starting.add_done_callback(lambda _: os.close(theirs))
+    try:
+        yield await asyncio.shield(starting)
     finally:
-        os.close(theirs)
         os.close(ours)
-        if process:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-            await process.communicate()
+        process = await asyncio.shield(starting)
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+        await process.communicate()
 
 
 async def run(
