@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
@@ -41,7 +42,7 @@ def read(expression):
 @pytest.mark.filterwarnings("ignore")
 def test_what_is_said_of_an_array_is_true(expression):
     try:
-        real = eval(expression)
+        real = eval(expression, {"np": np})
     except (ValueError, TypeError, IndexError):
         real = None
     assume(real is not None and real.size and real.ndim)

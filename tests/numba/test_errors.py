@@ -1,5 +1,7 @@
 """numba's errors, as sentences at the expression."""
 
+import sys
+
 import pytest
 
 from kernelsight.engine.report import Stage
@@ -26,7 +28,7 @@ def same(x): return x
         ("a[0] = (a * 2)[0]", "a * 2", "works on a whole array"),
         ("t = [1, 2]; a[0] = t[n]", "[1, 2]", "cannot make a list"),
         ("t = {1: 2}; a[0] = t[n]", "t[n]", "cannot use a dictionary"),
-        ("print(f'{n}')", "f'{n}'", "cannot build strings"),
+        ("print(f'{n}')", "f'{n}'" if sys.version_info < (3, 12) else "{n}", "cannot build strings"),
         ("a[0] = 'é' == nope", "nope", "`nope` is not defined."),
         ("a[0] = LIST[n]", "LIST", "Make it a tuple or an array."),
         ("a[0] = DICT[n]", "DICT", "is a `dict` object"),

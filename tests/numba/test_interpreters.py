@@ -32,8 +32,9 @@ def test_ours_stands_in_until_the_library_is_installed(checker, environment, mon
     assert (kernel.compiler, kernel.notes) == ("numba-cuda 0.99", ()), kernel.reason
 
 
-def test_numba_cuda_beside_numpy_2_5_names_the_cure(checker, environment):
+def test_numba_cuda_beside_numpy_2_5_names_the_cure(checker, environment, monkeypatch):
     python, packages = environment
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     for name in ("numba_cuda", "numba", "numpy-2.5.0.dist-info"):
         (packages / name).mkdir()
     (packages / "numba" / "__init__.py").write_text("raise AttributeError(\"'numpy' has no attribute 'row_stack'\")")
