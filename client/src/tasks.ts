@@ -25,7 +25,8 @@ function workingFolder(): string | undefined {
 }
 
 export async function doctor(program: string): Promise<void> {
-  await runTask(program, ["doctor"], workingFolder() ?? "/");
+  const python = await interpreter(vscode.window.activeTextEditor?.document.uri);
+  await runTask(program, ["doctor", ...(python ? ["--python", python] : [])], workingFolder() ?? "/");
 }
 
 export async function record(program: string, memory: vscode.Memento): Promise<void> {

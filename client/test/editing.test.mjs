@@ -62,12 +62,12 @@ test("editing kernels, with the server in the selected Python environment", asyn
         /\d live/.test(getComputedStyle(span, "::after").content),
       ),
     );
-    const marks = (group) => group.locator(".view-overlays [class*=ced-]");
-    await bench.click("cuda.grid");
-    await marks(bench.group(1)).first().waitFor();
-    await bench.click("SR_TID", bench.group(1));
-    await marks(bench.source).first().waitFor();
-    assert.equal((await marks(bench.source).first().boundingBox()).y, (await bench.line("cuda.grid").boundingBox()).y);
+    await bench.until(() => bench.click("cuda.grid"), bench.marks(bench.group(1)));
+    await bench.until(() => bench.click("SR_TID", bench.group(1)), bench.marks(bench.source));
+    assert.equal(
+      (await bench.marks(bench.source).first().boundingBox()).y,
+      (await bench.line("cuda.grid").boundingBox()).y,
+    );
   });
 
   await bench.step(t, "the narrowing fix, which lens and SASS follow", async () => {

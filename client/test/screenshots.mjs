@@ -1,4 +1,4 @@
-// Takes the pictures in docs/images, in a light and a dark theme.
+// Takes the pictures in docs/images, in a light and a dark theme, or in the one that is named.
 
 import { mkdirSync } from "node:fs";
 import path from "node:path";
@@ -10,6 +10,7 @@ const SETTINGS = {
   "workbench.activityBar.location": "hidden",
   "workbench.layoutControl.enabled": false,
   "window.commandCenter": false,
+  "diffEditor.maxComputationTime": 0,
   "breadcrumbs.enabled": false,
   "editor.fontFamily": "DejaVu Sans Mono",
   "editor.fontSize": 13,
@@ -55,8 +56,8 @@ async function photograph(theme) {
     await page.setViewportSize({ width: 1720, height: 560 });
     await bench.open("cupy_block_sum.py");
     await bench.lens(/registers/).click();
-    await bench.line("registers", bench.group(1)).waitFor();
-    await bench.click("partial[threadIdx.x] = i");
+    await bench.line("SR_TID", bench.group(1)).waitFor();
+    await bench.until(() => bench.click("partial[threadIdx.x] = i"), bench.marks(bench.group(1)));
     await shoot("sass");
 
     await bench.lens(/^Report/).click();
@@ -73,4 +74,4 @@ async function photograph(theme) {
 }
 
 mkdirSync(IMAGES, { recursive: true });
-for (const theme of Object.keys(THEMES)) await photograph(theme);
+for (const theme of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(THEMES)) await photograph(theme);

@@ -23,6 +23,7 @@ const SETTINGS = {
   "extensions.autoCheckUpdates": false,
   "files.autoSave": "off",
   "git.enabled": false,
+  "telemetry.telemetryLevel": "off",
   "terminal.integrated.gpuAcceleration": "off",
   "kernelsight.arch": "sm_90",
 };
@@ -105,7 +106,7 @@ export class Workbench {
     for (const deadline = Date.now() + PATIENCE; ;) {
       try {
         await action();
-        return await effect.first().waitFor({ timeout: 5000 });
+        return await effect?.first().waitFor({ timeout: 5000 });
       } catch (error) {
         if (Date.now() > deadline) throw error;
         await this.page.keyboard.press("Escape");
@@ -121,8 +122,8 @@ export class Workbench {
     await this.until(async () => {
       await this.page.keyboard.press("F1");
       await this.page.locator(".quick-input-box input").fill(typed, { timeout: 5000 });
-    }, this.choice(text));
-    await this.choice(text).click();
+      await this.choice(text).click({ timeout: 10_000 });
+    });
   }
 
   async command(title) {
@@ -155,6 +156,11 @@ export class Workbench {
 
   line(text, group = this.source) {
     return group.locator(".view-line", { hasText: typeof text === "string" ? words(text) : text }).first();
+  }
+
+  /** The lines that are marked as belonging to the cursor in the other group. */
+  marks(group) {
+    return group.locator(".view-overlays [class*=ced-]");
   }
 
   lens(pattern) {

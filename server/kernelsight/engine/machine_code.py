@@ -121,6 +121,8 @@ async def machine_code(shown: Shown, ptx: bool, compiler: JobCompiler) -> Machin
             for line in _present_lines(shown, instruction.places):
                 peaks[line] = max(registers, peaks.get(line, 0))
         rows += _with_source(_ptx(shown) if ptx else await _sass(kernel, live, compiler), shown.move.old)
+    elif kernel.binary and not kernel.tool_failed:
+        rows.append(_comment("Reading the machine code…"))
     return MachineCode(_text(rows), [_present_lines(shown, row.places) for row in rows], peaks)
 
 
