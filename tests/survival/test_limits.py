@@ -30,10 +30,10 @@ def many(template, count):
     ],
     ids=lambda value: value if len(value) < 20 else "",
 )
-def test_a_runaway_compile_ends_at_a_cap(checker, name, text):
+def test_a_runaway_compile_is_foreseen_or_ends_at_a_cap(checker, name, text):
     kernel = checker.kernel(name, text, timeout=2)
     assert kernel.binary is None
-    assert "`timeout` setting" in kernel.reason or "`memory` setting" in kernel.reason
+    assert any(words in kernel.reason for words in ("`timeout` setting", "`memory` setting", "would take minutes"))
 
 
 def test_an_agent_s_compile_runs_out_of_memory_and_the_next_one_works(checker):
