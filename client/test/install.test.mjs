@@ -21,8 +21,8 @@ test("the first run, with no server and no Python extension", async (t) => {
 
   await bench.step(t, "a file with no kernel is left alone", async () => {
     await bench.open("plain.py");
-    await bench.command("Kernelsight: Show Log");
-    await bench.page.locator(".panel .output-view").waitFor();
+    // The log opens only once the extension is active.
+    await bench.until(() => bench.command("Kernelsight: Show Log"), bench.page.locator(".panel .output-view"));
     assert.equal((await offer.count()) + (await bench.status("Kernelsight").count()), 0);
   });
 
