@@ -86,8 +86,9 @@ def test_a_frozen_tuple_changes_the_signature_the_callee_and_the_launch(checker)
     _, text = checker.fixed(
         "k.py",
         """
+        import numpy as np
         from numba import cuda
-        CURVE = tuple(k * 0.37 % 1 for k in range(160))
+        CURVE = tuple(np.linspace(0, 1, 160) ** 2)
 
         @cuda.jit(device=True)
         def look_up(level):
@@ -112,6 +113,25 @@ def test_a_frozen_tuple_changes_the_signature_the_callee_and_the_launch(checker)
         "out, cuda.to_device(CURVE))",
     ):
         assert piece in text
+
+
+def test_a_nest_explodes_though_each_of_its_loops_is_short(checker):
+    report = checker.marked(
+        "k.cu",
+        """
+        constexpr int ROWS = 96, COLUMNS = 64;
+        __global__ void nest(float* a) {
+            float sum = 0;
+        #pragma unroll
+            for (int r = 0; r < ROWS; ++r)
+        //                      ^^^^ compile-explosion
+        #pragma unroll
+                for (int c = 0; c < COLUMNS; ++c) sum += a[r * COLUMNS + c] * a[threadIdx.x + r + c];
+            *a = sum;
+        }
+        """,
+    )
+    assert "minutes" in report.kernels[0].reason
 
 
 def test_a_loop_that_the_compiler_declines_to_expand_is_no_explosion(checker, monkeypatch):
@@ -169,6 +189,7 @@ def test_many_integer_literals_are_many_compiles(checker):
     [
         ('f"#define GAIN {gain}f\\n" + HEAD + "{ x[0] *= GAIN; }"', "(x, cp.float32(gain))"),
         ('HEAD + "{ x[0] *= %ff; }" % gain', "(x, cp.float32(gain))"),
+        ('HEAD + "{ x[0] *= %(by)ff; }" % {"by": gain}', "(x, cp.float32(gain))"),
         ('HEAD + "{{ x[0] *= {by}f; }}".format(by=gain / 2)', "(x, cp.float32(gain / 2))"),
     ],
 )

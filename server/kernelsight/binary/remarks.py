@@ -3,55 +3,57 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from functools import cache
 
 from kernelsight.binary.sass import Locator
 from kernelsight.model.machine import LoopRemark
+from kernelsight.model.text import Place
 from kernelsight.toolchain.nvcc import PROBE_THRESHOLD
 
 _PRAGMA_THRESHOLD = 32768
 _REMARK = re.compile(r"^remark: (.*?):(\d+):\d+:\s+(.*)", re.MULTILINE)
 
 
-def _real_threshold(threshold: int) -> int:
-    """The size up to which a real compile unrolls in full, from the threshold in a remark, which may be the probe's."""
-    return threshold if threshold >= _PRAGMA_THRESHOLD else threshold * (_PRAGMA_THRESHOLD // PROBE_THRESHOLD)
+def _expands(size: int, threshold: int, factor: int | None) -> bool:
+    """Whether a real compile expands a loop far, given a remark of the probe or of that compile itself.
 
-
-def _expansion(size: int, threshold: int, factor: int) -> int:
-    """The size to report for a loop that even a real compile does not unroll in full.
-
-    It then unrolls by the largest power of two that divides the trips and keeps under its threshold: by 2,048 for
-    4,096 trips, but by 16 for 6,000. The estimate is the trips times the body's size, plus two.
+    Above its threshold it unrolls by the largest power of two that divides the trips and keeps under the threshold:
+    by 2,048 for 4,096 trips, but by 16 for 6,000. The estimate is the trips times the body's size, plus two.
     """
-    reached = threshold // factor * ((size - 2) & -(size - 2))
-    return size if reached >= _PRAGMA_THRESHOLD // 2 else 0
+    probe = threshold < _PRAGMA_THRESHOLD
+    if probe and size <= threshold * (_PRAGMA_THRESHOLD // PROBE_THRESHOLD):
+        return True
+    body = threshold // factor if factor else threshold * probe
+    return body * ((size - 2) & -(size - 2)) >= _PRAGMA_THRESHOLD // 2
+
+
+def _of_loop(place: Place, text: str) -> Iterator[LoopRemark]:
+    """From all that the optimiser said while it looked at one loop."""
+    if trips := re.search(r"completely unrolled loop with (\d+)", text):
+        yield LoopRemark(place, "unrolled", int(trips[1]))
+    if factor := re.search(r"unrolled loop by a factor of (\d+)", text):
+        yield LoopRemark(place, "partly unrolled", int(factor[1]))
+    if "because loop has a runtime trip count" in text:
+        yield LoopRemark(place, "run-time bound")
+    failed = re.search(r"estimated unrolled loop size (\d+) exceeds \D*(\d+)", text)
+    if failed and 'Loop has "#pragma unroll' in text:
+        size, threshold = int(failed[1]), int(failed[2])
+        if _expands(size, threshold, int(factor[1]) if factor else None):
+            yield LoopRemark(place, "too large", size)
 
 
 def read_remarks(log: str, locate: Locator) -> dict[str, tuple[LoopRemark, ...]]:
     """The remarks of each function, by symbol."""
-    found: dict[str, list[LoopRemark]] = {}
-    remarks: list[LoopRemark] = []
-    asked = False
-    over: tuple[int, int] | None = None
-    locate = cache(locate)
+    loops: list[tuple[str, str, int, list[str]]] = []
     for file, line, text in _REMARK.findall(log):
         if start := re.match(r"Starting analysis in loop, in function F\[(.*)\]", text):
-            remarks, asked, over = found.setdefault(start[1], []), False, None
-        elif (place := locate(file, int(line))) is None:
-            continue
-        elif text.startswith('Loop has "#pragma unroll'):
-            asked = True
-        elif amount := re.match(r"completely unrolled loop with (\d+)", text):
-            remarks.append(LoopRemark(place, "unrolled", int(amount[1])))
-        elif amount := re.match(r"unrolled loop by a factor of (\d+)", text):
-            if over and (size := _expansion(*over, int(amount[1]))):
-                remarks.append(LoopRemark(place, "too large", size))
-            remarks.append(LoopRemark(place, "partly unrolled", int(amount[1])))
-        elif asked and (amount := re.match(r"Failed : estimated unrolled loop size (\d+) exceeds \D*(\d+)", text)):
-            size, threshold = int(amount[1]), int(amount[2])
-            over = (size, threshold) if size > _real_threshold(threshold) else None
-            remarks += [] if over else [LoopRemark(place, "too large", size)]
-        elif "because loop has a runtime trip count" in text:
-            remarks.append(LoopRemark(place, "run-time bound"))
-    return {symbol: tuple(dict.fromkeys(each)) for symbol, each in found.items()}
+            loops.append((start[1], file, int(line), []))
+        elif loops:
+            loops[-1][3].append(text)
+    found: dict[str, dict[LoopRemark, None]] = {}
+    locate = cache(locate)
+    for symbol, file, line, texts in loops:
+        place = locate(file, line)
+        found.setdefault(symbol, {}).update(dict.fromkeys(_of_loop(place, "\n".join(texts)) if place else ()))
+    return {symbol: tuple(each) for symbol, each in found.items()}

@@ -86,6 +86,14 @@ def _formatting(site: Site, kinds: tuple[str, ...]) -> ast.Call | ast.BinOp:
     return found[0]
 
 
+def _named(node: ast.Call | ast.BinOp) -> dict[object, ast.expr]:
+    """The values that are given by name: as keywords, or in a dictionary that is written out."""
+    given = node.right if isinstance(node, ast.BinOp) else next(iter(node.args), node)
+    if isinstance(given, ast.Dict):
+        return {getattr(key, "value", None): value for key, value in zip(given.keys, given.values, strict=True)}
+    return {keyword.arg: keyword.value for keyword in getattr(given, "keywords", None) or getattr(node, "keywords", ())}
+
+
 def formatted(hole: Span, site: Site, fields: Sequence[Span]) -> tuple[str, list[Edit]]:
     """The Python expression behind a field, and the edits that stop formatting it. `fields` holds all, in order."""
     strings = (node for node in ast.walk(parse(hole.source)) if isinstance(node, ast.JoinedStr))
@@ -93,8 +101,8 @@ def formatted(hole: Span, site: Site, fields: Sequence[Span]) -> tuple[str, list
         return re.sub(r"(![rsa])?(:[^\]:]*)?$", "", hole.text[1:-1]), []
     node = _formatting(site, {"%": ("%",), "{": ("format",)}.get(hole.text[0], ("substitute", "safe_substitute")))
     key = re.match(r"(?:%\(|\$?\{|\$)([A-Za-z_]\w*)", hole.text)
-    if isinstance(node, ast.Call) and key and (named := [k.value for k in node.keywords if k.arg == key[1]]):
-        return span_of(site.source, named[0]).text, []
+    if key and (named := _named(node).get(key[1])):
+        return span_of(site.source, named).text, []
     items = node.args if isinstance(node, ast.Call) else getattr(node.right, "elts", [node.right])
     if key or len(items) != len(fields) or re.match(r"\{\d", hole.text):
         raise RefusedError("it is not clear which value is formatted into it")

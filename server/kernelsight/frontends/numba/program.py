@@ -49,7 +49,8 @@ class Globals:
         variable = Variable(name, "global", value=value if isinstance(value, int | float) else arrays.as_int(value))
         if data and data.shape:
             variable.shape, element = data.shape, parse_type(data.dtype) if data.dtype else UNKNOWN
-            variable.type = Type("tuple" if isinstance(value, tuple) else "array", 64, element)
+            frozen = isinstance(value, tuple) or getattr(value, "callee", "") == "builtins.tuple"
+            variable.type = Type("tuple" if frozen else "array", 64, element)
         owner = self.functions[user].scope.owner(name)
         if owner and name in owner.history and (target := owner.at(name, None)[1]):
             span = (

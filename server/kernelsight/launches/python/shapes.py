@@ -36,6 +36,8 @@ def array(dtype: str | None, shape: Shape | None, layout: Value = "C") -> Argume
 
 def of_nested(value: Value) -> Argument | None:
     """What `np.array` makes of numbers, arrays and lists of them."""
+    if getattr(value, "callee", "") == "builtins.tuple" and (inner := of_nested(value.argument(0, ""))):
+        return replace(inner, layout="C", origin=None)
     if isinstance(value, range):
         value = [value[0], value[-1], *[value[0]] * (min(len(value), 1 << 16) - 2)][: len(value)] if value else []
     if not isinstance(value, list | tuple):
