@@ -17,6 +17,8 @@ def test_cpp_promotions_and_double_precision_that_is_meant(checker):
         //                                         ^^^ float64-promotion
         __global__ void named(float* x) { x[0] = x[1] * THIRD; }
         //                                              ^^^^^ float64-promotion
+        __global__ void radians(float* x) { x[0] = x[1] * M_PI / 180; }
+        //                                                ^^^^ float64-promotion
         __global__ void argument(float* x, double by) { x[0] = x[1] * by; }
         //                                                            ^^ float64-promotion
         template <typename T> __global__ void generic(T* x) { x[0] = x[1] / (x[2] + 1e-9); }
@@ -33,7 +35,7 @@ def test_cpp_promotions_and_double_precision_that_is_meant(checker):
         """,
         until=Stage.DONE,
     )
-    wanted = ("0.1f * x[1] + 0.7f", "(float)THIRD", "(float)by", "x[2] + T(1e-9)", "float sum = 0.0f;")
+    wanted = ("0.1f * x[1] + 0.7f", "(float)THIRD", "(float)M_PI", "(float)by", "x[2] + T(1e-9)", "float sum = 0.0f;")
     assert all(piece in text for piece, text in zip(wanted, texts(report), strict=True))
     assert report.findings[-1].severity == "information"
     assert all(each.fixes[0].changes_results and "1/2 of its FP32 rate" in each.message for each in report.findings)

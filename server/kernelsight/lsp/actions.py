@@ -106,7 +106,8 @@ def _differences(old: Source, new: Source) -> Iterator[Edit]:
 
 
 async def _verified(server: Session, document: Document, data: dict[str, Any]) -> tuple[str, Sequence[Edit]]:
-    engine, source, snapshot = server.open_files.engine, document.source, document.snapshot
+    source, snapshot = document.source, document.snapshot
+    engine = server.open_files.engine_for(source.path)
     if "offset" not in data:
         fixed, applied = await fixing.fix_all(engine, source.path, snapshot, None)
         pairs = ((snapshot.read(path), new) for path, new in fixed.overlays.items())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -28,6 +29,11 @@ _QUALIFIERS = re.compile(
     re.VERBOSE,
 )
 _TORCH_QUALIFIERS = "C10_(?:HOST_DEVICE|DEVICE|ALWAYS_INLINE|RESTRICT)|__grid_constant__"
+
+_MATH_H = {"M_PI": math.pi, "M_PI_2": math.pi / 2, "M_PI_4": math.pi / 4, "M_1_PI": 1 / math.pi, "M_2_PI": 2 / math.pi}
+_MATH_H |= {"M_E": math.e, "M_LN2": math.log(2), "M_LN10": math.log(10), "M_LOG2E": math.log2(math.e)}
+_MATH_H |= {"M_SQRT2": math.sqrt(2), "M_SQRT1_2": math.sqrt(0.5), "M_2_SQRTPI": 2 / math.sqrt(math.pi)}
+"""The doubles of <math.h>, which is not read."""
 
 
 class Declarator(NamedTuple):
@@ -177,6 +183,7 @@ class Declarations:
         for unit, text in zip(self.units, texts, strict=True):
             self._read_macros(unit, text)
         self.macros.update({name: [Macro(text)] for name, text in (defines or {}).items()})
+        self.macros.update({name: [Macro(repr(value))] for name, value in _MATH_H.items() if name not in self.macros})
         for unit, text in zip(self.units, texts, strict=True):
             self._read(unit, self._plain(text))
 
