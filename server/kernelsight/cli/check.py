@@ -17,7 +17,6 @@ from kernelsight.cli.paths import shown
 from kernelsight.cli.sources import UsageError, find_sources
 from kernelsight.engine import fixing
 from kernelsight.engine.analysis import together
-from kernelsight.engine.compiler import CORES
 from kernelsight.engine.configuration import settings_for
 from kernelsight.engine.engine import Engine
 from kernelsight.engine.report import Report
@@ -60,7 +59,8 @@ async def _fix(
 
 
 async def _analyse(engine: Engine, sources: Sequence[Source], snapshot: Snapshot) -> list[Report]:
-    console, slots = Console(stderr=True), asyncio.Semaphore(CORES)
+    # More files than workers, so that no worker idles while a file is being read.
+    console, slots = Console(stderr=True), asyncio.Semaphore(2 * engine.runner.workers)
     columns = SpinnerColumn(), MofNCompleteColumn(), TextColumn("{task.description}", markup=False)
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("", total=len(sources))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import base64
 import contextlib
 import gzip
@@ -9,8 +10,9 @@ import hashlib
 import json
 import os
 import tempfile
+import time
 import zlib
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -21,7 +23,7 @@ import platformdirs
 from kernelsight.model.jobs import DisassemblyJob, Job, Result
 from kernelsight.toolchain.identity import identity
 
-MEMORY_BYTES = 16 << 20
+MEMORY_BYTES = 2 << 20
 DISK_BYTES = 512 << 20
 
 
@@ -35,22 +37,34 @@ def _stamps(paths: Iterable[Path]) -> list[str]:
     def stamp(path: Path) -> str:
         with contextlib.suppress(OSError):
             status = path.stat()
-            return f"{status.st_mtime_ns} {status.st_size}"
+            return f"{status.st_mtime_ns} {status.st_ctime_ns} {status.st_size}"
         return ""
 
     return list(map(stamp, paths))
+
+
+def _changed_since(paths: Iterable[Path], began: float) -> bool:
+    for path in paths:
+        with contextlib.suppress(OSError):
+            if began <= path.stat().st_ctime <= time.time():
+                return True
+    return False
 
 
 class Cache:
     def __init__(self) -> None:
         self._folder = platformdirs.user_cache_path("kernelsight") / "results"
         self._memory: OrderedDict[str, _Entry] = OrderedDict()
+        self._held = 0
         self._unchecked = DISK_BYTES
+        self._asking: defaultdict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def key(self, job: Job) -> str:
         """Raises ToolError if the job's tool is missing."""
         content = job.cubin if isinstance(job, DisassemblyJob) else ascii(job).encode()
-        return hashlib.sha256(ascii(await identity(job)).encode() + content).hexdigest()
+        async with self._asking[type(job), getattr(job, "python", "")]:  # so that a tool is asked its version once
+            tools = await identity(job)
+        return hashlib.sha256(ascii(tools).encode() + content).hexdigest()
 
     def get(self, key: str) -> Result | None:
         entry = self._memory.get(key) or self._read(key)
@@ -59,8 +73,11 @@ class Cache:
         self._remember(key, entry)
         return entry.result
 
-    def put(self, key: str, result: Result) -> None:
+    def put(self, key: str, result: Result, began: float = float("inf")) -> None:
+        """It is not kept if a file that it read has changed since the job `began`: either version may be in it."""
         stamps = _stamps(result.dependencies)
+        if _changed_since(result.dependencies, began):
+            return
         fields = vars(result) | {"cubin": base64.b64encode(result.cubin).decode()}
         text = json.dumps([fields, stamps], default=str).encode()
         self._remember(key, _Entry(result, stamps, len(text)))
@@ -86,10 +103,11 @@ class Cache:
         return None
 
     def _remember(self, key: str, entry: _Entry) -> None:
+        old = self._memory.pop(key, None)
         self._memory[key] = entry
-        self._memory.move_to_end(key)
-        while len(self._memory) > 1 and sum(each.size for each in self._memory.values()) > MEMORY_BYTES:
-            self._memory.popitem(last=False)
+        self._held += entry.size - (old.size if old else 0)
+        while len(self._memory) > 1 and self._held > MEMORY_BYTES:
+            self._held -= self._memory.popitem(last=False)[1].size
 
     def _trim(self) -> None:
         """Delete the files that were used longest ago, once enough has been written to make looking worthwhile."""

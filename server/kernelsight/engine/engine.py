@@ -5,15 +5,18 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from kernelsight.engine import analysis, checking
+from kernelsight.engine import analysis
 from kernelsight.engine.compiler import JobCompiler, Runner
 from kernelsight.engine.configuration import settings_for
+from kernelsight.engine.earlier import Before, Earlier
+from kernelsight.engine.progress import Progress
 from kernelsight.engine.report import Report, Stage
 from kernelsight.engine.verification import Verifier
-from kernelsight.frontends.api import Build, Context, Outcome, Subject
-from kernelsight.model.findings import Finding, Fix
+from kernelsight.frontends.api import Build, Context
+from kernelsight.model.findings import Fix
 from kernelsight.model.machine import Target
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import Source, Span
@@ -25,27 +28,41 @@ class Engine:
     """Must be made and closed inside one event loop."""
 
     def __init__(self, overrides: Mapping[str, Any] | None = None, interactive: bool = False) -> None:
-        """An interactive engine verifies fixes at low priority."""
+        """An interactive engine verifies fixes at low priority, and previews the kernel that is being edited."""
         self._interactive = interactive
         self.overrides = dict(overrides or {})
         """The settings of the editor or the command line."""
-        self.runner = Runner()
+        self.runner = Runner(interactive)
+        self._earlier = Earlier()
+        self._reading: dict[Path, asyncio.Future[list[Build]]] = {}
         self._detected: asyncio.Task[Target] | None = None
 
     async def close(self) -> None:
         await self.runner.agents.close()
 
-    async def _plan(self, source: Source, snapshot: Snapshot) -> tuple[Context, list[Build]]:
-        """The GPU is looked for only once there is a kernel, so that other files start no process."""
+    async def _context(self, source: Source, snapshot: Snapshot) -> Context:
         settings = settings_for(source.path, snapshot, self.overrides)
         target = Target(settings.arch, "setting") if settings.arch else Target(DEFAULT_ARCH, "default")
         if not settings.arch and self._detected:
             target = await asyncio.shield(self._detected)
-        context = Context(snapshot, settings, target)
-        builds = await asyncio.to_thread(analysis.plan, source, context)
-        if builds and not settings.arch:
+        return Context(snapshot, settings, target)
+
+    async def _read(self, source: Source, context: Context) -> list[Build]:
+        """A thread cannot be cancelled. So that fast typing piles none up, a file has one at a time."""
+        while running := self._reading.get(source.path):
+            await asyncio.wait([running])
+        reading = asyncio.get_running_loop().run_in_executor(None, analysis.plan, source, context)
+        self._reading[source.path] = reading
+        reading.add_done_callback(lambda _: self._reading.pop(source.path))
+        return await asyncio.shield(reading)
+
+    async def _plan(self, source: Source, snapshot: Snapshot) -> tuple[Context, list[Build]]:
+        """The GPU is looked for only once there is a kernel, so that other files start no process."""
+        context = await self._context(source, snapshot)
+        builds = await self._read(source, context)
+        if builds and not context.settings.arch:
             self._detected = self._detected or asyncio.create_task(detect_target())
-            if await asyncio.shield(self._detected) != target:
+            if await asyncio.shield(self._detected) != context.target:
                 return await self._plan(source, snapshot)
         return context, builds
 
@@ -57,39 +74,19 @@ class Engine:
         until: Stage = Stage.DONE,
     ) -> Report:
         """Calls `publish` as results arrive. Cancelling kills its compiles. Raises SettingsError."""
-        context, builds = await self._plan(source, snapshot)
-        compiler = JobCompiler(self.runner, context.settings)
-        spare = replace(compiler, background=self._interactive)
-        outcomes = [Outcome([Subject(kernel) for kernel in build.kernels]) for build in builds]
-        findings: list[list[Finding]] = [[] for _ in builds]
-        stages = [Stage.PLANNED for _ in builds]
-
-        def report() -> Report:
-            subjects = sorted(
-                (each for outcome in outcomes for each in outcome.subjects),
-                key=lambda each: (each.kernel.span.start, each.kernel.signature),
-            )
-            found = checking.merged(finding for each in findings for finding in each)
-            return Report(source, min(stages, default=Stage.DONE), tuple(subjects), found, snapshot.consulted)
-
-        async def advance(at: int, build: Build) -> None:
-            outcomes[at] = await analysis.compile_build(build, compiler)
-            if any(subject.kernel.binary for subject in outcomes[at].subjects):
-                findings[at], stages[at] = checking.shown((), outcomes[at], context.settings), Stage.COMPILED
-                publish(report())
-            if until == Stage.COMPILED and stages[at] == until:
-                return
-            outcomes[at] = await analysis.disassemble(outcomes[at], compiler)
-            found, experiments = await asyncio.to_thread(checking.run_rules, outcomes[at], context.settings)
-            findings[at], stages[at] = checking.shown(found, outcomes[at], context.settings), Stage.CHECKED
-            publish(report())
-            if concluded := await checking.run_experiments(experiments, context, spare):
-                findings[at] = checking.shown(found + concluded, outcomes[at], context.settings)
-                publish(report())
-
-        publish(report())
-        await analysis.together(advance(at, build) for at, build in enumerate(builds))
-        checked = report()
+        typing = self._interactive and until == Stage.DONE
+        before = self._earlier.begin(source) if typing else Before(source, ())
+        async with Progress(source, snapshot, before, publish) as progress:
+            if before.kernels:
+                context = await self._context(source, snapshot)
+                await progress.hurry(context, JobCompiler(self.runner, context.settings))
+            context, builds = await self._plan(source, snapshot)
+            compiler = JobCompiler(self.runner, context.settings)
+            spare = replace(compiler, background=self._interactive)
+            try:
+                checked = await progress.run(builds, context, compiler, spare, until)
+            finally:
+                self._earlier.note(source.path, progress.settled if typing else ())
         if until < Stage.DONE or not builds:
             return checked
         verifier = Verifier(checked, context, spare)

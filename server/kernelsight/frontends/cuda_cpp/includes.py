@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from functools import lru_cache
 from pathlib import Path
 
 from kernelsight.frontends.cuda_cpp import project
 from kernelsight.frontends.cuda_cpp.unit import Unit
 from kernelsight.model.mapped import MappedText, Piece
+from kernelsight.model.recent import recent
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import Source, Span
 from kernelsight.syntax.cpp.text import includes, masked, without_comments
@@ -20,7 +20,7 @@ MAX_CHARACTERS = 3_000_000
 """Headers beyond these limits are left for the compiler to read from disk."""
 
 
-@lru_cache(maxsize=512)
+@recent(512)
 def _stripped(source: Source) -> MappedText:
     return without_comments(MappedText.of(source))
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 
 import tree_sitter
 import tree_sitter_cuda
 
 from kernelsight.model.mapped import MappedText
+from kernelsight.model.recent import recent
 
 Syntax = tree_sitter.Node
 
@@ -46,7 +46,7 @@ def blank(text: str, ranges: Iterable[tuple[int, int]]) -> str:
     return "".join([*parts, text[done:]])
 
 
-@lru_cache(maxsize=512)
+@recent(512)
 def masked(text: str, strings: bool = True) -> str:
     """The text with comments and literals blanked, for searching. Without `strings`, those of one line stay."""
 
@@ -78,7 +78,7 @@ def _parser_input(text: str) -> bytes:
     return re.sub(r"[^\x01-\x7f]", "_", blanked).encode()
 
 
-@lru_cache(maxsize=256)
+@recent(256)
 def _parse(text: str) -> tree_sitter.Tree:
     return tree_sitter.Parser(_LANGUAGE).parse(_parser_input(text))
 

@@ -1,0 +1,201 @@
+"""The editors and the baselines of `latency.py`."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from latency_kernels import Case
+from lsprotocol import types
+from pygls.lsp.client import LanguageClient
+
+from kernelsight.engine import analysis
+from kernelsight.engine.compiler import JobCompiler, Runner
+from kernelsight.frontends.api import Context
+from kernelsight.model.jobs import AgentJob, Job, NvccJob
+from kernelsight.model.machine import Target
+from kernelsight.model.settings import Settings
+from kernelsight.model.snapshot import Snapshot
+from kernelsight.model.text import Source
+from kernelsight.toolchain import tools
+
+ARCH = "sm_90"
+SERVER = (sys.executable, "-m", "kernelsight", "server")
+STAGES = ("planned", "compiled", "checked", "done")
+PATIENCE = 600
+COUNTS = re.compile(r"\d+ registers · \d+ instructions")
+
+# It compiles as an agent does, less the self-test. The second compile is the warm one.
+_FRESH = """
+import base64, importlib, json, subprocess, sys, time
+library, first, second, nvdisasm = json.load(sys.stdin)
+compiler = importlib.import_module(f"kernelsight.agent.{library}.compiler")
+if library == "numba":
+    compiler.hooks.install(compiler._compiler._observer)
+open("out.cubin", "wb").write(base64.b64decode(compiler.handle(json.loads(first))["cubin"]))
+compiled = time.monotonic()
+subprocess.run([nvdisasm, "-c", "-gi", "out.cubin"], check=True, stdout=subprocess.DEVNULL)
+listed = time.monotonic()
+assert compiler.handle(json.loads(second))["cubin"]
+print(json.dumps([compiled, listed, time.monotonic()]))
+"""
+
+
+class Editor:
+    """A client that sends whole texts, and asks for the lenses whenever the server has news."""
+
+    def __init__(self) -> None:
+        self.client = LanguageClient("latency", "1")
+        self.versions: dict[str, int] = {}
+        self._stages: dict[str, tuple[int, str]] = {}
+        self._diagnosed: dict[str, types.PublishDiagnosticsParams] = {}
+        self._news = asyncio.Event()
+
+        @self.client.feature("kernelsight/status")
+        def status(params) -> None:
+            self._stages[params.uri] = params.version, params.stage
+            self._news.set()
+
+        @self.client.feature(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)
+        def diagnosed(params: types.PublishDiagnosticsParams) -> None:
+            self._diagnosed[params.uri] = params
+            self._news.set()
+
+    @property
+    def pid(self) -> int:
+        return self.client._server.pid
+
+    def send(self, case: Case, text: str) -> float:
+        """When it was sent."""
+        uri, began = case.path.as_uri(), time.monotonic()
+        version = self.versions[uri] = self.versions.get(uri, 0) + 1
+        if version == 1:
+            language = "python" if case.path.suffix == ".py" else "cuda-cpp"
+            item = types.TextDocumentItem(uri, language, version, text)
+            self.client.text_document_did_open(types.DidOpenTextDocumentParams(item))
+        else:
+            changes = [types.TextDocumentContentChangeWholeDocument(text)]
+            identifier = types.VersionedTextDocumentIdentifier(version, uri)
+            self.client.text_document_did_change(types.DidChangeTextDocumentParams(identifier, changes))
+        return began
+
+    async def _next(self) -> None:
+        await asyncio.wait_for(self._news.wait(), PATIENCE)
+        self._news.clear()
+
+    def has_reached(self, case: Case, stage: str) -> bool:
+        version, reached = self._stages.get(case.path.as_uri(), (0, ""))
+        return version == self.versions[case.path.as_uri()] and reached in STAGES[STAGES.index(stage) :]
+
+    async def reach(self, case: Case, stage: str) -> float:
+        while not self.has_reached(case, stage):
+            await self._next()
+        return time.monotonic()
+
+    async def diagnostics(self, case: Case) -> tuple[float, list[types.Diagnostic]]:
+        uri = case.path.as_uri()
+        while uri not in self._diagnosed or self._diagnosed[uri].version != self.versions[uri]:
+            await self._next()
+        return time.monotonic(), list(self._diagnosed[uri].diagnostics)
+
+    async def lenses(self, case: Case) -> list[types.CodeLens]:
+        identifier = types.TextDocumentIdentifier(case.path.as_uri())
+        return list(await self.client.text_document_code_lens_async(types.CodeLensParams(identifier)))
+
+    async def lens(self, case: Case) -> types.CodeLens:
+        """The first of the edited kernel."""
+        return next(each for each in await self.lenses(case) if each.command.arguments[0].get("kernel") == case.kernel)
+
+    async def counts(self, case: Case) -> tuple[float, str]:
+        """When the edited kernel's lens first had counts of the present text, and what it said."""
+        await self.reach(case, "planned")
+        while True:
+            final = self.has_reached(case, "checked")
+            title = (await self.lens(case)).command.title
+            if COUNTS.search(title) and not title.startswith("Stale"):
+                return time.monotonic(), title
+            if final:
+                raise SystemExit(f"{case.label}: {case.kernel} has no new counts: {title}")
+            await self._next()
+
+
+@contextlib.asynccontextmanager
+async def editing(*command: str) -> AsyncIterator[Editor]:
+    editor = Editor()
+    await editor.client.start_io(*command)
+    try:
+        await editor.client.initialize_async(
+            types.InitializeParams(types.ClientCapabilities(), initialization_options={"arch": ARCH})
+        )
+        editor.client.initialized(types.InitializedParams())
+        yield editor
+    finally:
+        await editor.client.shutdown_async(None)
+        editor.client.exit(None)
+        await editor.client.stop()
+
+
+class Recorder:
+    """Runs a file's builds as the server does, and keeps their jobs."""
+
+    def __init__(self) -> None:
+        self.runner = Runner()
+        self._jobs: list[Job] = []
+
+    async def run(self, job: Job, started=None):
+        result = await JobCompiler(self.runner, Settings()).run(job, started)
+        self._jobs += [job] * bool(result.cubin)
+        return result
+
+    async def job(self, case: Case) -> Job:
+        """The compile of the edited kernel, after a new edit."""
+        source = Source(case.path, case.edited())
+        context = Context(Snapshot({case.path: source}), Settings(), Target(ARCH, "setting"))
+        builds = analysis.plan(source, context)
+        await next(each for each in builds if case.kernel in [kernel.name for kernel in each.kernels]).run(self)
+        return self._jobs.pop()
+
+
+def fresh_python(first: AgentJob, second: AgentJob) -> tuple[float, float]:
+    """Seconds for a new process to import, compile and disassemble; and for a warm compile plus nvdisasm."""
+    given = json.dumps([first.library, first.request, second.request, str(tools.find("nvdisasm"))])
+    env = os.environ | {"CUDA_VISIBLE_DEVICES": "", "CUDA_CACHE_DISABLE": "1", "OPENBLAS_NUM_THREADS": "1"}
+    with tempfile.TemporaryDirectory() as folder:
+        began = time.monotonic()
+        output = subprocess.check_output([sys.executable, "-c", _FRESH], input=given, text=True, cwd=folder, env=env)
+    compiled, listed, again = json.loads(output)
+    return listed - began, again - compiled
+
+
+def plain_nvcc(case: Case, job: NvccJob) -> float:
+    """Seconds for `nvcc -cubin` plus `nvdisasm`."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "main.cu").write_text(case.edited())
+        flags = [f"-arch={ARCH}", "-lineinfo", f"-I{case.path.parent}", *job.flags]
+        began = time.monotonic()
+        for command in (
+            [tools.find("nvcc"), "-cubin", *flags, "main.cu"],
+            [tools.find("nvdisasm"), "-c", "-gi", "main.cubin"],
+        ):
+            subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        return time.monotonic() - began
+
+
+def memory(pid: int) -> tuple[float, float]:
+    """MB: the resident size of a process, and the proportional size of it and all its descendants."""
+    sizes, family = {}, [pid]
+    for each in family:
+        with contextlib.suppress(OSError):
+            sizes[each] = dict(re.findall(r"(\w+):\s+(\d+) kB", Path(f"/proc/{each}/smaps_rollup").read_text()))
+            for task in Path(f"/proc/{each}/task").iterdir():
+                family += map(int, (task / "children").read_text().split())
+    return int(sizes[pid]["Rss"]) * 1024 / 1e6, sum(int(each.get("Pss", 0)) for each in sizes.values()) * 1024 / 1e6

@@ -1,0 +1,99 @@
+"""Cuts a file of many kernels down to the one that is being edited, which can then be planned and compiled at once."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
+
+from kernelsight.model.text import Source, Span
+from kernelsight.syntax.cpp.outline import outline
+from kernelsight.syntax.cpp.text import masked
+from kernelsight.syntax.python.module import PythonSyntaxError, parse
+
+MIN_KERNELS = 10
+"""A file with fewer is read about as quickly as a part of it."""
+
+
+class _Item(NamedTuple):
+    """A definition at the top of a file."""
+
+    span: Span
+    name: str
+    words: frozenset[str]
+    kernel: bool
+
+
+class Focus(NamedTuple):
+    source: Source
+    """With spaces in place of the other kernels, so that every position stays."""
+    edit: Span
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+", text))
+
+
+def _python_items(source: Source, kernels: Collection[str]) -> Iterator[_Item]:
+    for node in parse(source).body:
+        first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
+        span = Span(source, source.lines.starts[first - 1], source.line_span((node.end_lineno or first) - 1).end)
+        if isinstance(node, ast.FunctionDef):
+            yield _Item(span, node.name, _words(span.text), node.name in kernels)
+        elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
+            words = _words(span.text)
+            yield _Item(span, node.targets[0].id, words, not words.isdisjoint(kernels))
+
+
+def _cpp_items(source: Source, kernels: Collection[str]) -> Iterator[_Item]:
+    for item in outline(source.plain):
+        if item.function:
+            yield _Item(Span(source, item.start, item.end), item.function, _words(item.code), item.function in kernels)
+
+
+def _code(source: Source) -> list[str]:
+    return (re.sub("#.*", "", source.plain) if source.path.suffix == ".py" else masked(source.plain)).split()
+
+
+def _users(items: Collection[_Item], names: set[str]) -> set[str]:
+    """These names, and those of all that lead to them."""
+    while more := {item.name for item in items if not names.isdisjoint(item.words)} - names:
+        names = names | more
+    return names
+
+
+def _shared(a: str, b: str) -> int:
+    return next((at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+
+
+def _changed(old: Source, new: Source) -> Span:
+    """From the first character that differs to the last."""
+    start = _shared(old.text, new.text)
+    tail = _shared(old.text[start:][::-1], new.text[start:][::-1])
+    return Span(new, start, len(new.text) - tail)
+
+
+def _without(source: Source, spans: Iterable[Span]) -> Source:
+    parts, done = [], 0
+    for span in (each for each in spans if each.start >= done):
+        parts += [source.text[done : span.start], re.sub(r"[^\r\n]+", lambda run: " " * len(run[0]), span.text)]
+        done = span.end
+    return Source(source.path, "".join(parts) + source.text[done:])
+
+
+def focus(old: Source, new: Source, kernels: Collection[str]) -> Focus | None:
+    """None unless the code of just one of many kernels was edited."""
+    if len(kernels) < MIN_KERNELS or _code(old) == _code(new):
+        return None
+    try:
+        items = list((_python_items if new.path.suffix == ".py" else _cpp_items)(new, kernels))
+    except PythonSyntaxError:
+        return None
+    edit = _changed(old, new)
+    edited = next((item for item in items if item.kernel and item.span.contains(edit)), None)
+    if edited is None:
+        return None
+    kept = _users(items, {edited.name}) | edited.words
+    dropped = _users(items, {item.name for item in items if item.kernel} - kept) - kept
+    return Focus(_without(new, [item.span for item in items if item.name in dropped]), edit) if dropped else None
