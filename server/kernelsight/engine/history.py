@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import lru_cache
 
+from kernelsight.engine.previews import is_preview
 from kernelsight.engine.report import Report, Stage
 from kernelsight.frontends.api import Subject
 from kernelsight.model.kernel import Kernel
@@ -74,6 +76,11 @@ def _definitions(report: Report) -> dict[str, Definition]:
     return found
 
 
+def _has_true_counts(definition: Definition) -> bool:
+    """A preview is not remembered: the compile that it stood in for may fail."""
+    return any(each.kernel.binary and not is_preview(each.kernel) for each in definition.subjects)
+
+
 def _is_sound(report: Report) -> bool:
     """Whether a kernel that the report lacks is really gone, and not just hidden by broken code."""
     broken = any(finding.severity == "error" for finding in report.findings)
@@ -91,7 +98,12 @@ def _parses(source: Source) -> bool:
 def _is_saved(source: Source) -> bool:
     """Editors even out line ends when they load a file."""
     saved = Snapshot().peek(source.path)
-    return saved is not None and saved.text.splitlines() == source.text.removeprefix("\ufeff").splitlines()
+    return saved is not None and _have_same_lines(saved, source)
+
+
+@lru_cache(maxsize=4)
+def _have_same_lines(saved: Source, source: Source) -> bool:
+    return saved.text.splitlines() == source.text.removeprefix("\ufeff").splitlines()
 
 
 @dataclass
@@ -105,7 +117,7 @@ class History:
 
     def note(self, report: Report) -> None:
         self._latest = _definitions(report)
-        counted = {k: d for k, d in self._latest.items() if any(each.kernel.binary for each in d.subjects)}
+        counted = {key: each for key, each in self._latest.items() if _has_true_counts(each)}
         self._counted |= counted
         self._listed |= {k: d for k, d in counted.items() if any(each.kernel.listing for each in d.subjects)}
         if self._counted.keys() - self._latest.keys() and _is_sound(report):

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from kernelsight.engine import summary
 from kernelsight.engine.history import Shown
+from kernelsight.engine.previews import is_preview
 from kernelsight.model.findings import Finding, Fix
 from kernelsight.model.kernel import Kernel
 
@@ -57,7 +58,8 @@ def lenses(shown: Shown, saved: Kernel | None, findings: tuple[Finding, ...]) ->
     reason = shown.present.kernel.reason if shown.present else None
     if kernel.binary:
         figures = summary.headline(kernel)
-        found.append(Lens(f"Stale: {figures}" if shown.stale else figures + _change(kernel, saved), "machineCode"))
+        label = "Stale" if shown.stale else "Preview" if is_preview(kernel) else ""
+        found.append(Lens(f"{label}: {figures}" if label else figures + _change(kernel, saved), "machineCode"))
     if reason:
         words = textwrap.shorten(reason.replace("`", ""), MAX_REASON, placeholder="…")
         found.append(Lens(f"{'Now' if kernel.binary else 'No counts'}: {words}", "machineCode"))

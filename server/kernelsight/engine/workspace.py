@@ -21,7 +21,8 @@ from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import Source
 
 log = logging.getLogger(__name__)
-DEBOUNCE_SECONDS = 0.05
+DEBOUNCE_SECONDS = 0.005
+"""Enough to join the changes of one keystroke. Waiting for the next key would cost more than a killed compile."""
 POLL_SECONDS = 2
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import sys
 
@@ -17,4 +18,5 @@ def serve() -> None:
     server = Session()
     for feature in (documents, hover, actions, inline, status, views, commands, measure):
         feature.register(server)
+    gc.freeze()  # or each full collection would walk every imported module, and hold up a hover
     server.start_io()
