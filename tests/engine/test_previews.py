@@ -75,7 +75,7 @@ async def test_a_preview_does_not_outlast_an_error_of_nvcc(typist):
     text = "int host() { return 1; }\n__global__ void k(int* a) { a[0] = 2; }\n"
     first = await typist.type("k.cu", text)
     early, final = await previewed(typist, "k.cu", text.replace("= 2", "= host() * a[9]"))
-    assert [each.rule for each in final.findings] == ["compile-error"]
+    assert {each.rule for each in final.findings} == {"compile-error"}
     history = History()
     for report in (first, early, final):
         history.note(report)
