@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
@@ -28,6 +27,7 @@ from kernelsight.launches.python.values import (
     library_name,
     unknown,
 )
+from kernelsight.model.recent import recent
 
 if TYPE_CHECKING:
     from kernelsight.launches.python.interpreter import Interpreter
@@ -198,6 +198,6 @@ class Calls:
         return result
 
 
-@lru_cache(maxsize=1024)
+@recent(1024)
 def _yields(node: ast.AST) -> bool:
     return any(isinstance(each, ast.Yield | ast.YieldFrom) for each in ast.walk(node))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from kernelsight.launches.python import arrays, operators
@@ -30,6 +30,7 @@ from kernelsight.launches.python.values import (
     join_all,
     unknown,
 )
+from kernelsight.model.recent import recent
 
 if TYPE_CHECKING:
     from kernelsight.launches.python.interpreter import Interpreter
@@ -51,7 +52,7 @@ _IN_PLACE: dict[tuple[type, type], str] = {
 }
 
 
-@lru_cache(maxsize=1024)
+@recent(1024)
 def _assigned(loop: ast.For | ast.While) -> dict[str, ast.Name]:
     nodes = (node for statement in loop.body for node in ast.walk(statement))
     return {node.id: node for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
+from kernelsight.model.recent import recent
 from kernelsight.model.kernel import Problem
 from kernelsight.model.mapped import MappedText
 from kernelsight.model.text import Lines, Source, Span
@@ -39,7 +40,7 @@ def parse_expression(text: str) -> ast.expr:
         return ast.parse(text, mode="eval").body
 
 
-@lru_cache(maxsize=64)
+@recent(64)
 def parse(source: Source) -> ast.Module:
     """Raises PythonSyntaxError."""
     try:
@@ -78,7 +79,7 @@ def definition_span(source: Source, function: ast.FunctionDef) -> Span:
     return Span(source, source.plain.rfind("@", 0, start) if function.decorator_list else start, whole.end)
 
 
-@lru_cache(maxsize=512)
+@recent(512)
 def _kept(text: str) -> tuple[tuple[int, int], ...]:
     """The stretches of a function's text that are not comments or blank lines, one for each line."""
     lines = Lines(text)
@@ -106,7 +107,7 @@ def function_text(source: Source, function: ast.FunctionDef) -> MappedText:
     return MappedText.concat(parts)
 
 
-@lru_cache(maxsize=64)
+@recent(64)
 def _qualified_names(source: Source) -> dict[int, str]:
     """By the line of each definition."""
     names: dict[int, str] = {}
@@ -146,6 +147,7 @@ def local_names(function: ast.FunctionDef) -> set[str]:
     return names - shared
 
 
+@recent(1024)
 def free_references(function: ast.FunctionDef) -> dict[str, ast.expr]:
     """The longest dotted names, such as `config.SIZE`, that a function's body takes from outside it."""
     own = local_names(function)
