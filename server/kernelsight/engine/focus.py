@@ -14,6 +14,8 @@ from kernelsight.syntax.python.module import PythonSyntaxError, parse
 
 MIN_KERNELS = 10
 """A file with fewer is read about as quickly as a part of it."""
+MAX_CHARACTERS = 300_000
+"""In a longer file, finding the part would itself take too long."""
 
 
 class _Item(NamedTuple):
@@ -84,7 +86,7 @@ def _without(source: Source, spans: Iterable[Span]) -> Source:
 
 def focus(old: Source, new: Source, kernels: Collection[str]) -> Focus | None:
     """None unless the code of just one of many kernels was edited."""
-    if len(kernels) < MIN_KERNELS or _code(old) == _code(new):
+    if len(kernels) < MIN_KERNELS or len(new.text) > MAX_CHARACTERS or _code(old) == _code(new):
         return None
     try:
         items = list((_python_items if new.path.suffix == ".py" else _cpp_items)(new, kernels))

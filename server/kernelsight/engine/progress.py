@@ -137,7 +137,8 @@ class Progress:
 
     async def hurry(self, context: Context, compiler: Compiler) -> None:
         """In a file of many kernels, start on the edited one before the whole is planned."""
-        if part := focus(self._before.source, self._source, {each.name for each in self._before.kernels}):
+        names = {each.name for each in self._before.kernels}
+        if part := await asyncio.to_thread(focus, self._before.source, self._source, names):
             make = partial(previews.of_part, part, self._before, context, compiler)
             self._previewing.append(asyncio.create_task(self._preview(make)))
             await asyncio.wait(self._previewing, timeout=PREVIEW_SECONDS)

@@ -24,6 +24,7 @@ from kernelsight.launches.python.trace import enter_blindly, trace
 from kernelsight.launches.python.values import Site, Symbol, library_name
 from kernelsight.launches.recording import recorded
 from kernelsight.model.kernel import Kernel
+from kernelsight.model.recent import recent
 from kernelsight.model.text import Source
 from kernelsight.syntax.python.module import PythonSyntaxError, dotted_name, span_of
 
@@ -47,10 +48,16 @@ def _sites(run: Interpreter, source: Source) -> dict[ast.AST, list[Symbol]]:
     return sites
 
 
+@recent(8)
+def _constructor_calls(tree: ast.Module) -> list[ast.Call]:
+    calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
+    return [node for node in calls if dotted_name(node.func).rpartition(".")[2] in KINDS]
+
+
 def _unreached(run: Interpreter, source: Source) -> Iterator[ast.Call]:
     reached, scope = _sites(run, source), run.scopes[source.path]
-    for node in ast.walk(run.tree(source)):
-        if isinstance(node, ast.Call) and node not in reached and dotted_name(node.func).rpartition(".")[2] in KINDS:
+    for node in _constructor_calls(run.tree(source)):
+        if node not in reached:
             root, _, rest = dotted_name(node.func).partition(".")
             if _constructs(f"{library_name(run.evaluate.lookup(root, scope))}.{rest}".rstrip(".")):
                 yield node

@@ -6,7 +6,6 @@ import ast
 import contextlib
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
 
 from kernelsight.launches.python import arrays
 from kernelsight.launches.python.calls import wrapped_function
@@ -15,6 +14,7 @@ from kernelsight.launches.python.operators import items
 from kernelsight.launches.python.project import Project
 from kernelsight.launches.python.values import Function, Site, Symbol, Value, describe
 from kernelsight.model.kernel import Argument
+from kernelsight.model.recent import recent
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import Source, Span
 from kernelsight.syntax.python.module import PythonSyntaxError, span_of
@@ -25,7 +25,7 @@ CALLER_STEPS = 5_000
 OTHER_FILE_STEPS = 15_000
 
 
-@lru_cache(maxsize=32)
+@recent(32)
 def _mentions(tree: ast.Module) -> dict[ast.FunctionDef, frozenset[str]]:
     """The names and attributes in each function's body."""
     functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]

@@ -10,12 +10,11 @@ import threading
 import tokenize
 import warnings
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any
 
-from kernelsight.model.recent import recent
 from kernelsight.model.kernel import Problem
 from kernelsight.model.mapped import MappedText
+from kernelsight.model.recent import recent
 from kernelsight.model.text import Lines, Source, Span
 
 _PARSER = threading.RLock()
