@@ -83,6 +83,16 @@ async def test_a_preview_does_not_outlast_an_error_of_nvcc(typist):
     assert (shown.stale, shown.kernel) == (True, first.kernels[0])
 
 
+async def test_a_kernel_whose_preview_was_wrong_gets_none_at_its_next_edit(typist):
+    text = "__global__ void k(int* a) {\n#ifndef __CUDACC_RTC__\na[1] = a[9] / a[8];\n#endif\na[0] = 2; }\n"
+    await typist.type("k.cu", text)
+    early, final = await previewed(typist, "k.cu", text.replace("= 2", "= 3"))
+    assert counts(early.kernels) != counts(final.kernels)
+    typist.before_running = None
+    await typist.type("k.cu", text.replace("= 2", "= 4"))
+    assert not any(is_preview(kernel) for report in typist.reports for kernel in report.kernels)
+
+
 async def test_of_many_kernels_nvrtc_gets_only_the_edited_one(typist):
     await typist.type("k.cu", many(CUDA))
     early, final = await previewed(typist, "k.cu", many(CUDA).replace("4.5f", "a[7] + 4.5f"))

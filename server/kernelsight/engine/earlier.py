@@ -28,6 +28,8 @@ class Before(NamedTuple):
     source: Source
     """The version that was analysed last, however far."""
     kernels: tuple[Known, ...]
+    misleading: frozenset[str] = frozenset()
+    """The kernels whose last preview had other counts than the true ones."""
 
     def edited(self, kernels: Iterable[Kernel]) -> list[Kernel]:
         """Those whose text has changed since they last compiled."""
@@ -37,6 +39,16 @@ class Before(NamedTuple):
 
 def _text_of(kernel: Kernel) -> int:
     return hash(tuple(span.text for span in kernel.extent))
+
+
+def _counts(kernels: Iterable[Kernel]) -> dict[tuple[str, str], tuple[int, int]]:
+    return {(k.name, k.signature): (k.binary.resources.registers, k.binary.instructions) for k in kernels if k.binary}
+
+
+def _misleading(known: frozenset[str], previews: Iterable[Kernel], kernels: Iterable[Kernel]) -> frozenset[str]:
+    true = _counts(kernels)
+    verdicts = [(key[0], counts == true[key]) for key, counts in _counts(previews).items() if key in true]
+    return known - {name for name, _ in verdicts} | {name for name, right in verdicts if not right}
 
 
 class Earlier:
@@ -52,11 +64,11 @@ class Earlier:
             del self._files[next(iter(self._files))]
         return before
 
-    def note(self, path: Path, kernels: Iterable[Kernel]) -> None:
+    def note(self, path: Path, kernels: Iterable[Kernel], previews: Iterable[Kernel]) -> None:
         """A kernel that has no counts now stays as it was known."""
         present = list(kernels)
         known = [Known(each.name, _text_of(each), each.binary.symbol) for each in present if each.binary]
         if known and (before := self._files.get(path)):
             waiting = {each.name for each in present} - {each.name for each in known}
             known += (each for each in before.kernels if each.name in waiting)
-            self._files[path] = before._replace(kernels=tuple(known))
+            self._files[path] = Before(before.source, tuple(known), _misleading(before.misleading, previews, present))

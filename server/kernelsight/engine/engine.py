@@ -86,7 +86,7 @@ class Engine:
             try:
                 checked = await progress.run(builds, context, compiler, spare, until)
             finally:
-                self._earlier.note(source.path, progress.settled if typing else ())
+                self._earlier.note(source.path, progress.settled if typing else (), progress.previews)
         if until < Stage.DONE or not builds:
             return checked
         verifier = Verifier(checked, context, spare)

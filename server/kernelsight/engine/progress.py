@@ -67,7 +67,9 @@ class Progress:
     def __init__(self, source: Source, snapshot: Snapshot, before: Before, publish: Callable[[Report], None]) -> None:
         self._source, self._snapshot, self._before, self._publish = source, snapshot, before, publish
         self._parts: list[_Part] | None = None
-        self._previews: Sequence[Kernel] = ()
+        self.previews: Sequence[Kernel] = ()
+        """With those that are not shown, as their last one was wrong."""
+        self._shown_early: Sequence[Kernel] = ()
         self._previewing: list[asyncio.Task[None]] = []
         self._published: Stage | None = None
         self._timer: asyncio.TimerHandle | None = None
@@ -93,11 +95,11 @@ class Progress:
     def _subjects(self) -> list[Subject]:
         """A preview stands in for a kernel until that kernel's own compile has ended."""
         if self._parts is None:
-            return list(map(Subject, self._previews))
+            return list(map(Subject, self._shown_early))
         ended = [each for part in self._parts if part.compiled for each in part.outcome.subjects]
         waiting = [each for part in self._parts if not part.compiled for each in part.outcome.subjects]
         open_places = {_place(each.kernel) for each in waiting} - {_place(each.kernel) for each in ended}
-        early = [Subject(each) for each in self._previews if _place(each) in open_places]
+        early = [Subject(each) for each in self._shown_early if _place(each) in open_places]
         taken = {_place(each.kernel) for each in early}
         return [*ended, *early, *(each for each in waiting if _place(each.kernel) not in taken)]
 
@@ -127,12 +129,12 @@ class Progress:
         if after:
             await after.wait()
         try:
-            kernels = await make()
+            self.previews = await make()
         except Exception:  # the real compile goes on
             log.exception("the preview of %s failed", self._source.path)
             return
-        if kernels:
-            self._previews = kernels
+        self._shown_early = [each for each in self.previews if each.name not in self._before.misleading]
+        if self._shown_early:
             self._tell()
 
     async def hurry(self, context: Context, compiler: Compiler) -> None:
