@@ -1,5 +1,6 @@
 """Open, edit, diagnostics, hover and fixes, on the real server."""
 
+import json
 import os
 import re
 import signal
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from lsprotocol import types
 
+from kernelsight.launches import recording
 from support.processes import alive, descendants, until
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -139,3 +141,26 @@ async def test_a_killed_compiler_gives_one_diagnostic_and_the_next_edit_works(ed
     assert diagnostic.code == "tool-error"
     editor.replace("k.cu", "grow<24>", "grow<0>")
     assert await editor.reach("k.cu") == []
+
+
+async def test_an_open_editor_picks_up_a_new_recording(editor):
+    await editor.start()
+    editor.open("k.py", "from numba import cuda\n@cuda.jit\ndef one(a):\n    a[0] = 1\n")
+    await editor.reach("k.py")
+    assert "assumed" in await editor.hover("k.py", "one")
+
+    entry = {
+        "name": "one",
+        "kind": "numba",
+        "scope": "<module>",
+        "line": 3,
+        "signature": "(int16[::1],)",
+        "launches": [],
+    }
+    file = editor.folder / recording.NAME
+    file.write_text(json.dumps({"version": 1, "files": {"k.py": [entry]}}))
+    editor.expect_refresh("k.py")
+    event = types.FileEvent(file.as_uri(), types.FileChangeType.Created)
+    editor.client.workspace_did_change_watched_files(types.DidChangeWatchedFilesParams([event]))
+    await editor.reach("k.py")
+    assert "`(int16[::1])` (recorded)" in await editor.hover("k.py", "one")
