@@ -155,7 +155,7 @@ async def test_an_open_editor_picks_up_a_new_recording(editor):
         "scope": "<module>",
         "line": 3,
         "signature": "(int16[::1],)",
-        "launches": [],
+        "launches": [{"arguments": [{"dtype": "int16", "shape": [64], "layout": "C"}], "grid": [1], "block": [64]}],
     }
     file = editor.folder / recording.NAME
     file.write_text(json.dumps({"version": 1, "files": {"k.py": [entry]}}))
