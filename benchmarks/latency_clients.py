@@ -34,6 +34,9 @@ STAGES = ("planned", "compiled", "checked", "done")
 PATIENCE = 600
 COUNTS = re.compile(r"\d+ registers · \d+ instructions")
 
+# Linux shares a busy machine out by session, and each of the server's compilers has one of its own.
+_ALONE = {"start_new_session": True}
+
 # It compiles as an agent does, less the self-test. The second compile is the warm one.
 _FRESH = """
 import base64, importlib, json, subprocess, sys, time
@@ -171,7 +174,9 @@ def fresh_python(first: AgentJob, second: AgentJob) -> tuple[float, float]:
     env = os.environ | {"CUDA_VISIBLE_DEVICES": "", "CUDA_CACHE_DISABLE": "1", "OPENBLAS_NUM_THREADS": "1"}
     with tempfile.TemporaryDirectory() as folder:
         began = time.monotonic()
-        output = subprocess.check_output([sys.executable, "-c", _FRESH], input=given, text=True, cwd=folder, env=env)
+        output = subprocess.check_output(
+            [sys.executable, "-c", _FRESH], input=given, text=True, cwd=folder, env=env, **_ALONE
+        )
     compiled, listed, again = json.loads(output)
     return listed - began, again - compiled
 
@@ -186,7 +191,7 @@ def plain_nvcc(case: Case, job: NvccJob) -> float:
             [tools.find("nvcc"), "-cubin", *flags, "main.cu"],
             [tools.find("nvdisasm"), "-c", "-gi", "main.cubin"],
         ):
-            subprocess.run(command, cwd=folder, check=True, capture_output=True)
+            subprocess.run(command, cwd=folder, check=True, capture_output=True, **_ALONE)
         return time.monotonic() - began
 
 
