@@ -63,6 +63,7 @@ async def test_an_edited_template_is_previewed_with_a_label_until_nvcc_has_its_c
     assert counts(filter(is_preview, early.kernels)) == counts(final.kernels[:2]) != counts(first.kernels[:2])
     assert early.findings == ()
     assert "nvcc has not confirmed it" in hover(early, TEMPLATE.index("fill")).markdown
+    assert "Preview:" in hover(early, early.source.text.index("fill<2>")).markdown
     history, titles = History(), []
     for report in (first, early, final):
         history.note(report)

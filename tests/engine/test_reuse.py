@@ -16,7 +16,7 @@ from kernelsight.model.snapshot import Snapshot
 from kernelsight.toolchain import capacity
 
 CUDA = """#include "near.h"
-#define HIDDEN "far/far.h"
+#define HIDDEN <far.h>
 #include HIDDEN
 __global__ void scale(float* a) { a[threadIdx.x] = a[threadIdx.x] * NEAR / FAR + EXTRA; }
 """
@@ -39,7 +39,7 @@ FILES = {
     "near.h": "#define NEAR 3\n",
     "far/far.h": "#define FAR 5\n",
     "factors.py": "FACTOR = 3\n",
-    "kernelsight.toml": 'arch = "sm_90"\nflags = ["-DEXTRA=1"]\n',
+    "kernelsight.toml": 'arch = "sm_90"\nflags = ["-DEXTRA=1", "-isystem=far"]\n',
 }
 CHANGES = {
     "k.cu": [("near.h", "3", "7"), ("far/far.h", "5", "9"), ("kernelsight.toml", "=1", "=2")],

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import importlib
+import io
 import linecache
 import types
 from typing import Any
@@ -14,7 +15,7 @@ from .messages import Step
 
 def _define(source: str, file: str) -> Any:
     """A function from its text. No decorator, default or annotation is evaluated, and its globals start empty."""
-    linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
+    linecache.cache[file] = (len(source), None, io.StringIO(source).readlines(), file)
     node = next(node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef))
     module = compile(ast.Module([node], []), file, "exec", dont_inherit=True)
     code = [c for c in module.co_consts if isinstance(c, types.CodeType) and c.co_name == node.name][-1]

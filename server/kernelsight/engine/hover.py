@@ -10,6 +10,7 @@ from kernelsight.engine import line_costs, summary
 from kernelsight.engine.device_types import launch_types, type_at
 from kernelsight.engine.loops import loop_outcomes
 from kernelsight.engine.markdown import code, sentence
+from kernelsight.engine.previews import is_preview
 from kernelsight.engine.report import Report
 from kernelsight.frontends.api import Subject
 from kernelsight.model.kernel import Kernel
@@ -27,7 +28,7 @@ class Hover(NamedTuple):
 
 def _title(kernel: Kernel) -> str:
     if kernel.binary:
-        return f"**{summary.headline(kernel)}**"
+        return f"**{'Preview: ' if is_preview(kernel) else ''}{summary.headline(kernel)}**"
     return f"**No counts:** {sentence(kernel.reason)}." if kernel.reason else "Compiling…"
 
 

@@ -42,7 +42,7 @@ async def compile_with_nvcc(job: NvccJob, limits: Limits) -> Result:
     with _backoff.attempt(hash((job, limits, nvcc))), scratch.folder() as folder:
         flags, folders = _lay_out(job, folder)
         command = [str(nvcc), f"-arch={job.arch}", "-lineinfo", *_STAGES[job.stage], *flags]
-        command += ["-MMD", "-MF", "depends", "-o", "output"]
+        command += ["-MD", "-MF", "depends", "-o", "output"]
         env = {"TMPDIR": str(folder), "LC_ALL": "C"}
         finished = await run([*command, _REMARKS], limits, cwd=folder, env=env)
         if finished.status and "Xopt" in finished.output:

@@ -102,9 +102,10 @@ def launched(unit: Unit) -> list[Instance]:
 
 
 def reference(variable: str, name: str, scope: Sequence[str]) -> MappedText:
-    """One line that makes the compiler emit a kernel."""
+    """One line that makes the compiler emit a kernel. A global pointer to it would cost registers in NVRTC 13.0."""
     opening, closing = "".join(f"namespace {each} {{ " for each in scope), " }" * len(scope)
-    return MappedText.concat([f"\n{opening}auto* {variable} = &", name, f";{closing}"])
+    head = f"\n{opening}void {variable}_user() {{ auto* {variable} = &"
+    return MappedText.concat([head, name, f"; (void){variable}; }}{closing}"])
 
 
 def _pins(unit: Unit, sources: Sequence[Source]) -> Iterator[tuple[MappedText, tuple[str, ...]]]:

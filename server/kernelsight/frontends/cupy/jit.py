@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import io
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -58,7 +59,7 @@ class JitBuild:
     def _mapped(self, source: str) -> MappedText:
         """Each line of the C++ leads to the statement that it was made from."""
         parts, span = [], None
-        for line in source.splitlines(keepends=True):
+        for line in io.StringIO(source):
             if line.lstrip().startswith(OPEN):
                 position = line.strip()[1:]
                 span = self._locate(json.loads(position), first_line=True) if position else None
