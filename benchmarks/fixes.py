@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 from kernelsight.engine.engine import Engine
-from kernelsight.engine.measuring.inputs import UnmeasurableError
-from kernelsight.engine.measuring.measurer import Measurer
-from kernelsight.engine.measuring.results import Measurement, duration
+from kernelsight.measuring.inputs import UnmeasurableError
+from kernelsight.measuring.measurer import Measurer
+from kernelsight.measuring.results import Measurement, duration
 from kernelsight.model.snapshot import Snapshot
 
 FOLDER = Path(__file__).resolve().parent / "fixes"

@@ -19,7 +19,7 @@ from lsprotocol import types
 from pygls.lsp.client import LanguageClient
 
 from kernelsight.engine import analysis
-from kernelsight.engine.compiler import JobCompiler, Runner
+from kernelsight.engine.jobs.compiler import JobCompiler, Runner
 from kernelsight.frontends.api import Context
 from kernelsight.model.jobs import AgentJob, Job, NvccJob
 from kernelsight.model.machine import Target

@@ -6,7 +6,7 @@ import pytest_lsp
 from hypothesis import settings
 
 from kernelsight.toolchain.gpu import detect_target
-from support.checking import Checker
+from support.checking import TRACEBACK, Checker
 from support.editor import Editor
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -27,6 +27,14 @@ def _own_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def _no_logged_exception(request, caplog):
+    yield
+    logged = [record for when in ("setup", "call") for record in caplog.get_records(when) if record.exc_info]
+    if not request.node.get_closest_marker("logs_exceptions"):
+        assert not logged, logged[0].exc_text
+
+
 @pytest.fixture(scope="session")
 def _warm():
     """One engine for all tests, so that numba is imported once."""
@@ -43,9 +51,10 @@ def checker(_warm, tmp_path):
 
 
 @pytest.fixture
-async def editor(tmp_path):
+async def editor(tmp_path, capfd):
     """A real LSP client on a real server. Call `await editor.start()` first."""
     config = pytest_lsp.ClientServerConfig([sys.executable, "-m", "kernelsight", "server"])
     editor = Editor(await config.start(), tmp_path)
     yield editor
     await editor.stop()
+    assert TRACEBACK not in (log := capfd.readouterr().err), log

@@ -7,7 +7,7 @@ import { OwnServer } from "./install";
 import { usersServer } from "./locate";
 import { complain, describe, log } from "./messages";
 import type { Place, Question, Status, Views } from "./protocol";
-import { serverSettings } from "./settings";
+import { serverEnvironment, serverSettings } from "./settings";
 
 export type Life = "idle" | "starting" | "running" | "not installed" | "installing" | "stopped" | "needs Linux";
 
@@ -155,7 +155,7 @@ export class Server {
     const client = (this.client = new LanguageClient(
       "kernelsight",
       "Kernelsight",
-      { command: this.program, args: ["server"], options: { cwd: "/" } },
+      { command: this.program, args: ["server"], options: { cwd: "/", env: serverEnvironment() } },
       {
         documentSelector: ["file", "untitled"].flatMap((scheme) => LANGUAGES.map((language) => ({ scheme, language }))),
         initializationOptions: () => this.settings,

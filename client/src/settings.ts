@@ -28,6 +28,12 @@ export async function serverSettings(): Promise<object> {
   return { ...(await settingsAt()), folders: Object.fromEntries(await Promise.all(folders)) };
 }
 
+/** A variable, unlike a flag, does not stop a server of an earlier release. */
+export function serverEnvironment(): NodeJS.ProcessEnv {
+  const level = vscode.workspace.getConfiguration("kernelsight").get<string>("logLevel", "warning");
+  return level === "warning" ? process.env : { ...process.env, KERNELSIGHT_LOG: level };
+}
+
 /** Writes to the narrowest place that has the setting already, so that the change takes effect. */
 export async function setArch(arch: string | undefined, resource?: vscode.Uri): Promise<void> {
   const settings = vscode.workspace.getConfiguration("kernelsight", resource);

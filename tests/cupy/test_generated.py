@@ -5,7 +5,7 @@ import json
 import pytest
 
 from kernelsight.engine import analysis
-from kernelsight.engine.compiler import JobCompiler, Runner
+from kernelsight.engine.jobs.compiler import JobCompiler, Runner
 from kernelsight.engine.report import Stage
 from kernelsight.frontends.api import Context
 from kernelsight.model.machine import Target

@@ -3,15 +3,15 @@ from pathlib import Path
 
 import pytest
 
-from kernelsight.engine.focus import MIN_KERNELS, focus
-from kernelsight.engine.history import History
-from kernelsight.engine.hover import hover
-from kernelsight.engine.lens import lenses
-from kernelsight.engine.previews import is_preview
+from kernelsight.engine.editing.focus import MIN_KERNELS, focus
+from kernelsight.engine.editing.history import History
+from kernelsight.engine.editing.previews import is_preview
 from kernelsight.engine.report import Stage
 from kernelsight.model.jobs import AgentJob, NvccJob
 from kernelsight.model.text import Source
 from kernelsight.toolchain import capacity
+from kernelsight.views.hover import hover
+from kernelsight.views.lens import lenses
 
 TEMPLATE = """#include <vector>
 std::vector<float> table(4);

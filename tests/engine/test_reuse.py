@@ -6,9 +6,9 @@ import sys
 import pytest
 
 from kernelsight.binary.identity import machine_code_digest
-from kernelsight.engine.cache import Cache
-from kernelsight.engine.compiler import JobCompiler
 from kernelsight.engine.engine import Engine
+from kernelsight.engine.jobs.cache import Cache
+from kernelsight.engine.jobs.compiler import JobCompiler
 from kernelsight.engine.report import Stage
 from kernelsight.model.jobs import NvccJob, Result
 from kernelsight.model.settings import Settings

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernelsight.engine.measuring.comments import read_launch, read_number
-from kernelsight.engine.measuring.inputs import Number, UnmeasurableError
+from kernelsight.measuring.comments import read_launch, read_number
+from kernelsight.measuring.inputs import Number, UnmeasurableError
 
 extents = st.lists(st.integers(1, 1024), min_size=1, max_size=3).map(tuple)
 numbers = st.integers(-(2**63), 2**63) | st.floats(allow_nan=False, allow_infinity=False)

@@ -8,12 +8,12 @@ import pytest
 from lsprotocol import types
 
 from kernelsight.engine import verdicts
-from kernelsight.engine.measuring.inputs import UnmeasurableError
-from kernelsight.engine.measuring.measurer import Measurer
-from kernelsight.engine.recording import store
 from kernelsight.engine.report import Stage
+from kernelsight.measuring.inputs import UnmeasurableError
+from kernelsight.measuring.measurer import Measurer
 from kernelsight.model.machine import Target
 from kernelsight.model.snapshot import Snapshot
+from kernelsight.recording import store
 from support.checking import command_line
 
 CUDA = """

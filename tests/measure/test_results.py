@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from kernelsight.agent.measure.arrays import contents, largest_difference
 from kernelsight.agent.measure.driver import DeviceError
 from kernelsight.agent.messages.layout import extent
-from kernelsight.engine.measuring import elementwise
-from kernelsight.engine.measuring.results import Speed
+from kernelsight.measuring import elementwise
+from kernelsight.measuring.results import Speed
 
 rounds = st.lists(st.floats(1e-4, 1), min_size=6, max_size=30)
 

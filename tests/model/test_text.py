@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kernelsight.binary.sass import read_listing
-from kernelsight.engine.markdown import code, sentence
 from kernelsight.model.mapped import MappedText
 from kernelsight.model.text import Edit, Source, Span, apply_edits, follow
+from kernelsight.views.markdown import code, sentence
 
 TEXT = st.text("ab é😀\t\f\r\n", max_size=30)
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from kernelsight.frontends.numba.kinds import Kind
+from kernelsight.frontends.signatures.kinds import Kind
 from kernelsight.launches.python.trace import trace
 from kernelsight.launches.python.values import describe
 from kernelsight.model.snapshot import Snapshot

@@ -8,9 +8,9 @@ import sys
 import numpy as np
 import pytest
 
-from kernelsight.engine.recording import store
 from kernelsight.launches.recording import NAME, FunctionValue, Named, Scalar, Table, recorded
 from kernelsight.model.snapshot import Snapshot
+from kernelsight.recording import store
 from support.checking import clean, command_line
 
 PROGRAM = """

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernelsight.engine.recording import merging, store
 from kernelsight.launches.recording import NAME, RecordingError, parse, recorded
 from kernelsight.model.kernel import Argument, Launch
 from kernelsight.model.snapshot import Snapshot
+from kernelsight.recording import merging, store
 
 
 def noted(name="k", size=8, revision="a", **more):

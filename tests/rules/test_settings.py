@@ -5,9 +5,9 @@ import re
 import pytest
 
 from kernelsight.engine import verdicts
-from kernelsight.engine.hover import hover
 from kernelsight.engine.report import Stage
 from kernelsight.model.settings import SettingsError
+from kernelsight.views.hover import hover
 
 KERNEL = "{above}\n__global__ void k(float* x) {{\n{before}\n    x[0] = 0.1 * x[1] + 0.7; {beside}\n}}\n"
 PLAIN = KERNEL.format(above="", before="", beside="")

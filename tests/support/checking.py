@@ -10,6 +10,7 @@ from kernelsight.engine.report import Stage
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import apply_edits
 
+TRACEBACK = "Traceback (most recent call last)"
 _MARK = re.compile(r"^\s*(?:#|//)\s*(\^+) ([\w-]+)$")
 
 
@@ -19,7 +20,9 @@ def clean(text):
 
 def command_line(*arguments, cwd=None, env=None):
     command = [sys.executable, "-m", "kernelsight", *map(str, arguments)]
-    return subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, check=False)
+    run = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, check=False)
+    assert TRACEBACK not in run.stderr or "record" in arguments, run.stderr  # a recorded program may print its own
+    return run
 
 
 class Checker:

@@ -4,15 +4,15 @@ import json
 import re
 
 from kernelsight.engine import analysis, checking
+from kernelsight.engine.editing.ignoring import ignore_here
 from kernelsight.engine.engine import offers_at
-from kernelsight.engine.hover import hover
-from kernelsight.engine.ignoring import ignore_here
 from kernelsight.engine.report import Report, Stage
 from kernelsight.frontends.api import Context
 from kernelsight.model.jobs import AgentJob, Result, ToolError
 from kernelsight.model.machine import Target
 from kernelsight.model.settings import Settings
 from kernelsight.model.snapshot import Snapshot
+from kernelsight.views.hover import hover
 
 
 class Rejecting:

@@ -11,7 +11,7 @@ import pytest
 import pytest_lsp
 from lsprotocol import types
 
-from kernelsight.engine.cache import Cache
+from kernelsight.engine.jobs.cache import Cache
 from kernelsight.engine.report import Stage
 from kernelsight.launches.recording import NAME as RECORDING
 from kernelsight.model.jobs import Result

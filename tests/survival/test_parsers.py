@@ -10,7 +10,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from kernelsight.binary.cubin import read_kernels
-from kernelsight.binary.ptx import source_lines
+from kernelsight.binary.ptx.text import source_lines
 from kernelsight.binary.remarks import read_remarks
 from kernelsight.binary.sass import read_listing
 from kernelsight.frontends.cuda_cpp.errors import parse_errors, read_errors

@@ -8,9 +8,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 from kernelsight.cli import github_report, sarif_report, text_report
-from kernelsight.engine.hover import hover
-from kernelsight.engine.page import page
 from kernelsight.model.settings import SettingsError
+from kernelsight.views.hover import hover
+from kernelsight.views.page import page
 
 PROGRAM = """
 import os

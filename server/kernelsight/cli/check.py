@@ -19,7 +19,7 @@ from kernelsight.engine import fixing
 from kernelsight.engine.analysis import together
 from kernelsight.engine.configuration import settings_for
 from kernelsight.engine.engine import Engine
-from kernelsight.engine.report import Report
+from kernelsight.model.results import FileResult
 from kernelsight.model.settings import SettingsError
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import LINE_END, Source
@@ -58,19 +58,19 @@ async def _fix(
     return fixed
 
 
-async def _analyse(engine: Engine, sources: Sequence[Source], snapshot: Snapshot) -> list[Report]:
+async def _analyse(engine: Engine, sources: Sequence[Source], snapshot: Snapshot) -> list[FileResult]:
     # More files than workers, so that no worker idles while a file is being read.
     console, slots = Console(stderr=True), asyncio.Semaphore(2 * engine.runner.workers)
     columns = SpinnerColumn(), MofNCompleteColumn(), TextColumn("{task.description}", markup=False)
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("", total=len(sources))
 
-        async def analyse(source: Source) -> Report:
+        async def analyse(source: Source) -> FileResult:
             async with slots:
                 progress.update(task, description=f"compiling {text_report.printable(shown(source.path))}")
                 report = await engine.analyse(source, snapshot)
                 progress.advance(task)
-                return report
+                return report.result
 
         return await together(map(analyse, sources))
 
@@ -100,6 +100,6 @@ async def run(paths: Sequence[Path], overrides: Mapping[str, Any], output: str, 
     finally:
         await engine.close()
     _PRINTERS[output](reports)
-    if any(kernel.tool_failed for report in reports for kernel in report.kernels):
+    if any(report.failed for report in reports):
         return 2
     return 1 if any(finding.serious for report in reports for finding in report.findings) else 0

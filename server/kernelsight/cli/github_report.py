@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from kernelsight.cli.json_report import range_of
 from kernelsight.cli.paths import shown
-from kernelsight.engine.report import Report
+from kernelsight.model.results import FileResult
 from kernelsight.model.text import Span
 
 _LEVELS = {"error": "error", "warning": "warning", "information": "notice", "hint": "notice"}
@@ -28,7 +28,7 @@ def _command(level: str, span: Span, title: str, message: str) -> str:
     return f"::{level} {listed}::{_data(message)}"
 
 
-def show(reports: Sequence[Report]) -> None:
+def show(reports: Sequence[FileResult]) -> None:
     for report in reports:
         for finding in report.findings:
             message = "\n".join([finding.message, *(f"Fix: {fix.title}" for fix in finding.fixes)])

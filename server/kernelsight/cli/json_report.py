@@ -8,11 +8,11 @@ from typing import Any
 
 from kernelsight.binary.opcodes import mix
 from kernelsight.cli.paths import shown
-from kernelsight.engine import summary
-from kernelsight.engine.report import Report
 from kernelsight.model.findings import Finding
 from kernelsight.model.kernel import Kernel
+from kernelsight.model.results import FileResult
 from kernelsight.model.text import Span
+from kernelsight.views import summary
 
 
 def range_of(span: Span) -> dict[str, int]:
@@ -53,11 +53,14 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "related": [
             {"path": shown(each.span.path), **range_of(each.span), "message": each.message} for each in finding.related
         ],
-        "fixes": [{"title": fix.title, "changes_results": fix.changes_results} for fix in finding.fixes],
+        "fixes": [
+            {"title": fix.title, "changes_results": fix.changes_results, "in_fix_all": fix.in_fix_all}
+            for fix in finding.fixes
+        ],
     }
 
 
-def show(reports: Sequence[Report]) -> None:
+def show(reports: Sequence[FileResult]) -> None:
     files = [
         {
             "path": shown(each.source.path),

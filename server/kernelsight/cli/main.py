@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from kernelsight.cli import measure, record
+from kernelsight.cli.logs import Level, start_logging
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -36,8 +37,15 @@ def main(
     _version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
     ] = False,
+    log_level: Annotated[
+        Level,
+        typer.Option(
+            envvar="KERNELSIGHT_LOG", help="With info, say why something is silent. With debug, list each compile too."
+        ),
+    ] = Level.WARNING,
 ) -> None:
     """See what the compiler made of your GPU kernels."""
+    start_logging(log_level)
 
 
 @app.command()

@@ -12,9 +12,9 @@ from kernelsight.cli.paths import shown
 from kernelsight.cli.sources import UsageError, find_sources
 from kernelsight.cli.text_report import printable
 from kernelsight.engine.engine import Engine
-from kernelsight.engine.measuring.inputs import UnmeasurableError
-from kernelsight.engine.measuring.measurer import Measurer
-from kernelsight.engine.measuring.results import Measurement
+from kernelsight.measuring.inputs import UnmeasurableError
+from kernelsight.measuring.measurer import Measurer
+from kernelsight.measuring.results import Measurement
 from kernelsight.model.settings import SettingsError
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import Source

@@ -12,7 +12,7 @@ import typer
 from kernelsight.cli.paths import shown
 
 if TYPE_CHECKING:
-    from kernelsight.engine.recording.session import Session
+    from kernelsight.recording.session import Session
 
 
 def _summary(session: Session, recording: Path) -> Iterator[str]:
@@ -50,10 +50,10 @@ def record(
 
     The program's output, signals and exit status pass through.
     """
-    from kernelsight.engine.recording import store
-    from kernelsight.engine.recording.session import Session
     from kernelsight.launches.recording import NAME, RecordingError
     from kernelsight.model.snapshot import project_root
+    from kernelsight.recording import store
+    from kernelsight.recording.session import Session
     from kernelsight.toolchain.foreground import end_like
 
     folder = (project or project_root(Path.cwd() / NAME) or Path.cwd()).resolve()

@@ -13,8 +13,8 @@ from urllib.parse import quote
 
 from kernelsight.cli.json_report import range_of
 from kernelsight.cli.paths import shown
-from kernelsight.engine.report import Report
 from kernelsight.model.findings import Finding, Fix
+from kernelsight.model.results import FileResult
 from kernelsight.model.text import Span, ordered
 from kernelsight.rules import registry
 
@@ -56,7 +56,7 @@ def _fix(fix: Fix) -> dict[str, Any]:
 def _result(finding: Finding) -> dict[str, Any]:
     return {
         "ruleId": finding.rule,
-        "ruleIndex": registry.NAMES.index(finding.rule),
+        "ruleIndex": registry.NAMES.index(finding.rule) if finding.rule in registry.NAMES else -1,
         "level": _LEVELS[finding.severity],
         "message": _message(finding.message),
         "locations": [_location(finding.span)],
@@ -68,8 +68,9 @@ def _result(finding: Finding) -> dict[str, Any]:
     }
 
 
-def show(reports: Sequence[Report]) -> None:
+def show(reports: Sequence[FileResult]) -> None:
     missed = [kernel for report in reports for kernel in report.kernels if kernel.reason]
+    failed = any(FileResult(each.source, tuple(each.kernels), each.findings).failed for each in reports)
     rules = [
         {"id": name, "shortDescription": _message(registry.summary(name)), "help": _message(registry.page(name))}
         for name in registry.NAMES
@@ -87,7 +88,7 @@ def show(reports: Sequence[Report]) -> None:
         "columnKind": "unicodeCodePoints",
         "invocations": [
             {
-                "executionSuccessful": not any(each.tool_failed for each in missed),
+                "executionSuccessful": not failed,
                 "toolExecutionNotifications": notifications,
             }
         ],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,14 +10,14 @@ from typing import Any
 
 from kernelsight.engine.configuration import settings_for
 from kernelsight.frontends.api import Context
-from kernelsight.frontends.cuda_cpp.includes import gather
-from kernelsight.frontends.cuda_cpp.options import options_for
-from kernelsight.frontends.registry import SUFFIXES
+from kernelsight.frontends.registry import COMPANIONS, SUFFIXES
 from kernelsight.model.machine import Target
 from kernelsight.model.snapshot import Snapshot, load
 from kernelsight.model.text import Source
 from kernelsight.syntax.cpp.text import masked
 from kernelsight.toolchain.gpu import DEFAULT_ARCH
+
+log = logging.getLogger(__name__)
 
 
 class UsageError(Exception):
@@ -28,12 +29,13 @@ def _holds_kernels(path: Path, snapshot: Snapshot) -> bool:
     return source is not None and "__global__" in masked(source.plain)
 
 
-def _headers(source: Source, snapshot: Snapshot, overrides: Mapping[str, Any]) -> list[Path]:
-    """The project's headers that hold kernels of a `.cu` file."""
+def _companions(source: Source, snapshot: Snapshot, overrides: Mapping[str, Any]) -> list[Path]:
     context = Context(snapshot, settings_for(source.path, snapshot, overrides), Target(DEFAULT_ARCH, "default"))
-    unit = gather(source, options_for(source, source, context).flags, snapshot)
-    holders = [path for path in unit.texts if path != source.path and path.suffix in SUFFIXES]
-    return [path for path in holders if _holds_kernels(path, snapshot) and path in unit.reached]
+    try:
+        return [path for find in COMPANIONS for path in find(source, context)]
+    except Exception:  # the file's own analysis reads the same includes, and reports the failure
+        log.exception("the headers of %s could not be listed", source.path)
+        return []
 
 
 def find_sources(paths: Sequence[Path], snapshot: Snapshot, overrides: Mapping[str, Any] | None = None) -> list[Source]:
@@ -48,6 +50,6 @@ def find_sources(paths: Sequence[Path], snapshot: Snapshot, overrides: Mapping[s
             raise UsageError(f"{given} is no file that can hold a kernel ({', '.join(SUFFIXES)})")
         else:
             found.append(path)
-    for path in [each for each in found if each.suffix == ".cu"]:
-        found += _headers(snapshot.read(path) or load(path), snapshot, overrides or {})
+    for path in tuple(found):
+        found += _companions(snapshot.read(path) or load(path), snapshot, overrides or {})
     return [snapshot.read(path) or load(path) for path in dict.fromkeys(found)]

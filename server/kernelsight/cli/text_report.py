@@ -12,12 +12,12 @@ from rich.console import Console
 from rich.text import Text
 
 from kernelsight.cli.paths import shown
-from kernelsight.engine import summary
-from kernelsight.engine.markdown import count
-from kernelsight.engine.report import Report
 from kernelsight.model.findings import Finding
 from kernelsight.model.kernel import Kernel
+from kernelsight.model.results import FileResult
 from kernelsight.model.text import Span
+from kernelsight.views import summary
+from kernelsight.views.markdown import count
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "information": "bold blue", "hint": "bold cyan"}
 
@@ -70,7 +70,7 @@ def _finding(finding: Finding) -> list[Text]:
     ]
 
 
-def _summary(reports: Sequence[Report]) -> str:
+def _summary(reports: Sequence[FileResult]) -> str:
     kernels = [kernel for report in reports for kernel in report.kernels]
     if not kernels and not any(report.findings for report in reports):
         return f"No kernel found in {count(len(reports), 'file')}."
@@ -82,7 +82,7 @@ def _summary(reports: Sequence[Report]) -> str:
     return f"{text}. {count(severities['error'], 'error')}, {count(severities['warning'], 'warning')}."
 
 
-def show(reports: Sequence[Report]) -> None:
+def show(reports: Sequence[FileResult]) -> None:
     console = Console(soft_wrap=True, highlight=False)
     for report in reports:
         lines = [line for kernel in report.kernels for line in _kernel(kernel)]

@@ -12,7 +12,9 @@ from typing import Any, TypeVar
 from kernelsight.binary.sass import read_listing
 from kernelsight.frontends.api import Build, Compiler, Context, Outcome, Subject
 from kernelsight.frontends.registry import FRONTENDS
+from kernelsight.model.crashes import crashed
 from kernelsight.model.jobs import DisassemblyJob, ToolError
+from kernelsight.model.kernel import Failure
 from kernelsight.model.text import Source
 
 T = TypeVar("T")
@@ -30,10 +32,17 @@ def plan(source: Source, context: Context) -> list[Build]:
 
 
 async def compile_build(build: Build, compiler: Compiler) -> Outcome:
+    """What goes wrong is in the outcome."""
     try:
         return await build.run(compiler)
     except ToolError as error:
-        return Outcome([Subject(replace(kernel, reason=str(error), tool_failed=True)) for kernel in build.kernels])
+        return Outcome([Subject(kernel.failed(Failure.of(error))) for kernel in build.kernels])
+    except Exception as error:
+        if not build.kernels:
+            raise
+        crash = crashed("compiling", build.kernels[0].span, error, build.kernels[0].name)
+        unchecked = [Subject(replace(kernel, reason="Kernelsight itself failed")) for kernel in build.kernels]
+        return Outcome(unchecked, crashes=[crash])
 
 
 async def disassemble(outcome: Outcome, compiler: Compiler) -> Outcome:
@@ -46,8 +55,7 @@ async def disassemble(outcome: Outcome, compiler: Compiler) -> Outcome:
                     listing=await asyncio.to_thread(read_listing, text, binary.symbol, subject.locate)
                 )
             except ToolError as error:
-                note = f"Its machine code was not checked: {error}."
-                subject = subject.updated(notes=(*subject.kernel.notes, note), tool_failed=True)
+                subject = replace(subject, kernel=subject.kernel.failed(Failure.of(error)))
         subjects.append(subject)
     return replace(outcome, subjects=subjects)
 

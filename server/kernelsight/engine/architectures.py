@@ -6,7 +6,7 @@ import asyncio
 from dataclasses import replace
 
 from kernelsight.engine import analysis
-from kernelsight.engine.compiler import JobCompiler
+from kernelsight.engine.jobs.compiler import JobCompiler
 from kernelsight.frontends.api import Context
 from kernelsight.model.kernel import Kernel
 from kernelsight.model.machine import Target

@@ -10,7 +10,8 @@ from typing import Any
 
 from kernelsight.engine import analysis
 from kernelsight.frontends.api import Compiler, Context, Outcome, Subject
-from kernelsight.model.findings import Experiment, Finding
+from kernelsight.model.crashes import crashed
+from kernelsight.model.findings import TOOL_ERROR, Experiment, Finding
 from kernelsight.model.kernel import Kernel
 from kernelsight.model.settings import Settings
 from kernelsight.model.text import Edit
@@ -19,6 +20,7 @@ from kernelsight.rules.registry import CHECKS
 from kernelsight.syntax import directives
 
 log = logging.getLogger(__name__)
+_ONE_FOR_EACH_MESSAGE = (compile_error.NAME, TOOL_ERROR)
 MAX_EXPERIMENTS = 8
 """For one build: a template with many instantiations would otherwise repeat the same ones."""
 
@@ -47,11 +49,17 @@ def shown(findings: Iterable[Finding], outcome: Outcome, settings: Settings) -> 
     found += compile_error.unexplained(outcome.problems, found)
     chosen: dict[str, Any] = dict(settings.rules)
     guessed = {subject.kernel.name for subject in outcome.subjects if subject.kernel.signature_source == "assumed"}
-    return [
-        each if each.kernel in guessed else replace(each, severity=chosen.get(each.rule, each.severity))
-        for each in found
-        if chosen.get(each.rule) != "off" and not _ignored(each, outcome.subjects)
-    ]
+    kept = list(outcome.crashes)
+    for each in found:
+        if each.rule == TOOL_ERROR:
+            kept.append(each)
+        elif chosen.get(each.rule) == "off" or _ignored(each, outcome.subjects):
+            log.info("%s:%d: %s is silenced by a setting or a comment", each.span.path, each.span.line + 1, each.rule)
+        else:
+            kept.append(
+                each if each.kernel in guessed else replace(each, severity=chosen.get(each.rule, each.severity))
+            )
+    return kept
 
 
 def run_rules(outcome: Outcome, settings: Settings) -> tuple[list[Finding], list[tuple[Kernel, Experiment]]]:
@@ -59,6 +67,8 @@ def run_rules(outcome: Outcome, settings: Settings) -> tuple[list[Finding], list
     findings: list[Finding] = []
     experiments: dict[object, tuple[Kernel, Experiment]] = {}
     active = [rule for rule in CHECKS if dict(settings.rules).get(rule) != "off"]
+    if off := [rule for rule in CHECKS if rule not in active]:
+        log.info("the settings switch off %s", ", ".join(off))
     for subject, rule in ((subject, rule) for subject in outcome.subjects if subject.listed for rule in active):
         try:
             for each in CHECKS[rule](subject):
@@ -66,8 +76,8 @@ def run_rules(outcome: Outcome, settings: Settings) -> tuple[list[Finding], list
                     findings.append(_attributed(each, subject.kernel))
                 else:
                     experiments.setdefault(each.variants, (subject.kernel, each))
-        except Exception:  # one rule's fault must not cost the counts and the other findings
-            log.exception("the rule %s failed on %s", rule, subject.kernel.name)
+        except Exception as error:  # one rule's fault must not cost the counts and the other findings
+            findings.append(crashed(f"the rule {rule}", subject.kernel.span, error, subject.kernel.name))
     return findings, list(experiments.values())[:MAX_EXPERIMENTS]
 
 
@@ -105,5 +115,7 @@ def merged(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """In file order. What several instantiations give at one place is shown once, at its most severe."""
     unique: dict[object, Finding] = {}
     for finding in sorted(findings, key=lambda each: not each.serious):
-        unique.setdefault((finding.rule, finding.span, finding.rule == compile_error.NAME and finding.message), finding)
+        unique.setdefault(
+            (finding.rule, finding.span, finding.rule in _ONE_FOR_EACH_MESSAGE and finding.message), finding
+        )
     return tuple(sorted(unique.values(), key=lambda each: (each.span.path, each.span.start, each.rule)))

@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from kernelsight.engine import analysis
-from kernelsight.engine.compiler import JobCompiler, Runner
 from kernelsight.engine.configuration import settings_for
-from kernelsight.engine.earlier import Before, Earlier
+from kernelsight.engine.editing.versions import PreviousVersion, PreviousVersions
+from kernelsight.engine.jobs.compiler import JobCompiler, Runner
 from kernelsight.engine.progress import Progress
 from kernelsight.engine.report import Report, Stage
 from kernelsight.engine.verification import Verifier
 from kernelsight.frontends.api import Build, Context
+from kernelsight.model.crashes import crashed
 from kernelsight.model.findings import Fix
 from kernelsight.model.machine import Target
+from kernelsight.model.settings import SettingsError
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import Source, Span
 from kernelsight.rules.on_demand import Offer, offers
 from kernelsight.toolchain.gpu import DEFAULT_ARCH, detect_target
+
+log = logging.getLogger(__name__)
 
 
 class Engine:
@@ -33,7 +38,7 @@ class Engine:
         self.overrides = dict(overrides or {})
         """The settings of the editor or the command line."""
         self.runner = Runner(interactive)
-        self._earlier = Earlier()
+        self._earlier = PreviousVersions()
         self._reading: dict[Path, asyncio.Future[list[Build]]] = {}
         self._detected: asyncio.Task[Target] | None = None
 
@@ -74,8 +79,20 @@ class Engine:
         until: Stage = Stage.DONE,
     ) -> Report:
         """Calls `publish` as results arrive. Cancelling kills its compiles. Raises SettingsError."""
+        try:
+            return await self._analyse(source, snapshot, publish, until)
+        except SettingsError:
+            raise
+        except Exception as error:
+            crash = crashed("its analysis", source.line_span(0), error)
+            publish(report := Report(source, Stage.DONE, findings=(crash,), dependencies=snapshot.consulted))
+            return report
+
+    async def _analyse(
+        self, source: Source, snapshot: Snapshot, publish: Callable[[Report], None], until: Stage
+    ) -> Report:
         typing = self._interactive and until == Stage.DONE
-        before = self._earlier.begin(source) if typing else Before(source, ())
+        before = self._earlier.begin(source) if typing else PreviousVersion(source, ())
         async with Progress(source, snapshot, before, publish) as progress:
             if before.kernels:
                 context = await self._context(source, snapshot)
@@ -87,6 +104,10 @@ class Engine:
                 checked = await progress.run(builds, context, compiler, spare, until)
             finally:
                 self._earlier.note(source.path, progress.settled if typing else (), progress.previews)
+        if not builds:
+            log.info("%s: no front end found a kernel in it", source.path)
+        for kernel in (each for each in checked.kernels if each.reason):
+            log.info("%s:%d: %s has no counts: %s", source.path, kernel.span.line + 1, kernel.name, kernel.reason)
         if until < Stage.DONE or not builds:
             return checked
         verifier = Verifier(checked, context, spare)
@@ -105,7 +126,7 @@ class Engine:
         verifier = await self._verifier(source, snapshot)
         for finding in verifier.report.findings:
             fixes = (await verifier.with_fixes(finding)).fixes if rules is None or finding.rule in rules else ()
-            if fixes and (rules is not None or not fixes[0].changes_results):
+            if fixes and (rules is not None or fixes[0].in_fix_all):
                 return fixes[0]
         return None
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import codecs
 import os
-import shutil
-import tempfile
 from pathlib import Path
 
 from kernelsight.engine.engine import Engine
 from kernelsight.model.findings import Fix
 from kernelsight.model.snapshot import Snapshot, load
 from kernelsight.model.text import Source
+from kernelsight.toolchain.files import replace_bytes
 
 MAX_ROUNDS = 100
 
@@ -41,8 +40,4 @@ def write(old: Source, new: Source) -> None:
     if not os.access(path, os.W_OK):
         raise PermissionError(f"{new.path} is read-only")
     encoding = "utf-8-sig" if path.read_bytes().startswith(codecs.BOM_UTF8) else "utf-8"
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".kernelsight-") as folder:
-        draft = Path(folder, path.name)
-        draft.write_bytes(new.text.encode(encoding, "surrogateescape"))
-        shutil.copymode(path, draft)
-        draft.replace(path)
+    replace_bytes(path, new.text.encode(encoding, "surrogateescape"))

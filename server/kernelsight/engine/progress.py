@@ -9,9 +9,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from kernelsight.engine import analysis, checking, previews
-from kernelsight.engine.earlier import Before
-from kernelsight.engine.focus import focus
+from kernelsight.engine import analysis, checking
+from kernelsight.engine.editing import previews
+from kernelsight.engine.editing.focus import focus
+from kernelsight.engine.editing.versions import PreviousVersion
 from kernelsight.engine.report import Report, Stage
 from kernelsight.frontends.api import Build, Compiler, Context, Outcome, Subject
 from kernelsight.model.findings import Finding
@@ -64,7 +65,9 @@ def _place(kernel: Kernel) -> tuple[str, int]:
 class Progress:
     """Nothing of it runs or reports once its block is left."""
 
-    def __init__(self, source: Source, snapshot: Snapshot, before: Before, publish: Callable[[Report], None]) -> None:
+    def __init__(
+        self, source: Source, snapshot: Snapshot, before: PreviousVersion, publish: Callable[[Report], None]
+    ) -> None:
         self._source, self._snapshot, self._before, self._publish = source, snapshot, before, publish
         self._parts: list[_Part] | None = None
         self.previews: Sequence[Kernel] = ()

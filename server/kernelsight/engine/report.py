@@ -9,6 +9,7 @@ from pathlib import Path
 from kernelsight.frontends.api import Subject
 from kernelsight.model.findings import Finding
 from kernelsight.model.kernel import Kernel
+from kernelsight.model.results import FileResult
 from kernelsight.model.text import Source
 
 
@@ -35,3 +36,8 @@ class Report:
     @property
     def kernels(self) -> list[Kernel]:
         return [subject.kernel for subject in self.subjects if subject.listed]
+
+    @property
+    def result(self) -> FileResult:
+        """Without the subjects, which keep the file's syntax trees and interpreter alive for hovers and edits."""
+        return FileResult(self.source, tuple(self.kernels), self.findings)

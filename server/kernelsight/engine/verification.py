@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from kernelsight.engine import analysis, checking
-from kernelsight.engine.loops import loop_outcomes
 from kernelsight.engine.report import Report
 from kernelsight.engine.verdicts import verdict_for
 from kernelsight.frontends.api import Compiler, Context, Subject
-from kernelsight.model.findings import Finding, Fix, Proposal
+from kernelsight.model.findings import TOOL_ERROR, Finding, Fix, Proposal
 from kernelsight.model.kernel import Kernel
 from kernelsight.model.text import Edit, OverlappingEditsError, Span, follow
+from kernelsight.rules.support.unrolling import fates
 
 WORTHWHILE = 0.95
 """A later spelling of a fix makes more edits, so it must bring the instructions down to this share to be chosen."""
@@ -36,10 +36,11 @@ def _size(kernel: Kernel) -> float:
 
 def _unrolling(before: Subject, after: Subject) -> str:
     """The first loop that is unrolled differently."""
-    old, new = loop_outcomes(before), loop_outcomes(after)
-    pairs = zip(old, new, strict=True) if len(old) == len(new) else ()
-    changed = next(((a, b) for a, b in pairs if a.label != b.label), None)
-    return f"loop on line {changed[0].span.line + 1}: {changed[0].label} -> {changed[1].label}" if changed else ""
+    old, new = (fates(each.kernel, each.program) if each.program else {} for each in (before, after))
+    for (loop, was), now in zip(old.items(), new.values(), strict=True) if len(old) == len(new) else ():
+        if loop.span and was.label != now.label:
+            return f"loop on line {loop.span.line + 1}: {was.label} -> {now.label}"
+    return ""
 
 
 def _title(proposal: Proposal, before: Subject, after: Subject) -> str:
@@ -95,7 +96,7 @@ class Verifier:
             return next((each.kernel.reason for each in after if each.kernel.reason), "a kernel would not compile")
         for new in [each for outcome in outcomes for each in await checking.check(outcome, context, self.compiler)]:
             known = [old for old in self.report.findings if _is_same(old, new, proposal.edits)]
-            if finding in known or (new.serious and not known):
+            if new.rule == TOOL_ERROR or finding in known or (new.serious and not known):
                 return f"it would leave the finding {new.rule}: {new.message}"
         # Of several instantiations, the title speaks of the largest.
         old = max(
@@ -106,9 +107,17 @@ class Verifier:
         if proposal.must_shrink and _size(fixed.kernel) >= _size(old.kernel):
             return "it would save no instruction"
         title = await asyncio.to_thread(_title, proposal, old, fixed)
-        fix = Fix(title, proposal.edits, old.kernel, fixed.kernel, proposal.changes_results)
+        fix = Fix(
+            title,
+            proposal.edits,
+            old.kernel,
+            fixed.kernel,
+            proposal.changes_results,
+            proposal.title,
+            safe=proposal.safe,
+        )
         verdict = verdict_for(fix)
-        return replace(fix, title=f"{title[:-1]}; {verdict.text})") if verdict else fix
+        return replace(fix, title=f"{title[:-1]}; {verdict.text})", measured=True) if verdict else fix
 
     async def best(self, proposals: Sequence[Proposal], name: str, finding: Finding | None) -> tuple[list[Fix], str]:
         """The fixes, with one for each contest, and why the last of the others is none."""

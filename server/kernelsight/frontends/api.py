@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import logging
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, Protocol
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from kernelsight.binary.sass import Locator
-from kernelsight.model.findings import Proposal
+from kernelsight.model.findings import Finding, Proposal
 from kernelsight.model.jobs import Job, Result
 from kernelsight.model.kernel import Kernel, Launch, Problem
 from kernelsight.model.machine import Target
+from kernelsight.model.mapped import MappedText
 from kernelsight.model.settings import Settings
 from kernelsight.model.snapshot import Snapshot
-from kernelsight.model.text import Edit, Source
+from kernelsight.model.text import Edit, Source, Span
 from kernelsight.model.tree import Function, Node, Type, Variable
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -41,11 +46,110 @@ def required(edits: Iterable[Edit | None]) -> list[Edit]:
     return [edit for edit in given if edit]
 
 
+class RawArguments(Protocol):
+    """A launch copies each argument's bytes, and checks nothing."""
+
+    def convert_argument(self, launch: Launch, index: int, dtype: str | None, written_to: bool) -> list[Edit]:
+        """Give an argument a dtype, or with None make it contiguous; one that is written to, where it is made."""
+
+
+class ArrayTypes(Protocol):
+    """An array gets its element type where host code makes it."""
+
+    def retype_array(self, parameter: Variable, origins: Collection[Span], kind: Type, /) -> list[Edit]: ...
+
+
+class Lookup(NamedTuple):
+    """A name that host code asks a compiled module for."""
+
+    name: MappedText
+    call: Span | None
+
+
+class ModuleNames(NamedTuple):
+    asked: Sequence[Lookup]
+    defined: Sequence[str]
+    """The kernels of the source."""
+    listed: Sequence[object] | None
+    """The names that the module is told to keep, mangled or not. None if they are not known."""
+    template: bool
+    """Whether this kernel is one."""
+
+
+class NamedLookup(Protocol):
+    """Host code asks for a kernel by its name in the compiled module."""
+
+    def module_names(self) -> ModuleNames: ...
+
+    def unmangle(self) -> list[Edit]:
+        """Make the kernel known by its plain name."""
+
+
+class NoHostHeaders(Protocol):
+    """The compiler cannot read the host's headers."""
+
+    def drop_includes(self, pattern: str) -> list[Edit | None]:
+        """Remove each `#include` whose name, with its brackets or quotes, matches."""
+
+
+class DeviceTables(Protocol):
+    """Constant data is the host's unless it is declared for the device."""
+
+    def device_table(self, table: Variable, use: Node, function: Function) -> list[Edit]: ...
+
+
+class ForcedInlining(Protocol):
+    """The library copies a function into its callers on request, before the compiler sees it."""
+
+    def forced_inline(self, function: Function) -> Span | None:
+        """The value that asks for it."""
+
+
+class BakedValue(NamedTuple):
+    """A value of host code that becomes a constant of the kernel."""
+
+    name: str
+    how: Literal["formatted", "captured"]
+    span: Span | None
+    uses: Sequence[Node]
+    values: Collection[object]
+    """What it is in each kernel that host code makes. None stands for a value that is not known."""
+    meant: bool
+    """The kernels are memoised, or are a table of specialisations."""
+    in_function: bool
+    """Callers that are not in view may give it more values."""
+    edits: Callable[[], list[Edit]]
+    """Pass it at run time instead. Raises RefusedError."""
+    rounds: bool = False
+
+
+class BakedValues(Protocol):
+    """Host code makes a kernel anew for each value."""
+
+    def baked_values(self, program: Function) -> Iterable[BakedValue]: ...
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """What only some ways of writing a kernel have. A rule asks for one of these, never for a front end."""
+
+    raw_arguments: RawArguments | None = None
+    array_types: ArrayTypes | None = None
+    named_lookup: NamedLookup | None = None
+    no_host_headers: NoHostHeaders | None = None
+    device_tables: DeviceTables | None = None
+    forced_inlining: ForcedInlining | None = None
+    baked_values: BakedValues | None = None
+
+
 class Dialect(Protocol):
     """Spells edits in a kernel's language. Every method may raise RefusedError."""
 
     @property
     def language(self) -> Literal["python", "cpp"]: ...
+
+    @property
+    def capabilities(self) -> Capabilities: ...
 
     def arithmetic(self, op: str, a: Type, b: Type) -> Type:
         """The type that the compiler gives `a op b`."""
@@ -95,7 +199,12 @@ class Subject:
         try:
             return self.lower()
         except RecursionError:
+            log.info("%s: nested too deeply to be read, so only its machine code is checked", self.kernel.name)
             return None
+
+    @property
+    def can(self) -> Capabilities:
+        return self.dialect.capabilities if self.dialect else Capabilities()
 
     def updated(self, **changes: Any) -> Subject:
         return replace(self, kernel=replace(self.kernel, **changes))
@@ -105,6 +214,8 @@ class Subject:
 class Outcome:
     subjects: Sequence[Subject] = ()
     problems: Sequence[Problem] = ()
+    crashes: Sequence[Finding] = ()
+    """A `tool-error` for each exception of our own."""
 
 
 class Build(Protocol):
@@ -118,16 +229,27 @@ class Build(Protocol):
         """Raises ToolError."""
 
 
+@runtime_checkable
+class PreviewedBuild(Protocol):
+    """A build of many kernels that can give counts for a few of them sooner."""
+
+    async def preview(self, edited: Sequence[Kernel], symbols: Collection[str], compiler: Compiler) -> list[Kernel]: ...
+
+
 @dataclass(frozen=True)
-class Settled:
+class NoCompile:
     """A build that needs no compile, as each of its kernels already has a reason."""
 
     kernels: Sequence[Kernel] = ()
     problems: Sequence[Problem] = field(default_factory=tuple)
+    crashes: Sequence[Finding] = ()
 
     async def run(self, compiler: Compiler) -> Outcome:
-        return Outcome([Subject(kernel) for kernel in self.kernels], self.problems)
+        return Outcome([Subject(kernel) for kernel in self.kernels], self.problems, self.crashes)
 
 
 Frontend = Callable[[Source, Context], Sequence[Build]]
 """Plans the builds of a file. It starts no process."""
+
+Companions = Callable[[Source, Context], Iterable[Path]]
+"""The other files that hold kernels of a file, and so are checked along with it."""

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Sequence
+from functools import partial
 
-from kernelsight.frontends.api import Build, Context, Frontend, Settled
-from kernelsight.model.kernel import Kernel, Problem
+from kernelsight.frontends.api import Build, Context, Frontend, NoCompile
+from kernelsight.frontends.isolation import isolated
+from kernelsight.model.kernel import Failure, Kernel, Problem
 from kernelsight.model.text import Source, Span
 
 MAX_CHARACTERS = 2_000_000
@@ -19,7 +21,7 @@ _TOO_MANY = f"it has more than {MAX_KERNELS:,} kernels, the limit for one file; 
 def _refusal(source: Source, context: Context, reason: str) -> list[Build]:
     """One entry stands for all the file's kernels."""
     first = Span(source, 0, min(source.line_span(0).end, 80))
-    return [Settled([Kernel(source.path.name, first, context.target, reason=reason, tool_failed=True)])]
+    return [NoCompile([Kernel(source.path.name, first, context.target).failed(Failure(reason))])]
 
 
 def _nul_byte(source: Source, context: Context) -> list[Build]:
@@ -27,7 +29,7 @@ def _nul_byte(source: Source, context: Context) -> list[Build]:
     at = Span(source, start := source.text.index("\0"), start + 1)
     reason = f"line {at.line + 1} holds a NUL byte; save the file as UTF-8 text"
     problem = Problem(at, "This is a NUL byte: save the file as UTF-8 text.")
-    return [Settled([Kernel(source.path.name, at, context.target, reason=reason)], [problem])]
+    return [NoCompile([Kernel(source.path.name, at, context.target, reason=reason)], [problem])]
 
 
 def limited(frontends: Sequence[Frontend], suffixes: Collection[str]) -> Frontend:
@@ -44,7 +46,7 @@ def limited(frontends: Sequence[Frontend], suffixes: Collection[str]) -> Fronten
             return _nul_byte(source, context) if marks or source.path.suffix in (".cu", ".cuh") else []
         if marks > 2 * MAX_KERNELS:  # a kernel may be declared once and defined once
             return _refusal(source, context, _TOO_MANY)
-        builds = [build for frontend in frontends for build in frontend(source, context)]
+        builds = [build for frontend in frontends for build in isolated(source, partial(frontend, source, context))]
         if len({(kernel.name, kernel.span.start) for build in builds for kernel in build.kernels}) > MAX_KERNELS:
             return _refusal(source, context, _TOO_MANY)
         return builds

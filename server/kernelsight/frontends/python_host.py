@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+import ast
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
 
-from kernelsight.frontends.api import Compiler, Context, Settled
+from kernelsight.frontends.api import Build, Compiler, Context, NoCompile
+from kernelsight.frontends.isolation import isolated
+from kernelsight.launches.python.calls import MEMOISERS
+from kernelsight.launches.python.interpreter import Interpreter
+from kernelsight.launches.python.trace import trace
+from kernelsight.launches.python.values import Scope
 from kernelsight.model.jobs import AgentJob, Result
 from kernelsight.model.kernel import Kernel
 from kernelsight.model.text import Source, Span
@@ -14,12 +22,12 @@ from kernelsight.syntax.python.module import PythonSyntaxError
 from kernelsight.toolchain import interpreters
 
 
-def unparsed(source: Source, context: Context, error: PythonSyntaxError, pattern: str) -> list[Settled]:
+def unparsed(source: Source, context: Context, error: PythonSyntaxError, pattern: str) -> list[NoCompile]:
     """The kernels of a file that does not parse, found by a pattern whose one group is the name."""
     reason = f"the file has a syntax error on line {error.problem.span.line + 1}"
     spans = [Span(source, *found.span(1)) for found in re.finditer(pattern, source.plain)]
     kernels = [Kernel(span.text, span, context.target, reason=reason) for span in spans]
-    return [Settled(kernels, [error.problem])] if kernels else []
+    return [NoCompile(kernels, [error.problem])] if kernels else []
 
 
 async def choose_python(_compiler: Compiler, context: Context, library: str) -> tuple[str, tuple[str, ...]]:
@@ -34,3 +42,42 @@ async def run_agent(
     python, notes = await choose_python(compiler, context, library)
     text = request if isinstance(request, str) else json.dumps(request)
     return await compiler.run(AgentJob(library, text, python)), notes
+
+
+def is_memoised(scope: Scope) -> bool:
+    """Whether a factory keeps its kernels: by a decorator, or by a test of whether a dictionary has the key."""
+    functions = [each.function for each in scope.chain() if each.function]
+    tests = (node for function in functions for node in ast.walk(function.node))
+    return any(function.marks & MEMOISERS for function in functions) or any(
+        isinstance(node, ast.NotIn | ast.In)
+        or getattr(node, "attr", "") in ("get", "setdefault")
+        or getattr(node, "id", "") == "KeyError"
+        for node in tests
+    )
+
+
+class PythonFrontend(NamedTuple):
+    """A library whose kernels are made by Python code."""
+
+    signs: Collection[str]
+    """A file that holds none of these texts has no kernel of the library."""
+    watches: Callable[[str], bool]
+    """Picks, by dotted name, the library's functions that make kernels."""
+    words: Collection[str]
+    """The last parts of those names."""
+    named: str
+    """Finds the kernels of a file that does not parse. Its one group is the name."""
+    builds: Callable[[Source, Interpreter, Context], Sequence[Build]]
+
+
+def plan_python(frontends: Sequence[PythonFrontend], source: Source, context: Context) -> Sequence[Build]:
+    """The host code is traced once, for all the libraries."""
+    concerned = [each for each in frontends if any(sign in source.text for sign in each.signs)]
+    if source.path.suffix != ".py" or not concerned:
+        return []
+    words = {word for each in concerned for word in each.words}
+    try:
+        run = trace(source, context.snapshot, lambda name: any(each.watches(name) for each in concerned), words)
+    except PythonSyntaxError as error:
+        return [build for each in concerned for build in unparsed(source, context, error, each.named)]
+    return [build for each in concerned for build in isolated(source, partial(each.builds, source, run, context))]

@@ -11,12 +11,12 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 
 from kernelsight.engine import fixing
+from kernelsight.engine.editing.ignoring import ignore_here
+from kernelsight.engine.editing.workspace import Document
 from kernelsight.engine.engine import offers_at
-from kernelsight.engine.ignoring import ignore_here
 from kernelsight.engine.report import Report, Stage
-from kernelsight.engine.workspace import Document
 from kernelsight.lsp.session import Session
-from kernelsight.model.findings import Finding
+from kernelsight.model.findings import TOOL_ERROR, Finding
 from kernelsight.model.text import Edit, Source, Span
 
 APPLY = "kernelsight.apply"
@@ -72,11 +72,19 @@ def _of_finding(server: Session, finding: Finding) -> Iterator[types.CodeAction]
         yield from _disabled(server, finding.proposals[0].title, _QUICK_FIX, finding.proposals[0].refusal)
 
 
+def _findings_at(report: Report, asked: Span) -> list[Finding]:
+    return [
+        finding
+        for finding in report.findings
+        if any(span.places & asked.places for span in (finding.span, *(each.span for each in finding.related)))
+    ]
+
+
 def _listed(server: Session, report: Report, asked: Span) -> Iterator[types.CodeAction]:
     def here(*spans: Span) -> bool:
         return any(span.places & asked.places for span in spans)
 
-    findings = [each for each in report.findings if here(each.span, *(related.span for related in each.related))]
+    findings = _findings_at(report, asked)
     for finding in findings:
         yield from _of_finding(server, finding)
     pins = {
@@ -88,7 +96,7 @@ def _listed(server: Session, report: Report, asked: Span) -> Iterator[types.Code
     for pin in pins.values():
         yield types.CodeAction(pin.title, _QUICK_FIX, edit=workspace_edit(server, pin.edits))
     # A finding that is not yet verified gets no other action, lest that be taken for its fix.
-    for finding in (each for each in findings if here(each.span) and each.rule not in ("compile-error", "tool-error")):
+    for finding in (each for each in findings if here(each.span) and each.rule not in ("compile-error", TOOL_ERROR)):
         if (report.stage == Stage.DONE or not finding.proposals) and (edit := ignore_here(finding)):
             diagnostics = [server.convert.diagnostic(finding)]
             yield types.CodeAction(
@@ -144,17 +152,18 @@ def register(server: Session) -> None:
             {"uri": params.text_document.uri, "version": document.version},
         )
         found, only = list(_listed(server, report, asked)), params.context.only
+        fixed = {fix.action for finding in _findings_at(report, asked) for fix in finding.fixes}
         for offer in await asyncio.to_thread(offers_at, report, asked.start):
             title = f"{offer.title} in {offer.kernel}"
             if offer.refusal:
                 found += _disabled(server, title, _REWRITE, offer.refusal)
-            elif not any(each.title.startswith(offer.title) for each in found):
+            elif offer.title not in fixed:
                 found.append(
                     _deferred(
                         server, title, _REWRITE, data | {"offset": asked.start, "offer": [offer.title, offer.kernel]}
                     )
                 )
-        if only and any(not fix.changes_results for finding in report.findings for fix in finding.fixes[:1]):
+        if only and any(fix.in_fix_all for finding in report.findings for fix in finding.fixes[:1]):
             found.append(_deferred(server, "Apply the Kernelsight fixes that keep results", FIX_ALL, data))
         kinds = [getattr(kind, "value", kind) for kind in only or [""]]
         current = document.report is not None and document.version == data["version"]

@@ -11,19 +11,19 @@ from typing import Any
 import platformdirs
 from lsprotocol import types
 
-from kernelsight.engine.history import Shown
-from kernelsight.engine.workspace import Document
+from kernelsight.engine.editing.history import ShownKernel
+from kernelsight.engine.editing.workspace import Document
 from kernelsight.lsp import views
 from kernelsight.lsp.session import Session
 
-Command = Callable[[Session, Document, list[Shown]], Awaitable[str | None]]
+Command = Callable[[Session, Document, list[ShownKernel]], Awaitable[str | None]]
 
 
 def _tell(server: Session, message: str) -> None:
     server.window_show_message(types.ShowMessageParams(types.MessageType.Info, f"Kernelsight: {message}"))
 
 
-def _show(server: Session, kernels: list[Shown], suffix: str, text: str) -> str:
+def _show(server: Session, kernels: list[ShownKernel], suffix: str, text: str) -> str:
     """Returns the file's URI."""
     source = kernels[0].move.new.path
     name = re.sub(r"\W+", "_", kernels[0].definition.key if len(kernels) == 1 else source.stem)[:100]
@@ -39,19 +39,19 @@ def _show(server: Session, kernels: list[Shown], suffix: str, text: str) -> str:
 
 
 def _code(kind: str, suffix: str) -> Command:
-    async def command(server: Session, document: Document, kernels: list[Shown]) -> str:
+    async def command(server: Session, document: Document, kernels: list[ShownKernel]) -> str:
         texts = [(await views.code_view(server, document, each, {"kind": kind}))["text"] for each in kernels]
         return _show(server, kernels, suffix, "\n".join(texts))
 
     return command
 
 
-async def _report(server: Session, document: Document, kernels: list[Shown]) -> str:
+async def _report(server: Session, document: Document, kernels: list[ShownKernel]) -> str:
     found = await views.report_view(server, document, kernels[0], {"architectures": True})
     return _show(server, kernels[:1], ".html", found["html"])
 
 
-async def _fix_diff(server: Session, document: Document, kernels: list[Shown]) -> str | None:
+async def _fix_diff(server: Session, document: Document, kernels: list[ShownKernel]) -> str | None:
     fixes = [fix for each in kernels for fix in (await views.fixes_view(server, document, each, {}))["fixes"]]
     if not fixes:
         _tell(server, "there is no verified fix to compare.")
@@ -63,7 +63,7 @@ async def _fix_diff(server: Session, document: Document, kernels: list[Shown]) -
     return _show(server, kernels, ".diff", "\n".join(map("".join, diffs)))
 
 
-async def _signature(server: Session, document: Document, kernels: list[Shown]) -> None:
+async def _signature(server: Session, document: Document, kernels: list[ShownKernel]) -> None:
     found = await views.signatures_view(server, document, kernels[0], {})
     signatures = [each["signature"] for each in found["signatures"]]
     pins = {each["title"]: each["edit"] for each in found["pins"]}

@@ -15,7 +15,7 @@ from urllib.parse import quote, unquote, urlparse
 from lsprotocol import types
 
 from kernelsight.engine.report import Report
-from kernelsight.model.findings import Finding
+from kernelsight.model.findings import TOOL_ERROR, Finding
 from kernelsight.model.text import Edit, Source, Span, ordered
 
 _UNITS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
@@ -104,10 +104,8 @@ class Converter:
 
     def diagnostics(self, report: Report) -> Iterator[types.Diagnostic]:
         yield from map(self.diagnostic, report.findings)
-        failures = {
-            kernel.reason or kernel.notes[-1]: kernel for kernel in reversed(report.kernels) if kernel.tool_failed
-        }
+        failures = {kernel.failure.message: kernel for kernel in reversed(report.kernels) if kernel.failure}
         for why, kernel in failures.items():
             yield self.diagnostic(
-                Finding("tool-error", "warning", kernel.span, f"`{kernel.name}` was not checked: {why}")
+                Finding(TOOL_ERROR, "warning", kernel.span, f"`{kernel.name}` was not checked: {why}")
             )

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from lsprotocol import types
 
-from kernelsight.engine.hover import Hover, hover, stale_hover
-from kernelsight.engine.workspace import Document
+from kernelsight.engine.editing.workspace import Document
 from kernelsight.lsp.session import Session
 from kernelsight.model.text import Span
+from kernelsight.views.hover import Hover, hover, stale_hover
 
 
 def _hover(document: Document, offset: int) -> Hover | None:

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from lsprotocol import types
 
-from kernelsight.engine.hints import hints
-from kernelsight.engine.history import Shown
-from kernelsight.engine.lens import Lens, lenses
-from kernelsight.engine.workspace import Document
+from kernelsight.engine.editing.history import ShownKernel
+from kernelsight.engine.editing.workspace import Document
 from kernelsight.lsp.session import Session
 from kernelsight.model.settings import SettingsError
+from kernelsight.views.hints import hints
+from kernelsight.views.lens import Lens, lenses
 
 
 def _lenses(server: Session, document: Document, uri: str) -> list[types.CodeLens]:
@@ -28,7 +28,7 @@ def _lenses(server: Session, document: Document, uri: str) -> list[types.CodeLen
     ]
 
 
-def _place(uri: str, line: int, shown: Shown, lens: Lens) -> dict[str, object]:
+def _place(uri: str, line: int, shown: ShownKernel, lens: Lens) -> dict[str, object]:
     """Kernels that one macro or one factory makes share a line, so the name goes along where it is understood."""
     return {"uri": uri, "line": line} | ({} if lens.action == "measure" else {"kernel": shown.definition.key})
 

@@ -11,11 +11,11 @@ from typing import Any
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 
-from kernelsight.engine.measuring.inputs import UnmeasurableError
-from kernelsight.engine.measuring.measurer import Measurer
-from kernelsight.engine.measuring.results import Measurement
-from kernelsight.engine.workspace import Document
+from kernelsight.engine.editing.workspace import Document
 from kernelsight.lsp.session import Session
+from kernelsight.measuring.inputs import UnmeasurableError
+from kernelsight.measuring.measurer import Measurer
+from kernelsight.measuring.results import Measurement
 from kernelsight.model.kernel import Kernel
 from kernelsight.model.settings import SettingsError
 from kernelsight.model.snapshot import Snapshot

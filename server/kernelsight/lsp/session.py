@@ -12,9 +12,9 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 from pygls.protocol import LanguageServerProtocol, lsp_method
 
+from kernelsight.engine.editing.workspace import Document, Workspace
 from kernelsight.engine.engine import Engine
 from kernelsight.engine.report import Stage
-from kernelsight.engine.workspace import Document, Workspace
 from kernelsight.lsp.convert import Converter
 from kernelsight.model.settings import Settings, SettingsError
 

@@ -9,10 +9,10 @@ import uuid
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 
+from kernelsight.engine.editing.workspace import Document
 from kernelsight.engine.report import Stage
-from kernelsight.engine.status import status
-from kernelsight.engine.workspace import Document
 from kernelsight.lsp.session import Session
+from kernelsight.views.status import status
 
 STATUS = "kernelsight/status"
 QUIET_SECONDS = 2

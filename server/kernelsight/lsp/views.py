@@ -11,28 +11,28 @@ from typing import Any
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 
-from kernelsight.engine import summary
 from kernelsight.engine.architectures import across
+from kernelsight.engine.editing.history import ShownKernel, nearest
+from kernelsight.engine.editing.workspace import Document
 from kernelsight.engine.engine import offers_at
-from kernelsight.engine.history import Shown, nearest
-from kernelsight.engine.lens import fixes_of
-from kernelsight.engine.machine_code import before_and_after, machine_code
-from kernelsight.engine.page import page
-from kernelsight.engine.workspace import Document
 from kernelsight.lsp.actions import workspace_edit
 from kernelsight.lsp.session import Session
 from kernelsight.model.jobs import ToolError
 from kernelsight.model.settings import SettingsError
+from kernelsight.views import summary
+from kernelsight.views.lens import fixes_of
+from kernelsight.views.machine_code import before_and_after, machine_code
+from kernelsight.views.page import page
 
 Params = Mapping[str, Any]
-View = Callable[[Session, Document, Shown, Params], Awaitable[dict[str, Any]]]
+View = Callable[[Session, Document, ShownKernel, Params], Awaitable[dict[str, Any]]]
 
 
 def _failure(message: str) -> JsonRpcException:
     return JsonRpcException(message, types.LSPErrorCodes.RequestFailed.value)
 
 
-def find(document: Document, params: Params) -> Shown | None:
+def find(document: Document, params: Params) -> ShownKernel | None:
     """By name, or else by a line in or near it. Its machine code is the newest that has been read."""
     shown = document.shown(listing=True)
     if "kernel" in params:
@@ -40,12 +40,12 @@ def find(document: Document, params: Params) -> Shown | None:
     return nearest(shown, params.get("line", 0))
 
 
-async def code_view(server: Session, document: Document, shown: Shown, params: Params) -> dict[str, Any]:
+async def code_view(server: Session, document: Document, shown: ShownKernel, params: Params) -> dict[str, Any]:
     found = await machine_code(shown, params.get("kind") == "ptx", server.open_files.compiler_for(document))
     return asdict(found) | {"live": sorted(found.live.items())}
 
 
-async def report_view(server: Session, document: Document, shown: Shown, params: Params) -> dict[str, Any]:
+async def report_view(server: Session, document: Document, shown: ShownKernel, params: Params) -> dict[str, Any]:
     others = []
     if params.get("architectures") and shown.kernel.binary and not shown.stale:
         compiler = server.open_files.compiler_for(document, background=True)
@@ -53,7 +53,7 @@ async def report_view(server: Session, document: Document, shown: Shown, params:
     return {"html": page(shown.kernel, others, shown.stale)}
 
 
-async def fixes_view(server: Session, document: Document, shown: Shown, params: Params) -> dict[str, Any]:
+async def fixes_view(server: Session, document: Document, shown: ShownKernel, params: Params) -> dict[str, Any]:
     """The verified fixes, and the titles of the edits that are compiled only when one is named as `offer`."""
     source, report = document.source, document.report
     position = types.Position(params.get("line", shown.line or 0), params.get("character", 0))
@@ -68,11 +68,11 @@ async def fixes_view(server: Session, document: Document, shown: Shown, params: 
         fixes = [verified]
     return {
         "fixes": [{"title": each.title} | before_and_after(each) for each in fixes],
-        "offers": [title for title in possible if not any(each.title.startswith(title) for each in fixes)],
+        "offers": [title for title in possible if not any(each.action == title for each in fixes)],
     }
 
 
-async def signatures_view(server: Session, _document: Document, shown: Shown, _params: Params) -> dict[str, Any]:
+async def signatures_view(server: Session, _document: Document, shown: ShownKernel, _params: Params) -> dict[str, Any]:
     signatures = [
         {
             "signature": kernel.signature,

@@ -11,6 +11,8 @@ from kernelsight.model.text import Edit, Span
 
 Severity = Literal["error", "warning", "information", "hint"]
 SERIOUS: tuple[Severity, ...] = ("error", "warning")
+TOOL_ERROR = "tool-error"
+"""Stands for the rule in a finding that says what was not checked. No setting or comment silences it."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Proposal:
     changes_results: bool = False
     refusal: str = ""
     """Why there are no edits, as a clause."""
+    safe: bool = True
+    """False where it rests on a condition that is not proved, or mends nothing in the program: it must be asked for."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,15 @@ class Fix:
     before: Kernel
     after: Kernel
     changes_results: bool = False
+    action: str = ""
+    """The title of its proposal."""
+    measured: bool = False
+    """Its title has the verdict of a timed run."""
+    safe: bool = True
+
+    @property
+    def in_fix_all(self) -> bool:
+        return self.safe and not self.changes_results
 
 
 @dataclass(frozen=True)

@@ -52,3 +52,7 @@ class Result:
 
 class ToolError(Exception):
     """A tool is missing, crashed or passed a limit. The code is not known to be at fault."""
+
+
+class ToolMissingError(ToolError):
+    """Installing something mends it. The message has the command."""

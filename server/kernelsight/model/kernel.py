@@ -3,19 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Literal, NamedTuple
 
+from kernelsight.model.jobs import ToolError, ToolMissingError
 from kernelsight.model.machine import Binary, Listing, LoopRemark, Target
 from kernelsight.model.text import Span
 
 SignatureSource = Literal["pinned", "declared", "recorded", "launch", "assumed"]
+Passing = Literal["converted", "bytes", "numba", "generated", "unknown"]
+"""How a launch's arguments reach a kernel: converted as in C++, copied as they are, as numba types them, or through
+code that CuPy generates for their types."""
 
 
 class Related(NamedTuple):
     span: Span
     message: str
+
+
+class MemoryLimit(NamedTuple):
+    """The cause of an error: static data does not fit."""
+
+    space: Literal["shared", "constant"]
+    size: int
+    limit: int
+
+
+class HostOnly(NamedTuple):
+    """The cause of an error: device code uses a variable, or a constexpr function, that only the host has."""
+
+    kind: Literal["variable", "function"]
+    name: str
 
 
 @dataclass(frozen=True)
@@ -25,6 +44,22 @@ class Problem:
     span: Span
     message: str
     related: tuple[Related, ...] = ()
+    cause: MemoryLimit | HostOnly | None = None
+    elsewhere: tuple[str, int] | None = None
+    """The file's name and the line (from 1), where `span` only leads to the error."""
+    detail: str = ""
+    """For such an error, the message without its place."""
+
+
+class Failure(NamedTuple):
+    """Why a kernel was not checked, where its code is not known to be at fault."""
+
+    message: str
+    tool_missing: bool = False
+
+    @classmethod
+    def of(cls, error: ToolError) -> Failure:
+        return cls(str(error), isinstance(error, ToolMissingError))
 
 
 @dataclass(frozen=True)
@@ -44,6 +79,8 @@ class Argument:
     """A plain Python number, which has no width of its own."""
     origin: Span | None = None
     """The expression that gave an array its dtype."""
+    certain: bool = True
+    """False if what is said here is only likely."""
 
     @property
     def size(self) -> int | None:
@@ -62,6 +99,8 @@ class Launch:
     grid_span: Span | None = None
     block_span: Span | None = None
     shared_span: Span | None = None
+    certain: bool = field(default=True, kw_only=True)
+    """False if it only may happen: under a condition that is not known, or where its failure is caught."""
 
     @property
     def threads(self) -> int | None:
@@ -92,3 +131,15 @@ class Kernel:
     types: Mapping[Span, tuple[str, ...]] = field(default_factory=dict, repr=False)
     """The types that the compiler inferred for expressions."""
     loops: tuple[LoopRemark, ...] = ()
+    failure: Failure | None = None
+    """Set along with `tool_failed`."""
+    passing: Passing = "converted"
+    preview: bool = False
+    """Its counts come ahead of those of the whole file, which have the last word."""
+
+    def failed(self, failure: Failure) -> Kernel:
+        """Counts that it already has stay, with a note."""
+        if self.binary:
+            notes = (*self.notes, f"Its machine code was not checked: {failure.message}.")
+            return replace(self, notes=notes, tool_failed=True, failure=failure)
+        return replace(self, reason=failure.message, tool_failed=True, failure=failure)

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
 
+from kernelsight.model import project_index
+from kernelsight.model.recent import recent
 from kernelsight.model.text import Edit, Source, apply_edits
 
 PROJECT_MARKERS = ("kernelsight.toml", ".git", "pyproject.toml", "setup.py")
-SKIPPED_FOLDERS = frozenset({"node_modules", "site-packages", "__pycache__", "CMakeFiles"})
-MAX_PROJECT_FILES = 20_000
 
 
 @lru_cache(maxsize=512)
@@ -24,6 +23,11 @@ def load(path: Path) -> Source:
     """A file as it is on disk. Raises OSError."""
     status = path.stat()
     return _load(path, (status.st_mtime_ns, status.st_ctime_ns, status.st_size))
+
+
+@recent(64)
+def _overlay_words(source: Source) -> bytes:
+    return project_index.distinct_words(source.plain.encode())
 
 
 def project_root(path: Path) -> Path | None:
@@ -43,6 +47,7 @@ class Snapshot:
         self.overlays = dict(overlays or {})
         self._files: dict[Path, Source | None] = {}
         self._listings: dict[tuple[Path, bool], tuple[Path, ...]] = {}
+        self._words: dict[Path, bytes] = {}
 
     def read(self, path: Path) -> Source | None:
         if path not in self._files:
@@ -64,22 +69,26 @@ class Snapshot:
     def files(self, folder: Path, *, deep: bool = True) -> tuple[Path, ...]:
         """The files under a folder, without hidden folders and environments."""
         if (folder, deep) not in self._listings:
-            found = {path for path in self.overlays if path.parent == folder}
-            for parent, folders, names in os.walk(folder):
-                found.update(Path(parent, name) for name in names)
-                folders[:] = sorted(
-                    name
-                    for name in folders
-                    if name[0] != "." and name not in SKIPPED_FOLDERS and not Path(parent, name, "pyvenv.cfg").exists()
-                )
-                if not deep or len(found) > MAX_PROJECT_FILES:
-                    break
-            self._listings[folder, deep] = tuple(sorted(found))
+            found = project_index.files(folder, deep)
+            unsaved = [path for path in self.overlays if path.parent == folder and not path.exists()]
+            self._listings[folder, deep] = tuple(sorted([*found, *unsaved])) if unsaved else found
         return self._listings[folder, deep]
+
+    def holding(self, paths: Iterable[Path], words: Iterable[str]) -> list[Path]:
+        """Those of some files that hold one of some whole words. It reads only files that have changed."""
+        needles, found = project_index.needles(words), []
+        for path in paths:
+            if overlay := self.overlays.get(path):
+                held = _overlay_words(overlay)
+            elif (held := self._words.get(path, b"")) == b"":
+                held = self._words[path] = project_index.words_of(path)
+            if any(needle in held for needle in needles):
+                found.append(path)
+        return found
 
     def edited(self, edits: Iterable[Edit]) -> Snapshot:
         changed = apply_edits(edits)
         result = Snapshot(self.overlays | changed)
         result._files = self._files | changed
-        result._listings = self._listings
+        result._listings, result._words = self._listings, self._words
         return result

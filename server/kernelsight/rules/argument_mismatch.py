@@ -32,8 +32,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from kernelsight.frontends.api import Subject
-from kernelsight.frontends.cupy.edits import CupyDialect
+from kernelsight.frontends.api import RawArguments, Subject
 from kernelsight.model.findings import Finding, Severity
 from kernelsight.model.kernel import Argument, Launch
 from kernelsight.model.tree import Function, Variable
@@ -42,6 +41,14 @@ from kernelsight.syntax import flow
 from kernelsight.syntax.python.lowering import parse_type
 
 NAME = "argument-mismatch"
+
+
+def _overflows(argument: Argument, parameter: Variable) -> bool:
+    """Whether a wider integer has a value that the parameter cannot hold."""
+    given, wanted = parse_type(argument.dtype or ""), parameter.type
+    if argument.shape != () or argument.bounds is None or not wanted.integer or given.bits <= wanted.bits:
+        return False
+    return not -(1 << wanted.bits - 1) <= argument.bounds[0] <= argument.bounds[1] <= wanted.largest
 
 
 def _scalar_fault(argument: Argument, parameter: Variable) -> str:
@@ -56,16 +63,9 @@ def _scalar_fault(argument: Argument, parameter: Variable) -> str:
     if not given.bits or not wanted.bits or given == wanted:
         return ""
     if "float" not in (given.kind, wanted.kind) and given.bits >= wanted.bits:
-        fits = (
-            wanted.kind == "bool"
-            or not argument.bounds
-            or -(1 << wanted.bits - 1) <= argument.bounds[0] <= argument.bounds[1] <= wanted.largest
-        )
-        return (
-            ""
-            if fits or given.bits == wanted.bits or argument.bounds is None
-            else f"is {max(argument.bounds, key=abs):,}, which does not fit `{parameter.name}`, a {wanted}"
-        )
+        if argument.bounds and _overflows(argument, parameter):
+            return f"is {max(argument.bounds, key=abs):,}, which does not fit `{parameter.name}`, a {wanted}"
+        return ""
     return f"{passed}, but `{parameter.name}` reads its bytes as {wanted}"
 
 
@@ -103,7 +103,7 @@ def _only_read(parameter: Variable) -> bool:
     )
 
 
-def _arguments(subject: Subject, dialect: CupyDialect, program: Function, launch: Launch) -> Iterator[Finding]:
+def _arguments(subject: Subject, raw: RawArguments, program: Function, launch: Launch) -> Iterator[Finding]:
     for index, (argument, parameter) in enumerate(zip(launch.arguments or (), program.parameters, strict=True)):
         scalar, wanted = argument.shape == (), parameter.type.element or parameter.type
         fault = (
@@ -129,8 +129,8 @@ def _arguments(subject: Subject, dialect: CupyDialect, program: Function, launch
         if not fault:
             continue
         written = not scalar and not _only_read(parameter)
-        convertible = scalar != (parameter.type.kind == "array") and "does not fit" not in fault
-        fix = propose(title, partial(dialect.convert_argument, launch, index, dtype, written), changes_results=written)
+        convertible = scalar != (parameter.type.kind == "array") and not _overflows(argument, parameter)
+        fix = propose(title, partial(raw.convert_argument, launch, index, dtype, written), changes_results=written)
         name = f"`{' '.join(argument.span.text.split())}`" if argument.span else f"Argument {index + 1}"
         yield Finding(
             NAME,
@@ -142,8 +142,8 @@ def _arguments(subject: Subject, dialect: CupyDialect, program: Function, launch
 
 
 def check(subject: Subject) -> Iterator[Finding]:
-    dialect = subject.dialect
-    if not isinstance(dialect, CupyDialect) or not dialect.host.kind.startswith("Raw") or not subject.kernel.binary:
+    raw = subject.can.raw_arguments
+    if not raw or not subject.kernel.binary:
         return
     if not (program := subject.program) or "..." in program.parameter_list.text or "#" in program.parameter_list.text:
         return
@@ -156,4 +156,4 @@ def check(subject: Subject) -> Iterator[Finding]:
             )
             yield Finding(NAME, "error" if few else "warning", in_file(subject, launch.span), message)
         elif launch.arguments:
-            yield from _arguments(subject, dialect, program, launch)
+            yield from _arguments(subject, raw, program, launch)

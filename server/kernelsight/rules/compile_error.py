@@ -34,11 +34,8 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from kernelsight.frontends.api import Subject, required
-from kernelsight.frontends.cupy.edits import CupyDialect
-from kernelsight.frontends.spelling import remove_line
 from kernelsight.model.findings import Finding
 from kernelsight.model.kernel import Problem
-from kernelsight.model.tree import Node
 from kernelsight.rules.support import propose
 
 NAME = "compile-error"
@@ -47,19 +44,12 @@ _HOST_HEADER = rf'[<"](?:(?:{_C_HEADERS})\.h|c(?:{_C_HEADERS})|iostream|vector|a
 
 
 def check(subject: Subject) -> Iterator[Finding]:
-    if not isinstance(subject.dialect, CupyDialect):
+    if not (headers := subject.can.no_host_headers):
         return
     for problem in subject.problems:
         if re.fullmatch(_HOST_HEADER, problem.span.text):
-            texts = subject.dialect.unit.texts.values()
-            lines = [
-                Node("other", text, *found.span())
-                for text in texts
-                for found in re.finditer(rf"#\s*include\s*{_HOST_HEADER}", text)
-            ]
-            fix = propose(
-                "Drop the host header" + "s" * (len(lines) > 1), partial(required, list(map(remove_line, lines)))
-            )
+            lines = headers.drop_includes(_HOST_HEADER)
+            fix = propose("Drop the host header" + "s" * (len(lines) > 1), partial(required, lines))
             message = (
                 f"NVRTC has no host headers such as `{problem.span.text[1:-1]}`. Its maths functions and `printf` "
                 "need none."

@@ -44,9 +44,8 @@ from functools import partial
 from math import prod
 
 from kernelsight.frontends.api import Subject
-from kernelsight.frontends.numba.edits import always_inlined
 from kernelsight.model.findings import Finding, Proposal, Severity
-from kernelsight.model.kernel import Related
+from kernelsight.model.kernel import MemoryLimit, Related
 from kernelsight.model.tree import Function, Node, Variable
 from kernelsight.rules.support import own_span, propose, quote
 from kernelsight.syntax import flow
@@ -130,7 +129,9 @@ def _tables(subject: Subject, program: Function) -> Iterator[Finding]:
         entries = prod(extent or 0 for extent in table.shape)
         size = entries * (table.type.element.bits // 8 if table.type.element else 0)
         at_line = len(kernel.listing.at(node.places)) if kernel.listing else None
-        overflow = tuple(problem for problem in subject.problems if "too much global constant" in problem.message)
+        overflow = tuple(
+            p for p in subject.problems if isinstance(p.cause, MemoryLimit) and p.cause.space == "constant"
+        )
         if (
             table.type.kind == "tuple"
             and entries >= TABLE_ENTRIES
@@ -162,13 +163,14 @@ def _tables(subject: Subject, program: Function) -> Iterator[Finding]:
 def _inlining(subject: Subject, program: Function) -> Iterator[Finding]:
     copies, binary = flow.inlined_copies(program), subject.kernel.binary
     most = max(copies, key=lambda function: copies[function])
-    forced = [span for function in copies if (span := always_inlined(function))]
-    by_numba = always_inlined(most) and copies[most] >= FORCED_COPIES
+    inlining = subject.can.forced_inlining
+    forced = {function: span for function in copies if inlining and (span := inlining.forced_inline(function))}
+    by_numba = most in forced and copies[most] >= FORCED_COPIES
     if by_numba or (copies[most] >= INLINED_COPIES and binary and binary.instructions >= UNROLLED_SIZE):
         size = f": the kernel has {binary.instructions:,} instructions" if binary else ""
         cause = '`inline="always"`' if by_numba else "Inlining"
         message = f"{cause} makes {copies[most]:,} copies of `{most.name}`, as each level multiplies them{size}."
-        fix = Proposal("Leave inlining to the compiler", tuple(span.replace('"never"') for span in forced))
+        fix = Proposal("Leave inlining to the compiler", tuple(span.replace('"never"') for span in forced.values()))
         yield Finding(NAME, "warning", own_span(subject, most.calls[0]), message, proposals=(fix,) * bool(forced))
 
 

@@ -35,9 +35,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from kernelsight.frontends.api import Subject
-from kernelsight.frontends.cuda_cpp.edits import CppDialect
 from kernelsight.model.findings import Finding
-from kernelsight.model.kernel import Related
+from kernelsight.model.kernel import HostOnly, Related
 from kernelsight.rules.support import own_span, propose, quote
 from kernelsight.syntax import flow
 
@@ -45,9 +44,9 @@ NAME = "host-constant"
 
 
 def check(subject: Subject) -> Iterator[Finding]:
-    dialect, listing = subject.dialect, subject.kernel.listing
+    tables, listing = subject.can.device_tables, subject.kernel.listing
     traps = listing and any(each.opcode == "BPT.TRAP" for each in listing.instructions)
-    if not isinstance(dialect, CppDialect) or not (traps or subject.problems) or not (program := subject.program):
+    if not tables or not (traps or subject.problems) or not (program := subject.program):
         return
     seen = set()
     for function in program.reached():
@@ -64,15 +63,8 @@ def check(subject: Subject) -> Iterator[Finding]:
             read = (
                 node.parent if node.parent and node.parent.kind == "index" and node.parent.children[0] is node else node
             )
-            rejected = tuple(
-                problem
-                for problem in subject.problems
-                if (
-                    f"{table.name}`" in problem.message
-                    and ("device code" in problem.message or "host variable" in problem.message)
-                )
-                or ("constexpr __host__ function" in problem.message and f"`{function.name}`" in problem.message)
-            )
+            causes = HostOnly("variable", table.name), HostOnly("function", function.name)
+            rejected = tuple(problem for problem in subject.problems if problem.cause in causes)
             silent = (
                 traps
                 and "constexpr" in function.definition.text.partition("(")[0]
@@ -103,7 +95,7 @@ def check(subject: Subject) -> Iterator[Finding]:
                 explains=rejected,
                 proposals=(
                     propose(
-                        f"Make {table.name} a device constant", partial(dialect.device_table, table, node, function)
+                        f"Make {table.name} a device constant", partial(tables.device_table, table, node, function)
                     ),
                 ),
             )

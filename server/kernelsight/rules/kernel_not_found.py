@@ -30,46 +30,35 @@ from collections.abc import Iterator
 from functools import partial
 
 from kernelsight.frontends.api import Subject, required
-from kernelsight.frontends.cupy.edits import CupyDialect
-from kernelsight.launches.python.operators import items
 from kernelsight.model.findings import Finding
-from kernelsight.model.mapped import MappedText
 from kernelsight.rules.support import in_file, propose
 
 NAME = "kernel-not-found"
 
 
 def check(subject: Subject) -> Iterator[Finding]:
-    dialect, kernel = subject.dialect, subject.kernel
-    if not isinstance(dialect, CupyDialect) or subject.problems or not (kernel.binary or dialect.kernel.template):
+    lookup, kernel = subject.can.named_lookup, subject.kernel
+    if not lookup or subject.problems:
         return
-    host, declared = dialect.host, dialect.kernel
-    listed = items(host.made[0].keywords.get("name_expressions") or ())
+    asked, names, listed, template = lookup.module_names()
     entries = re.findall(r"\.entry\s+([\w$]+)", kernel.binary.ptx) if kernel.binary else []
-    names = list(dict.fromkeys(each.name for each in dialect.unit.declarations.kernels))
-    for name, call in host.lookups(host.made):
-        if (
-            listed is None
-            or not isinstance(name, str)
-            or name in entries
-            or name in listed
-            or (kernel.binary and not entries)
-        ):
+    if listed is None or not (entries if kernel.binary else template):
+        return
+    for name, call in asked:
+        if name in entries or name in listed:
             continue
         base = name.partition("<")[0].rpartition("::")[2].strip()
         meant = base if base in names else next(iter(difflib.get_close_matches(base, names, 1)), None)
         if kernel.name != (meant or names[0]) or (meant != base and not kernel.binary):
             continue
-        text = name if isinstance(name, MappedText) else MappedText(name)
-        span = in_file(subject, text.locate(0, len(text)), call.span)
-        if meant == base and (declared.template or listed):
+        span = in_file(subject, name.locate(0, len(name)), call)
+        if meant == base and (template or listed):
             yield Finding(NAME, "error", span, f"`{name}` has a mangled name, and is not in `name_expressions`.")
         elif meant == base:
-            start = declared.outer.start_byte
-            fix = propose('Add extern "C"', partial(required, [declared.unit.edit(start, start, 'extern "C" ')]))
+            fix = propose('Add extern "C"', lookup.unmangle)
             message = f'`{name}` is not `extern "C"`, so the module knows it only by its mangled name.'
             yield Finding(NAME, "error", span, message, proposals=(fix,))
         else:
-            fixes = [propose(f"Ask for {meant}", partial(required, [text.edit(0, len(text), meant)]))] if meant else []
+            fixes = [propose(f"Ask for {meant}", partial(required, [name.edit(0, len(name), meant)]))] if meant else []
             hint = f"Did you mean `{meant}`?" if meant else f"It has {', '.join(f'`{each}`' for each in names[:8])}."
             yield Finding(NAME, "error", span, f"The source has no kernel `{name}`. {hint}", proposals=tuple(fixes))

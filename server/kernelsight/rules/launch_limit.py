@@ -37,12 +37,11 @@ from math import prod
 from kernelsight.binary import occupancy
 from kernelsight.frontends.api import Subject
 from kernelsight.model.findings import Finding, Proposal
-from kernelsight.model.kernel import Launch, Related
+from kernelsight.model.kernel import Launch, MemoryLimit, Related
 from kernelsight.model.machine import Resources
 from kernelsight.model.text import Span
-from kernelsight.rules import blocks
-from kernelsight.rules.local_arrays import array_bytes
-from kernelsight.rules.support import in_file, own_span, propose
+from kernelsight.rules.support import blocks, in_file, own_span, propose
+from kernelsight.rules.support.local_arrays import array_bytes
 
 NAME = "launch-limit"
 _OPT_IN = re.compile(
@@ -118,24 +117,24 @@ def _dynamic_shared(subject: Subject, launch: Launch, resources: Resources) -> I
 def _static(subject: Subject) -> Iterator[Finding]:
     """ptxas refuses these, and names no line."""
     for problem in subject.problems:
-        found = re.search(
-            r"too much (shared|global constant) data \((0x[0-9a-f]+) bytes, (0x[0-9a-f]+) max", problem.message
-        )
-        if not found or not subject.program or (found[1] == "shared" and problem.span != subject.kernel.span):
+        cause = problem.cause
+        if not isinstance(cause, MemoryLimit) or not subject.program:
             continue
-        space = "__shared__" if found[1] == "shared" else "__constant__"
+        if cause.space == "shared" and problem.span != subject.kernel.span:
+            continue
+        space = f"__{cause.space}__"
         arrays = {
             node.variable for node in subject.program.nodes() if node.variable and space in node.variable.qualifiers
         }
         if largest := max(
             arrays, key=lambda each: (array_bytes(each) or prod(filter(None, each.shape)), each.name), default=None
         ):
-            total, limit = int(found[2], 16), int(found[3], 16)
+            total, limit = cause.size, cause.limit
             share = "takes" if array_bytes(largest) == total else "is the largest part of"
             advice = (
-                "Make it smaller, or dynamic with an opt-in." if found[1] == "shared" else "Pass it as an argument."
+                "Make it smaller, or dynamic with an opt-in." if cause.space == "shared" else "Pass it as an argument."
             )
-            message = f"`{largest.name}` {share} {total:,} bytes of static {space.strip('_')} memory, "
+            message = f"`{largest.name}` {share} {total:,} bytes of static {cause.space} memory, "
             message += f"where the limit is {limit:,}. {advice}"
             yield Finding(NAME, "error", own_span(subject, largest.declaration), message, explains=(problem,))
 

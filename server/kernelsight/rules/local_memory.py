@@ -41,9 +41,9 @@ from collections.abc import Iterator
 from kernelsight.frontends.api import Subject
 from kernelsight.model.findings import Finding
 from kernelsight.model.kernel import Related
-from kernelsight.rules.local_arrays import array_bytes, in_local_memory
 from kernelsight.rules.support import own_span, quote
-from kernelsight.rules.unrolling import fates
+from kernelsight.rules.support.local_arrays import array_bytes, in_local_memory
+from kernelsight.rules.support.unrolling import fates
 
 NAME = "local-memory"
 REGISTER_BYTES = 255 * 4

@@ -46,9 +46,9 @@ from collections.abc import Iterator
 from kernelsight.frontends.api import Subject
 from kernelsight.model.findings import Finding
 from kernelsight.model.tree import Node
-from kernelsight.rules.local_arrays import in_local_memory
 from kernelsight.rules.support import either, own_span, quote
-from kernelsight.rules.unrolling import fates
+from kernelsight.rules.support.local_arrays import in_local_memory
+from kernelsight.rules.support.unrolling import fates
 from kernelsight.syntax import flow
 
 NAME = "loop-not-unrolled"

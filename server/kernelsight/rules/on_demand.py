@@ -9,15 +9,12 @@ from math import prod
 
 from kernelsight.binary import occupancy
 from kernelsight.frontends.api import Dialect, Subject
-from kernelsight.frontends.cupy.edits import CupyDialect
-from kernelsight.frontends.cupy.holes import holes
 from kernelsight.launches.ranges import Ranges
 from kernelsight.model.findings import Proposal
 from kernelsight.model.text import Span
 from kernelsight.model.tree import Function, Variable
-from kernelsight.rules import blocks, narrowing
-from kernelsight.rules.divisions import index_arithmetic, wide_divisions
-from kernelsight.rules.support import propose
+from kernelsight.rules.support import blocks, narrowing, propose
+from kernelsight.rules.support.divisions import index_arithmetic, wide_divisions
 
 
 @dataclass(frozen=True)
@@ -71,15 +68,11 @@ def _proposals(
         single.append(
             propose(f"Make {variable.name} a runtime parameter", partial(dialect.runtime_parameter, program, variable))
         )
-    elif isinstance(dialect, CupyDialect):
+    elif baking := subject.can.baked_values:
         single += (
-            propose(
-                f"Make {hole.span.text} a runtime parameter",
-                partial(dialect.pass_hole, program, hole),
-                changes_results=hole.rounds,
-            )
-            for hole in holes(program)
-            if hole.span.contains(point)
+            propose(f"Make {each.name} a runtime parameter", each.edits, changes_results=each.rounds)
+            for each in baking.baked_values(program)
+            if each.how == "formatted" and each.span and each.span.contains(point)
         )
     yield from ((each.title, (each,)) for each in single)
     if variable and variable.role in ("local", "parameter") and variable.type.wide:

@@ -37,36 +37,17 @@ rounded the value, as `{gain:.3f}` does, the fix drops that rounding and is mark
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Collection, Iterator
-from functools import partial
 
 from kernelsight.frontends.api import RefusedError, Subject
-from kernelsight.frontends.cupy.edits import CupyDialect
-from kernelsight.frontends.cupy.holes import holes, values_at
-from kernelsight.frontends.numba.edits import NumbaDialect
-from kernelsight.frontends.parameters import check_free, uses_of
-from kernelsight.launches.python.calls import MEMOISERS
-from kernelsight.launches.python.values import Scope
-from kernelsight.model.findings import Finding, Proposal
-from kernelsight.model.text import Span
+from kernelsight.frontends.parameters import check_free
+from kernelsight.model.findings import Finding
 from kernelsight.model.tree import Function, Node
-from kernelsight.rules.support import in_file, own_span, propose
+from kernelsight.rules.support import in_file, propose
 
 NAME = "recompile-per-value"
 MANY = 3
-
-
-def _is_memoised(scope: Scope) -> bool:
-    """By a decorator, or by a test of whether a dictionary has the key."""
-    functions = [each.function for each in scope.chain() if each.function]
-    tests = (node for function in functions for node in ast.walk(function.node))
-    return any(function.marks & MEMOISERS for function in functions) or any(
-        isinstance(node, ast.NotIn | ast.In)
-        or getattr(node, "attr", "") in ("get", "setdefault")
-        or getattr(node, "id", "") == "KeyError"
-        for node in tests
-    )
+_HOW = {"formatted": "is formatted into the source", "captured": "is frozen into the kernel by its factory"}
 
 
 def _must_stay(program: Function, uses: Collection[Node]) -> bool:
@@ -77,59 +58,20 @@ def _must_stay(program: Function, uses: Collection[Node]) -> bool:
     return False
 
 
-def _finding(span: Span, what: str, values: Collection[object], looped: bool, fix: Proposal) -> Iterator[Finding]:
-    known = [each for each in values if each is not None]
-    if len(known) >= MANY:
-        seen = f"at least {len(known)}" if None in values else str(len(known))
-        yield Finding(
-            NAME, "warning", span, f"{what}, so each value is a new compile: this file makes {seen}.", proposals=(fix,)
-        )
-    elif None in values and looped:
-        yield Finding(NAME, "information", span, f"{what}, so each new value is a new compile.", proposals=(fix,))
-
-
-def _formatted(subject: Subject, dialect: CupyDialect, program: Function) -> Iterator[Finding]:
-    host = dialect.host
-    scope, made = host.site.scope, host.constructions
-    if scope is None or _is_memoised(scope):
-        return
-    # At the top level, a loop that makes kernels and launches none is a table of specialisations.
-    if scope.function is None and len(host.launches(dialect.kernel.name)) < MANY:
-        return
-    for hole in holes(program):
-        if not _must_stay(program, hole.uses):
-            fix = propose(
-                f"Make {hole.span.text} a runtime parameter",
-                partial(dialect.pass_hole, program, hole),
-                changes_results=hole.rounds,
-            )
-            what = f"`{hole.span.text}` is formatted into the source"
-            yield from _finding(
-                in_file(subject, hole.span), what, values_at(hole.span, made), scope.function is not None, fix
-            )
-
-
-def _captured(subject: Subject, dialect: NumbaDialect, program: Function) -> Iterator[Finding]:
-    for constant in dict.fromkeys(
-        node.variable for node in program.nodes() if node.variable and node.value is not None
-    ):
-        found, uses = dialect.closure_values(constant), uses_of(program, [constant])
-        if constant.role == "global" and found and not _is_memoised(found[1]) and not _must_stay(program, uses):
-            values = {each if isinstance(each, int | float) else None for each in found[0]}
-            fix = propose(
-                f"Make {constant.name} a runtime parameter", partial(dialect.out_of_factory, program, constant)
-            )
-            yield from _finding(
-                own_span(subject, uses[0]),
-                f"`{constant.name}` is frozen into the kernel by its factory",
-                values,
-                True,
-                fix,
-            )
-
-
 def check(subject: Subject) -> Iterator[Finding]:
-    if isinstance(subject.dialect, CupyDialect) and subject.kernel.binary and (program := subject.program):
-        yield from _formatted(subject, subject.dialect, program)
-    elif isinstance(subject.dialect, NumbaDialect) and subject.kernel.binary and (program := subject.program):
-        yield from _captured(subject, subject.dialect, program)
+    baking = subject.can.baked_values
+    if not baking or not subject.kernel.binary or not (program := subject.program):
+        return
+    for baked in baking.baked_values(program):
+        known = sum(each is not None for each in baked.values)
+        open_ended = None in baked.values
+        if baked.meant or not (known >= MANY or (open_ended and baked.in_function)) or _must_stay(program, baked.uses):
+            continue
+        fix = propose(f"Make {baked.name} a runtime parameter", baked.edits, changes_results=baked.rounds)
+        span, what = in_file(subject, baked.span), f"`{baked.name}` {_HOW[baked.how]}"
+        if known >= MANY:
+            seen = f"at least {known}" if open_ended else str(known)
+            message = f"{what}, so each value is a new compile: this file makes {seen}."
+            yield Finding(NAME, "warning", span, message, proposals=(fix,))
+        else:
+            yield Finding(NAME, "information", span, f"{what}, so each new value is a new compile.", proposals=(fix,))

@@ -43,9 +43,8 @@ from kernelsight.model.findings import Finding
 from kernelsight.model.kernel import Related
 from kernelsight.model.machine import Listing
 from kernelsight.model.tree import Function
-from kernelsight.rules import index_arrays, narrowing
-from kernelsight.rules.divisions import Division, index_arithmetic, wide_divisions
-from kernelsight.rules.support import either, own_span, quote
+from kernelsight.rules.support import either, index_arrays, narrowing, own_span, quote
+from kernelsight.rules.support.divisions import Division, index_arithmetic, wide_divisions
 
 NAME = "wide-index"
 _HELPER = re.compile(r"__cuda_sm\d+_(?:div|rem)_[su]64")

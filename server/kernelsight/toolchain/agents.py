@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from kernelsight.agent.messages import Greeting, Reply
-from kernelsight.model.jobs import AgentJob, Result, ToolError
+from kernelsight.model.jobs import AgentJob, Result, ToolError, ToolMissingError
 from kernelsight.toolchain import interpreters, scratch, tools
 from kernelsight.toolchain.backoff import Backoff
 from kernelsight.toolchain.process import MAX_OUTPUT, Limits, channel, deadline, killed, spawn
@@ -69,6 +69,8 @@ class Agent:
         self.greeting: asyncio.Future[Greeting] = asyncio.get_running_loop().create_future()
         self._idle_seconds, self._crashed = idle_seconds, crashed
         self._users, self._stopping = 0, False
+        self.error_type = ToolError
+        """Of its last failure."""
         self._timer: asyncio.TimerHandle | None = None
         self._control, self._theirs = channel()
         self.life = asyncio.create_task(self._live(memory))
@@ -109,12 +111,13 @@ class Agent:
             if not self._users:
                 self._timer = asyncio.get_running_loop().call_later(self._idle_seconds, self.stop)
 
-    def _failure(self, why: str) -> ToolError:
+    def _failure(self, why: str, kind: type[ToolError] = ToolError) -> ToolError:
         """Ends the agent. However many requests it takes with it, that is one crash."""
         if not self._stopping:
             self._crashed(why)
         self.stop()
-        return ToolError(why)
+        self.error_type = kind
+        return kind(why)
 
     async def ready(self) -> str:
         """The name and version of the compiler. Raises ToolError if the library cannot be used."""
@@ -125,17 +128,17 @@ class Agent:
                 raise self._failure(f"importing {self.library} was stopped after {START_SECONDS} s")
             greeting = self.greeting.result()
             if "compiler" not in greeting:
-                raise self._failure(await self._advice(greeting["error"]))
+                raise self._failure(*await self._advice(greeting["error"]))
             return greeting["compiler"]
 
-    async def _advice(self, error: str) -> str:
+    async def _advice(self, error: str) -> tuple[str, type[ToolError]]:
         try:
             numpy, package = (await interpreters.inspect(self.python)).version_of("numpy"), self.library
         except ToolError as broken:
-            return str(broken)
+            return str(broken), ToolError
         if package == "numba" and "numpy" in error.lower() and [*map(int, re.findall(r"\d+", numpy))] >= [2, 5]:
             error, package = f"numba-cuda cannot be imported beside NumPy {numpy}", "numpy<2.5"
-        return f"{error}; mend it with: {tools.cure(package, self.python)}"
+        return f"{error}; mend it with: {tools.cure(package, self.python)}", ToolMissingError
 
     async def ask(self, request: str, limits: Limits) -> Result:
         with self._in_use():
@@ -187,7 +190,7 @@ class AgentPool:
         if agent and agent.alive:
             return agent
         if refusal := self._backoff.refusal(key):
-            raise ToolError(refusal)
+            raise (agent.error_type if agent else ToolError)(refusal)
         new = self._agents[key] = Agent(*key, self._idle_seconds, partial(self._backoff.failed, key))
         self._living.add(new)
         new.life.add_done_callback(lambda _: self._living.discard(new))

@@ -23,12 +23,16 @@ def locked(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def replace_text(path: Path, text: str) -> None:
-    """A reader sees the old text or the new, never a part. The file's mode and any link to it stay."""
+def replace_bytes(path: Path, content: bytes) -> None:
+    """A reader sees the old content or the new, never a part. The file's mode and any link to it stay."""
     path = path.resolve()
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".kernelsight-") as folder:
         draft = Path(folder, "draft")
-        draft.write_bytes(text.encode())
+        draft.write_bytes(content)
         if path.exists():
             shutil.copymode(path, draft)
         draft.replace(path)
+
+
+def replace_text(path: Path, text: str) -> None:
+    replace_bytes(path, text.encode())

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from cuda import pathfinder
 
-from kernelsight.model.jobs import ToolError
+from kernelsight.model.jobs import ToolError, ToolMissingError
 from kernelsight.toolchain.process import Limits, run
 
 HOST_COMPILER_CURE = "sudo apt-get install g++"
@@ -42,7 +42,7 @@ def find(name: str) -> Path:
     own, wheel = _of_toolkit(name), pathfinder.find_nvidia_binary_utility(name)
     found = (wheel or own) if name == "nvdisasm" else (own or wheel)
     if not found:
-        raise ToolError(f"{name} was not found; install it with: {cure(name)}")
+        raise ToolMissingError(f"{name} was not found; install it with: {cure(name)}")
     return Path(found)
 
 
@@ -51,7 +51,8 @@ def find_host_compiler() -> Path:
     chosen = os.environ.get("NVCC_CCBIN")  # a program, or the folder that holds one
     found = (shutil.which(chosen) or shutil.which("g++", path=chosen)) if chosen else shutil.which("g++")
     if not found:
-        raise ToolError(f"nvcc needs a host C++ compiler, and g++ was not found; install it with: {HOST_COMPILER_CURE}")
+        why = "nvcc needs a host C++ compiler, and g++ was not found"
+        raise ToolMissingError(f"{why}; install it with: {HOST_COMPILER_CURE}")
     return Path(found)
 
 

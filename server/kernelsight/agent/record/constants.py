@@ -10,7 +10,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from .arguments import look, number
-from .notebook import Notebook
+from .launch_log import LaunchLog
 
 MAX_ITEMS = 4096
 MAX_TEXT = 200
@@ -55,8 +55,8 @@ def _importable(value: Any) -> dict[str, str] | None:
 
 
 class Encoder:
-    def __init__(self, notebook: Notebook) -> None:
-        self._notebook = notebook
+    def __init__(self, log: LaunchLog) -> None:
+        self._log = log
         self._inside: list[FunctionType] = []
 
     def environment(self, function: FunctionType) -> dict[str, Any]:
@@ -81,13 +81,13 @@ class Encoder:
                 yield name, self.encode(value)
 
     def _is_plain_import(self, name: str, value: Any) -> bool:
-        if (function := _function(value)) and self._notebook.relative(function.__code__.co_filename):
+        if (function := _function(value)) and self._log.relative(function.__code__.co_filename):
             return False
         return isinstance(value, ModuleType) or (_importable(value) or {}).get("name") == name
 
     def _is_ours(self, module: ModuleType) -> bool:
         file = vars(module).get("__file__")
-        return file is None or self._notebook.relative(file) is not None
+        return file is None or self._log.relative(file) is not None
 
     def encode(self, value: Any) -> Any:
         if value is None or (type(value) is str and len(value) <= MAX_TEXT):
@@ -98,7 +98,7 @@ class Encoder:
             return list(map(self.encode, value))
         if isinstance(value, sys.modules["numpy"].dtype):
             return {"dtype": str(value)}
-        if (function := _function(value)) and (file := self._notebook.relative(function.__code__.co_filename)):
+        if (function := _function(value)) and (file := self._log.relative(function.__code__.co_filename)):
             followed = function not in self._inside and len(self._inside) < MAX_DEPTH
             return {"function": function.__qualname__, "file": file, **(self.environment(function) if followed else {})}
         if named := _importable(value):
@@ -111,8 +111,8 @@ class Encoder:
         return {"opaque": type(value).__name__}
 
 
-def of_function(kind: str, function: FunctionType, notebook: Notebook) -> dict[str, Any]:
-    return {"kind": kind, "name": function.__qualname__, **Encoder(notebook).environment(function)}
+def of_function(kind: str, function: FunctionType, log: LaunchLog) -> dict[str, Any]:
+    return {"kind": kind, "name": function.__qualname__, **Encoder(log).environment(function)}
 
 
 def scope_of(function: FunctionType) -> str:

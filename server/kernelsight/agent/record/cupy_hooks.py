@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from ..messages.record import Note
 from . import constants
-from .notebook import Call, Notebook, Site, extents
+from .launch_log import Call, LaunchLog, Site, extents
 
 _PARAMETERS = {
     "RawKernel": "code name options backend",
@@ -73,12 +73,12 @@ def _definition(kind: str, made: _Made, name: str) -> dict[str, Any]:
     return {"kind": kind, "name": name, **{key: value for key, value in found.items() if value}}
 
 
-def _stand_in(original: Any, notebook: Notebook, methods: Mapping[str, Any]) -> Any:
+def _stand_in(original: Any, log: LaunchLog, methods: Mapping[str, Any]) -> Any:
     def construct(self: Any, *args: Any, **kwargs: Any) -> None:
         original.__init__(self, *args, **kwargs)
-        with notebook.guarded("noting a CuPy kernel"):
+        with log.guarded("noting a CuPy kernel"):
             caller = sys._getframe(1)
-            if site := notebook.site(caller.f_code.co_filename, caller.f_code.co_qualname, caller.f_lineno):
+            if site := log.site(caller.f_code.co_filename, caller.f_code.co_qualname, caller.f_lineno):
                 given = dict(zip(_PARAMETERS[original.__name__].split(), args, strict=False)) | kwargs
                 setattr(self, _MADE, _Made(site, given, repr((site, given))))
 
@@ -86,24 +86,24 @@ def _stand_in(original: Any, notebook: Notebook, methods: Mapping[str, Any]) -> 
     return _StandIn(original.__name__, (original,), members)
 
 
-def _raw_kernel(original: Any, notebook: Notebook) -> Any:
+def _raw_kernel(original: Any, log: LaunchLog) -> Any:
     def call(self: Any, grid: Any, block: Any, args: Any, **kwargs: Any) -> Any:
-        with notebook.guarded("noting a RawKernel's launch"):
+        with log.guarded("noting a RawKernel's launch"):
             if (made := getattr(self, _MADE)) and made.given.get("code"):
                 shared, stream = int(kwargs.get("shared_mem") or 0), _stream(kwargs.get("stream"))
                 launch = Call(args, extents(grid), extents(block), shared, stream=stream)
                 describe = functools.partial(_definition, "raw", made, made.given["name"])
-                if note := notebook.launch(made.key, made.site, launch, describe):
-                    notebook.write(note)
+                if note := log.launch(made.key, made.site, launch, describe):
+                    log.write(note)
         return original.__call__(self, grid, block, args, **kwargs)
 
-    return _stand_in(original, notebook, {"__call__": call})
+    return _stand_in(original, log, {"__call__": call})
 
 
-def _raw_module(original: Any, notebook: Notebook, raw_kernel: Any) -> Any:
+def _raw_module(original: Any, log: LaunchLog, raw_kernel: Any) -> Any:
     def get_function(self: Any, name: str) -> Any:
         kernel = original.get_function(self, name)
-        with notebook.guarded("noting a RawModule's function"):
+        with log.guarded("noting a RawModule's function"):
             if made := getattr(self, _MADE):
                 noting = raw_kernel.__new__(raw_kernel)
                 noting.__setstate__(kernel.__getstate__())  # CuPy keeps the module, so nothing is compiled again
@@ -111,10 +111,10 @@ def _raw_module(original: Any, notebook: Notebook, raw_kernel: Any) -> Any:
                 return noting
         return kernel
 
-    return _stand_in(original, notebook, {"get_function": get_function})
+    return _stand_in(original, log, {"get_function": get_function})
 
 
-def _generating(original: Any, notebook: Notebook, kind: str) -> Any:
+def _generating(original: Any, log: LaunchLog, kind: str) -> Any:
     def note_on(self: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Note | None:
         if (made := getattr(self, _MADE)) is None:
             return None
@@ -125,14 +125,14 @@ def _generating(original: Any, notebook: Notebook, kind: str) -> Any:
         )
         given = args if kwargs.get("out") is None else (*args, kwargs["out"])
         launch = Call(given, keywords=keywords, stream=_stream(kwargs.get("stream")))
-        note = notebook.launch(made.key, made.site, launch, functools.partial(_definition, kind, made, self.name))
+        note = log.launch(made.key, made.site, launch, functools.partial(_definition, kind, made, self.name))
         if note and kind == "elementwise":
             self._elementwise_kernel_memo.clear()  # so that it asks for its function, which CuPy keeps as well
         return note
 
     def call(self: Any, *args: Any, **kwargs: Any) -> Any:
         note = None
-        with notebook.guarded(f"noting the launch of an {kind} kernel"):
+        with log.guarded(f"noting the launch of an {kind} kernel"):
             note = note_on(self, args, kwargs)
         if note is None:
             return original.__call__(self, *args, **kwargs)
@@ -144,9 +144,9 @@ def _generating(original: Any, notebook: Notebook, kind: str) -> Any:
             for source, by_cub in picked[:1]:
                 note["kernel"]["source"] = source.splitlines(keepends=True)
                 note["kernel"].setdefault("definition", {}).update({"accelerator": "cub"} if by_cub else {})
-            notebook.write(note)
+            log.write(note)
 
-    return _stand_in(original, notebook, {"__call__": call})
+    return _stand_in(original, log, {"__call__": call})
 
 
 def _watch_generated_source(compiler: Any) -> None:
@@ -171,16 +171,16 @@ def _watch_generated_source(compiler: Any) -> None:
         setattr(module, attribute, functools.partial(getting, getattr(module, attribute), "cub" in name))
 
 
-def install(module: ModuleType, notebook: Notebook) -> None:
+def install(module: ModuleType, log: LaunchLog) -> None:
     cupy: Any = module
-    cupy.RawKernel = _raw_kernel(cupy.RawKernel, notebook)
-    cupy.RawModule = _raw_module(cupy.RawModule, notebook, cupy.RawKernel)
-    cupy.ElementwiseKernel = _generating(cupy.ElementwiseKernel, notebook, "elementwise")
-    cupy.ReductionKernel = _generating(cupy.ReductionKernel, notebook, "reduction")
+    cupy.RawKernel = _raw_kernel(cupy.RawKernel, log)
+    cupy.RawModule = _raw_module(cupy.RawModule, log, cupy.RawKernel)
+    cupy.ElementwiseKernel = _generating(cupy.ElementwiseKernel, log, "elementwise")
+    cupy.ReductionKernel = _generating(cupy.ReductionKernel, log, "reduction")
     _watch_generated_source(cupy.cuda.compiler)
 
 
-def install_jit(module: ModuleType, notebook: Notebook) -> None:
+def install_jit(module: ModuleType, log: LaunchLog) -> None:
     original = module._JitRawKernel.__call__
 
     def source(kernel: Any, args: Any) -> list[str]:
@@ -195,20 +195,20 @@ def install_jit(module: ModuleType, notebook: Notebook) -> None:
     @functools.wraps(original)
     def call(self: Any, grid: Any, block: Any, args: Any, shared_mem: int = 0, stream: Any = None) -> Any:
         note = None
-        with notebook.guarded("noting a cupyx.jit launch"):
+        with log.guarded("noting a cupyx.jit launch"):
             code = self._func.__code__
-            if site := notebook.site(code.co_filename, constants.scope_of(self._func), code.co_firstlineno):
+            if site := log.site(code.co_filename, constants.scope_of(self._func), code.co_firstlineno):
                 launch = Call(args, extents(grid), extents(block), int(shared_mem or 0), stream=_stream(stream))
-                describe = functools.partial(constants.of_function, "jit", self._func, notebook)
-                note = notebook.launch(vars(self).setdefault(_MADE, object()), site, launch, describe)
+                describe = functools.partial(constants.of_function, "jit", self._func, log)
+                note = log.launch(vars(self).setdefault(_MADE, object()), site, launch, describe)
         try:
             result = original(self, grid, block, args, shared_mem, stream)
             if note:
-                with notebook.guarded("reading the source that cupyx.jit generated"):
+                with log.guarded("reading the source that cupyx.jit generated"):
                     note["kernel"]["source"] = source(self, args)
             return result
         finally:
             if note:
-                notebook.write(note)
+                log.write(note)
 
     module._JitRawKernel.__call__ = call

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..signatures import spell
 from . import constants
-from .notebook import Call, Notebook, extents
+from .launch_log import Call, LaunchLog, extents
 
 
 def _spelt(kind: Any) -> str:
@@ -45,28 +45,28 @@ def _stream(configured: Any) -> int:
     return int(getattr(configured.stream, "handle", 0))
 
 
-def install(module: ModuleType, notebook: Notebook) -> None:
+def install(module: ModuleType, log: LaunchLog) -> None:
     original = module._LaunchConfiguration.__call__
     tokens: weakref.WeakKeyDictionary[FunctionType, object] = weakref.WeakKeyDictionary()  # a closure may hold memory
 
     def note(configured: Any, arguments: tuple[Any, ...]) -> None:
         function = configured.dispatcher.py_func
         code = function.__code__
-        if (site := notebook.site(code.co_filename, constants.scope_of(function), code.co_firstlineno)) is None:
+        if (site := log.site(code.co_filename, constants.scope_of(function), code.co_firstlineno)) is None:
             return
         grid, block = extents(configured.griddim), extents(configured.blockdim)
         call = Call(arguments, grid, block, int(configured.sharedmem), stream=lambda: _stream(configured))
 
         def describe() -> dict[str, Any]:
             signature = _signature(configured.dispatcher, arguments) if arguments else {"signature": "()"}
-            return constants.of_function("numba", function, notebook) | signature
+            return constants.of_function("numba", function, log) | signature
 
-        if new := notebook.launch(tokens.setdefault(function, object()), site, call, describe):
-            notebook.write(new)
+        if new := log.launch(tokens.setdefault(function, object()), site, call, describe):
+            log.write(new)
 
     @functools.wraps(original)
     def launch(configured: Any, *arguments: Any) -> Any:
-        with notebook.guarded("noting a numba launch"):
+        with log.guarded("noting a numba launch"):
             note(configured, arguments)
         return original(configured, *arguments)
 

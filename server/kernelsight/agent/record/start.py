@@ -46,12 +46,12 @@ class _Watcher:
         return spec
 
     def hook(self, name: str, module: ModuleType) -> None:
-        from .notebook import open_notebook
+        from .launch_log import open_log
 
-        notebook = open_notebook(self._folder)
-        with notebook.guarded(f"hooking {name}"):
+        log = open_log(self._folder)
+        with log.guarded(f"hooking {name}"):
             hooks, function = _HOOKS[name]
-            getattr(importlib.import_module(f".{hooks}", __package__), function)(module, notebook)
+            getattr(importlib.import_module(f".{hooks}", __package__), function)(module, log)
 
 
 def start() -> None:

@@ -16,7 +16,7 @@ from kernelsight.frontends.cuda_cpp.guard import Guarded, compile_guarded
 from kernelsight.frontends.cuda_cpp.kernels import Reader
 from kernelsight.frontends.cuda_cpp.slices import Slice
 from kernelsight.frontends.cuda_cpp.unit import Unit
-from kernelsight.model.jobs import Job, NvccJob, Result, ToolError
+from kernelsight.model.jobs import Job, NvccJob, Result, ToolError, ToolMissingError
 from kernelsight.model.kernel import Kernel, Problem
 from kernelsight.syntax.cpp.text import includes
 from kernelsight.toolchain import tools
@@ -112,7 +112,7 @@ class _Attempt:
         try:
             return await self._sliced(cut, True, why, [])
         except ToolError as error:
-            raise ToolError(f"{why}; NVRTC was tried instead, but {error}") from None
+            raise ToolMissingError(f"{why}; NVRTC was tried instead, but {error}") from None
 
     async def _sliced(self, cut: Slice, nvrtc: bool, why: str, problems: Sequence[Problem]) -> Outcome:
         for_nvcc = partial(jobs.slice_for_nvcc, self.broken)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from kernelsight.frontends import spelling
-from kernelsight.frontends.api import RefusedError, required
+from kernelsight.frontends.api import Capabilities, RefusedError, required
 from kernelsight.frontends.cuda_cpp.parameter import Users, runtime_parameter
 from kernelsight.frontends.cuda_cpp.unit import Unit
 from kernelsight.model.kernel import Launch
@@ -34,6 +34,10 @@ class CppDialect:
     snapshot: Snapshot
     kernel: Declared
     language: Literal["cpp"] = "cpp"
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return Capabilities(device_tables=self)
 
     @property
     def users(self) -> Users:

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from kernelsight.binary.ptxas import memory_limit
 from kernelsight.frontends.cuda_cpp.unit import Unit
 from kernelsight.model.jobs import Result
-from kernelsight.model.kernel import Kernel, Problem, Related
+from kernelsight.model.kernel import HostOnly, Kernel, Problem, Related
 from kernelsight.model.mapped import MappedText
 from kernelsight.model.text import Span
 from kernelsight.syntax.cpp.text import includes
@@ -80,15 +81,27 @@ def _at_caret(text: MappedText, line: int, rest: str) -> Span | None:
     return text.locate(*written[same.index(at)].span()) if len(written) == len(same) else None
 
 
+def _demangled(text: str) -> str:
+    return re.sub(r"\b_Z\w+", lambda symbol: demangle(symbol[0]), text)
+
+
 def _sentence(message: str, rest: str = "") -> str:
     more = [line.strip() for line in rest.splitlines() if line.strip().startswith(("argument types", "operand types"))]
-    text = re.sub(r"\b_Z\w+", lambda symbol: demangle(symbol[0]), "; ".join([message.strip(), *more]))
+    text = _demangled("; ".join([message.strip(), *more]))
     text = re.sub(r""""([^"]+)"|'([^']+)'""", lambda quoted: f"`{quoted[1] or quoted[2]}`", text)
     return (text[:1].upper() + text[1:] if re.match(r"[a-z]+ ", text) else text).rstrip(".") + "."
 
 
 def _line(unit: Unit, path: Path, line: int) -> Span | None:
     return unit.texts[path].locate_line(line - 1) if path in unit.texts and line else None
+
+
+def _cause(message: str) -> HostOnly | None:
+    """From the compiler's own words."""
+    if found := re.search(r'constexpr __host__ function ?\("(?:[^"(]*::)?(\w+)', message):
+        return HostOnly("function", found[1])
+    named = re.search(r'"(?:[^"]*::)?(\w+)(?:<[^"]*)? ?"', message)
+    return HostOnly("variable", named[1]) if named and re.search("device code|host variable", message) else None
 
 
 def locate_error(error: Error, unit: Unit, fallback: Span) -> Problem:
@@ -103,21 +116,22 @@ def locate_error(error: Error, unit: Unit, fallback: Span) -> Problem:
         if place
     ]
     if span and span.path == fallback.path:
-        return Problem(span, message, tuple(related))
+        return Problem(span, message, tuple(related), _cause(error.message))
     own = next((each for each in steps if each and each.path == fallback.path), None)
     included = unit.include_of(path, fallback.path)
-    where = f"{span.path.name}, line {span.line + 1}" if span else f"{path.name}, line {line}"
+    name, line = (span.path.name, span.line + 1) if span else (path.name, line)
     related = [Related(span, "the error is here"), *related] if span else related
-    return Problem(included or own or fallback, f"In {where}: {message}", tuple(related))
+    placed = f"In {name}, line {line}: {message}"
+    return Problem(included or own or fallback, placed, tuple(related), _cause(error.message), (name, line), message)
 
 
 def _unlocated(result: Result, kernels: Sequence[Kernel], fallback: Span) -> Iterator[Problem]:
     """ptxas names a kernel at most."""
     for found in _LATE_ERROR.finditer(result.log):
-        message = _sentence(found[1] or found[2])
-        if "aborted due to errors" not in message:
-            named = (kernel.span for kernel in kernels if re.search(rf"[`: ]{re.escape(kernel.name)}[(<`]", message))
-            yield Problem(next(named, fallback), message)
+        if "aborted due to errors" not in found[0]:
+            message, said = _sentence(found[1] or found[2]), _demangled(found[0])
+            named = (kernel.span for kernel in kernels if re.search(rf"[': ]{re.escape(kernel.name)}[(<']", said))
+            yield Problem(next(named, fallback), message, cause=memory_limit(found[0]))
 
 
 def read_errors(

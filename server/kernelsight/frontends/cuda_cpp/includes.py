@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from kernelsight.frontends.cuda_cpp import project
 from kernelsight.frontends.cuda_cpp.unit import Unit
@@ -29,17 +30,64 @@ def _values(flags: Sequence[str], prefix: str) -> list[str]:
     return [flag.removeprefix(prefix) for flag in flags if flag.startswith(prefix)]
 
 
-class _Gatherer:
-    def __init__(self, source: Source, flags: Sequence[str], snapshot: Snapshot) -> None:
-        self.main, self.snapshot = source.path, snapshot
+Finder = Callable[[str, bool, Path], Source | None]
+"""From a header's name, whether it is in quotes, and the file that includes it, to the user's header."""
+
+
+class Include(NamedTuple):
+    includer: Path
+    found: re.Match[str]
+    header: Path
+
+
+def walk_includes(
+    main: Path, text: MappedText, find: Finder, as_on_disk: Callable[[str], bool] = lambda _name: False
+) -> tuple[dict[Path, MappedText], list[Include]]:
+    """The texts that a text leads to, and each `#include` that leads to one of them.
+
+    A header loses its comments, unless the compiler will read one of that name from disk.
+    """
+    texts, taken, pending = {main: text}, [], [main]
+    for includer in pending:
+        for found in _includes_of(str(texts[includer])):
+            if (header := find(found[2], found[1] == '"', includer)) is None:
+                continue
+            if (
+                header.path not in texts
+                and len(texts) <= MAX_HEADERS
+                and sum(map(len, texts.values())) < MAX_CHARACTERS
+            ):
+                texts[header.path] = MappedText.of(header) if as_on_disk(found[2]) else _stripped(header)
+                pending.append(header.path)
+            if header.path in texts:
+                taken.append(Include(includer, found, header.path))
+    return texts, taken
+
+
+def first_includes(texts: Mapping[Path, MappedText], taken: Sequence[Include]) -> dict[Path, Span]:
+    """For each header, the `#include` that it was first reached by."""
+    order, first = {path: at for at, path in enumerate(texts)}, dict[Path, Span]()
+    for includer, found, header in taken:
+        if order[header] > order[includer] and (span := texts[includer].locate(found.start(1), found.end())):
+            first.setdefault(header, span)
+    return first
+
+
+@recent(512)
+def _includes_of(text: str) -> list[re.Match[str]]:
+    return list(includes(masked(text, strings=False)))
+
+
+class _Search:
+    """Finds headers as the compiler would with some flags, and else anywhere in the project."""
+
+    def __init__(self, main: Path, flags: Sequence[str], snapshot: Snapshot) -> None:
+        self.main, self.snapshot = main, snapshot
         self.folders = list(map(Path, _values(flags, "-I")))
         self.system = list(map(Path, _values(flags, "-isystem=")))
         self.discovered: dict[Path, None] = {}
-        forced = [f'#include "{name}"\n' for name in _values(flags, "-include=")]
-        self.texts = {source.path: MappedText.concat([*forced, _stripped(source)])}
-        self.included_at: dict[Path, Span] = {}
 
-    def _find(self, name: str, quoted: bool, includer: Path) -> Source | None:
+    def find(self, name: str, quoted: bool, includer: Path) -> Source | None:
         for folder in [includer.parent] * quoted + self.folders + self.system:
             path = Path(os.path.normpath(folder / name))
             if (folder in self.system or project.is_library(path, self.main)) and path not in self.snapshot.overlays:
@@ -51,34 +99,29 @@ class _Gatherer:
             self.discovered[found.parents[len(Path(name).parts) - 1]] = None
         return self.snapshot.read(found) if found else None
 
-    def _take(self, header: Source, at: Span | None) -> bool:
-        room = len(self.texts) <= MAX_HEADERS and sum(map(len, self.texts.values())) < MAX_CHARACTERS
-        if header.path not in self.texts and room:
-            self.texts[header.path] = _stripped(header)
-            self.included_at.update({header.path: at} if at else {})
-        return header.path in self.texts
 
-    def follow(self, includer: Path) -> None:
-        """Take the headers that a text includes, and name each by its path from there."""
-        text, done = self.texts[includer], 0
-        parts: list[str] = []
-        for found in includes(masked(text, strings=False)):
-            header, span = self._find(found[2], found[1] == '"', includer), text.locate(found.start(1), found.end())
-            if header and self._take(header, span):
-                name = f'"{os.path.relpath(header.path, includer.parent)}"'
-                if name != text[found.start(1) : found.end()] and re.fullmatch(r'"[^"\r\n]*"', name):
-                    pieces = [Piece(0, len(name), span, "hole")] if span else []
-                    parts += [text.cut(done, found.start(1)), MappedText(name, pieces)]
-                    done = found.end()
-        self.texts[includer] = MappedText.concat([*parts, text.cut(done)]) if parts else text
+def _renamed(text: MappedText, taken: Iterable[Include]) -> MappedText:
+    """The text with each header named by its path from there."""
+    parts: list[str] = []
+    done = 0
+    for includer, found, header in taken:
+        name = f'"{os.path.relpath(header, includer.parent)}"'
+        if name != text[found.start(1) : found.end()] and re.fullmatch(r'"[^"\r\n]*"', name):
+            span = text.locate(found.start(1), found.end())
+            parts += [
+                text.cut(done, found.start(1)),
+                MappedText(name, [Piece(0, len(name), span, "hole")] if span else []),
+            ]
+            done = found.end()
+    return MappedText.concat([*parts, text.cut(done)]) if parts else text
 
 
 def gather(source: Source, flags: Sequence[str], snapshot: Snapshot, arch: str = "") -> Unit:
     """A folder that the flags lack is searched after all others, so that it hides no installed header."""
-    gatherer, done = _Gatherer(source, flags, snapshot), 0
-    while done < len(gatherer.texts):
-        gatherer.follow(list(gatherer.texts)[done])
-        done += 1
+    search, forced = _Search(source.path, flags, snapshot), [f'#include "{n}"\n' for n in _values(flags, "-include=")]
+    main = MappedText.concat([*forced, _stripped(source)]) if forced else _stripped(source)
+    texts, taken = walk_includes(source.path, main, search.find)
+    renamed = {path: _renamed(text, (each for each in taken if each.includer == path)) for path, text in texts.items()}
     kept = [flag for flag in flags if not flag.startswith("-include=")]
-    kept += (f"-idirafter={folder}" for folder in gatherer.discovered)
-    return Unit(source.path, gatherer.texts, tuple(kept), gatherer.included_at, arch)
+    kept += (f"-idirafter={folder}" for folder in search.discovered)
+    return Unit(source.path, renamed, tuple(kept), first_includes(texts, taken), arch)

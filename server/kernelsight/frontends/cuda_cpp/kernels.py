@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from kernelsight.binary.cubin import read_kernels
-from kernelsight.binary.ptx import source_lines
+from kernelsight.binary.ptx.text import source_lines
 from kernelsight.binary.remarks import read_remarks
 from kernelsight.frontends.api import Dialect, Outcome, Subject
 from kernelsight.frontends.cuda_cpp import instances
@@ -145,8 +145,9 @@ class Reader:
         if not problems:
             raise ToolError(f"{result.compiler} failed and named no error: {' '.join(result.log.split())[-200:]!r}")
         reason = f"it does not compile (line {problems[0].span.line + 1}: {problems[0].message.rstrip('.')})"
-        if problems[0].span == self.anchor and problems[0].message.startswith("In "):
-            reason = f"it does not compile (i{problems[0].message[1:].rstrip('.')})"
+        if problems[0].span == self.anchor and problems[0].elsewhere:
+            name, line = problems[0].elsewhere
+            reason = f"it does not compile (in {name}, line {line}: {problems[0].detail.rstrip('.')})"
         subjects = [Subject(replace(each, reason=each.reason or reason)) for each in self._unindexed]
         for declared in self.defined:
             launches = tuple(self.launches(declared, Entry(declared.scope, declared.name, (), "")))

@@ -57,9 +57,10 @@ class Users:
 
     def _others(self, name: str) -> Iterator[Declarations]:
         root = project_root(self.unit.main)
-        for path in self.snapshot.files(root or self.unit.main.parent, deep=root is not None):
-            other = self.snapshot.peek(path) if path.suffix in _SOURCES and path not in self.unit.texts else None
-            if other and re.search(rf"\b{re.escape(name)}\b", other.text) and (source := self.snapshot.read(path)):
+        files = self.snapshot.files(root or self.unit.main.parent, deep=root is not None)
+        others = (path for path in files if path.name.endswith(_SOURCES) and path not in self.unit.texts)
+        for path in self.snapshot.holding(others, [name]):
+            if source := self.snapshot.read(path):
                 found = Declarations([without_comments(MappedText.of(source))])
                 reaches = found.functions.get(name) or any(each.name in source.text for each in self.unit.texts)
                 if reaches and not any(each.body for each in found.functions.get(name, ())):

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from kernelsight.frontends.api import Build, Compiler, Context, Outcome, Subject
 from kernelsight.frontends.cuda_cpp import instances, project
@@ -14,10 +15,12 @@ from kernelsight.frontends.cuda_cpp.edits import CppDialect
 from kernelsight.frontends.cuda_cpp.includes import gather
 from kernelsight.frontends.cuda_cpp.kernels import Reader
 from kernelsight.frontends.cuda_cpp.options import Options, options_for
+from kernelsight.frontends.cuda_cpp.preview import preview
 from kernelsight.frontends.cuda_cpp.unit import Unit
 from kernelsight.model.kernel import Kernel
 from kernelsight.model.text import Source, Span
 from kernelsight.syntax.cpp.names import template_parameters
+from kernelsight.syntax.cpp.text import masked
 
 SUFFIXES = (".cu", *project.HEADER_SUFFIXES)
 MAX_INCLUDERS = 3
@@ -37,6 +40,9 @@ class NvccBuild:
     @property
     def kernels(self) -> Sequence[Kernel]:
         return self.readers[0].kernels
+
+    async def preview(self, edited: Sequence[Kernel], symbols: Collection[str], compiler: Compiler) -> list[Kernel]:
+        return await preview(self.readers[0], edited, symbols, compiler)
 
     async def run(self, compiler: Compiler) -> Outcome:
         found: dict[object, Subject] = {}
@@ -121,3 +127,12 @@ def plan(source: Source, context: Context) -> list[Build]:
     if not any(_DEVICE_CODE.search(text) for text in readers[0].unit.texts.values()):
         return []
     return [NvccBuild(source, readers, units[0][1])]
+
+
+def kernel_headers(source: Source, context: Context) -> list[Path]:
+    """The project's headers that hold kernels of a `.cu` file."""
+    if source.path.suffix != ".cu":
+        return []
+    unit = gather(source, options_for(source, source, context).flags, context.snapshot)
+    headers = (path for path in unit.texts if path != source.path and path.suffix in SUFFIXES)
+    return [path for path in headers if "__global__" in masked(unit.texts[path]) and path in unit.reached]

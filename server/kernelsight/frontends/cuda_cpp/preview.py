@@ -55,7 +55,7 @@ def _job(cut: Slice) -> Job:
 def _read(reader: Reader, wanted: Sequence[Instance], guarded: Guarded) -> list[Kernel]:
     spans = {each.kernel.span for each in wanted}
     subjects = replace(reader, owns=spans.__contains__, unlisted=False).outcome(guarded).subjects
-    return [replace(each.kernel, notes=(NOTE,), loops=()) for each in subjects if each.kernel.binary]
+    return [replace(each.kernel, notes=(NOTE,), loops=(), preview=True) for each in subjects if each.kernel.binary]
 
 
 async def preview(

@@ -9,7 +9,9 @@ from collections.abc import Collection, Iterator
 from functools import cache
 from pathlib import Path
 
+from kernelsight.model.recent import recent
 from kernelsight.model.snapshot import Snapshot, project_root
+from kernelsight.model.text import Source
 from kernelsight.syntax.cpp.text import includes
 
 HEADER_SUFFIXES = (".cuh", ".h", ".hpp", ".hh", ".hxx", ".inl")
@@ -76,19 +78,22 @@ def is_library(header: Path, main: Path) -> bool:
     )
 
 
+@recent(512)
+def _included_names(source: Source) -> frozenset[str]:
+    return frozenset(include[2].rpartition("/")[2] for include in includes(source.plain))
+
+
 def includers(header: Path, snapshot: Snapshot) -> list[Path]:
     """The `.cu` files that seem to include a header, by its last name and through other headers; nearest first."""
     root = find_root(header)
     near = snapshot.files(root) if root else snapshot.files(header.parent, deep=False)
     if not root and header.parent.parent in _own_folders(header):
         near += snapshot.files(header.parent.parent, deep=False)
-    paths = (path for path in near if path.name.endswith((".cu", *HEADER_SUFFIXES)))
-    users: dict[str, list[Path]] = {}
-    for path in sorted(paths, key=lambda path: nearness(path, header))[:MAX_SEARCHED]:
-        source = snapshot.peek(path)
-        for include in includes(source.text.lstrip("\ufeff")) if source else ():
-            users.setdefault(include[2].rpartition("/")[2], []).append(path)
+    paths = [path for path in near if path.name.endswith((".cu", *HEADER_SUFFIXES))]
+    if len(paths) > MAX_SEARCHED:
+        paths = sorted(paths, key=lambda path: nearness(path, header))[:MAX_SEARCHED]
     found = [header]
     for path in found:
-        found += (user for user in dict.fromkeys(users.pop(path.name, ())) if user not in found)
+        users = filter(None, map(snapshot.peek, snapshot.holding(paths, [path.stem])))
+        found += (user.path for user in users if user.path not in found and path.name in _included_names(user))
     return sorted((path for path in found[1:] if path.suffix == ".cu"), key=lambda path: nearness(path, header))

@@ -6,8 +6,8 @@ import re
 from collections.abc import Mapping, Sequence
 
 from kernelsight.agent.messages.cupy import CLOSE, MIDDLE, OPEN
-from kernelsight.frontends.cupy.definitions import standing_for
 from kernelsight.frontends.cupy.parameters import Parameter
+from kernelsight.frontends.embedded.text import standing_for
 from kernelsight.launches.python import strings
 from kernelsight.model.mapped import MappedText
 from kernelsight.model.text import Span

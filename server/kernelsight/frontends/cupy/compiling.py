@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import json
-import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,38 +17,17 @@ from kernelsight.frontends.cuda_cpp.guard import compile_guarded
 from kernelsight.frontends.cuda_cpp.kernels import Entry, Reader
 from kernelsight.frontends.cuda_cpp.unit import Unit
 from kernelsight.frontends.cupy.edits import CupyDialect, Host
+from kernelsight.frontends.embedded.placing import placed_kernel, placed_problem
+from kernelsight.frontends.embedded.text import FILE
+from kernelsight.frontends.outcomes import failure, noted
 from kernelsight.frontends.python_host import choose_python, run_agent
 from kernelsight.model.jobs import AgentJob, Job, NvccJob
 from kernelsight.model.kernel import Kernel, Launch, Problem
-from kernelsight.model.mapped import MappedText
-from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import Span
 from kernelsight.syntax.cpp.declarations import Declared
-from kernelsight.syntax.cpp.text import includes, without_comments
 
-FILE = Path("/kernelsight/kernel.cu")
-MAX_HEADERS = 400
+_GENERATED = {FILE.name: "the code that CuPy generates", "__nv_name_map": "`name_expressions`"}
 _CUCOMPLEX = re.compile(r'#[ \t]*include[ \t]*[<"]cuComplex\.h[>"]')
-
-
-def unit_of(text: MappedText, options: Sequence[str], snapshot: Snapshot) -> Unit:
-    """A source with the user's headers that it includes, through the folders that its options name."""
-    folders = [Path(each[2:]) for each in options if each.startswith("-I/")]
-    texts, pending = {FILE: without_comments(text)}, [FILE]
-    included_at: dict[Path, Span] = {}
-    for includer in pending:
-        for found in includes(texts[includer]):
-            absolute = found[2].startswith("/")
-            searched = [includer.parent] * (absolute or (found[1] == '"' and includer != FILE)) + folders
-            headers = (snapshot.read(Path(os.path.normpath(each / found[2]))) for each in searched)
-            if (header := next(filter(None, headers), None)) and header.path not in texts and len(texts) <= MAX_HEADERS:
-                # The compiler reads an absolute path from disk, so its lines must stay as they are.
-                whole = MappedText.of(header)
-                texts[header.path] = whole if absolute else without_comments(whole)
-                pending.append(header.path)
-                if span := included_at.get(includer) or texts[includer].locate(found.start(1), found.end()):
-                    included_at[header.path] = span
-    return Unit(FILE, texts, tuple(options), included_at)
 
 
 async def ask(compiler: Compiler, context: Context, request: Mapping[str, object]) -> Details:
@@ -142,31 +120,10 @@ class Code:
         return Outcome([noted(replace(each, kernel=self.placed(each.kernel)), notes) for each in subjects], problems)
 
     def _placed_problem(self, problem: Problem) -> Problem:
-        message = re.sub(rf"^In {FILE.name}, line \d+:", "In the code that CuPy generates:", problem.message)
-        message = re.sub(r"^In __nv_name_map, line \d+:", "In `name_expressions`:", message)
-        span = problem.span if problem.span.path == self.anchor.path else self.anchor
-        return replace(problem, span=span, message=message)
+        return placed_problem(problem, self.anchor, _GENERATED)
 
     def placed(self, kernel: Kernel) -> Kernel:
-        """A kernel that is written in another file is shown where this one constructs it."""
-        if kernel.span.path == self.anchor.path:
-            return kernel
-        note = f"It is written in {kernel.span.path.name}, line {kernel.span.line + 1}."
-        return replace(kernel, span=self.anchor, notes=(*kernel.notes, note))
-
-
-def failure(problem: Problem) -> str:
-    return f"it does not compile (line {problem.span.line + 1}: {problem.message.rstrip('.')})"
-
-
-def noted(subject: Subject, notes: Sequence[str]) -> Subject:
-    return subject.updated(notes=tuple(dict.fromkeys((*subject.kernel.notes, *notes))))
-
-
-def excused(outcome: Outcome, assumed: str) -> Outcome:
-    """What fails under an assumption is not known to be wrong, so its errors are only reasons."""
-    subjects = [
-        replace(each, problems=()).updated(reason=f"{assumed}, {each.kernel.reason}") if each.problems else each
-        for each in outcome.subjects
-    ]
-    return Outcome(subjects)
+        """Only a raw kernel has a place of its own: the others are named and placed by their constructors."""
+        if self.host.kind.startswith("Raw"):
+            return replace(placed_kernel(kernel, self.anchor), passing="bytes")
+        return replace(kernel, passing="generated")

@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Any, Literal
 
+from kernelsight.frontends.embedded.text import standing_for
 from kernelsight.launches.python.assuming import assume
 from kernelsight.launches.python.trace import part_span
 from kernelsight.launches.python.values import Site, Symbol, Value, is_known, why_unknown
 from kernelsight.launches.recording import Kind, Recorded
-from kernelsight.model.mapped import MappedText, Piece
+from kernelsight.model.mapped import MappedText
 from kernelsight.model.text import Span
 
 MAX_VARIANTS = 4
@@ -84,11 +85,6 @@ def constructor_of(made: Symbol) -> str:
 def arguments_of(made: Symbol) -> dict[str, Value]:
     given = dict(zip(_POSITIONAL[constructor_of(made)].split(), made.parts[1:], strict=False)) | made.keywords
     return {name: value for name, value in given.items() if name in _USED and value is not None}
-
-
-def standing_for(text: str, span: Span) -> MappedText:
-    """Text that was not written as it stands: all of it leads to one place, and none of it can be edited."""
-    return MappedText(text, [Piece(0, len(text) + 1, span, "escape")]).cut(0, len(text))
 
 
 def _refilled(template: MappedText, text: str) -> MappedText | None:

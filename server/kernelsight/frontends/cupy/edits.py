@@ -6,13 +6,15 @@ import ast
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from kernelsight.frontends import spelling
-from kernelsight.frontends.api import RefusedError, required
+from kernelsight.frontends.api import BakedValue, Capabilities, Lookup, ModuleNames, RefusedError, required
 from kernelsight.frontends.cuda_cpp.edits import CppDialect
 from kernelsight.frontends.cuda_cpp.parameter import Threading, threading_of
-from kernelsight.frontends.cupy.holes import Hole, formatted, holes
+from kernelsight.frontends.embedded.holes import Hole, formatted, holes, values_at
 from kernelsight.frontends.parameters import check_free, fresh_name, rename
+from kernelsight.frontends.python_host import is_memoised
 from kernelsight.frontends.python_names import append_argument, at_launch, is_primary, retype_array, spell_library
 from kernelsight.launches.python.interpreter import Interpreter
 from kernelsight.launches.python.operators import items
@@ -22,6 +24,8 @@ from kernelsight.model.mapped import MappedText
 from kernelsight.model.text import Edit, Span
 from kernelsight.model.tree import Function, Node, Type, Variable
 from kernelsight.syntax.python.module import span_of
+
+_FEW_LAUNCHES = 3
 
 
 @dataclass(frozen=True)
@@ -87,6 +91,49 @@ class Host:
 @dataclass(frozen=True)
 class CupyDialect(CppDialect):
     host: Host = field(kw_only=True)
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return Capabilities(
+            raw_arguments=self if self.host.kind.startswith("Raw") else None,
+            array_types=self,
+            named_lookup=self,
+            no_host_headers=self,
+            device_tables=self,
+            baked_values=self,
+        )
+
+    def module_names(self) -> ModuleNames:
+        asked = [
+            Lookup(name if isinstance(name, MappedText) else MappedText(name), call.span)
+            for name, call in self.host.lookups(self.host.made)
+            if isinstance(name, str)
+        ]
+        defined = list(dict.fromkeys(each.name for each in self.unit.declarations.kernels))
+        listed = items(self.host.made[0].keywords.get("name_expressions") or ())
+        return ModuleNames(asked, defined, listed, self.kernel.template is not None)
+
+    def unmangle(self) -> list[Edit]:
+        start = self.kernel.outer.start_byte
+        return required([self.kernel.unit.edit(start, start, 'extern "C" ')])
+
+    def drop_includes(self, pattern: str) -> list[Edit | None]:
+        return [
+            spelling.remove_line(Node("other", text, *found.span()))
+            for text in self.unit.texts.values()
+            for found in re.finditer(rf"#\s*include\s*{pattern}", text)
+        ]
+
+    def baked_values(self, program: Function) -> Iterator[BakedValue]:
+        scope = self.host.site.scope
+        in_function = scope is not None and scope.function is not None
+        for hole in holes(program):
+            # At the top level, a loop that makes kernels and hardly launches them is a table of specialisations.
+            table = not in_function and len(self.host.launches(self.kernel.name)) < _FEW_LAUNCHES
+            meant = scope is None or is_memoised(scope) or table
+            values, edits = values_at(hole.span, self.host.constructions), partial(self.pass_hole, program, hole)
+            name = hole.span.text
+            yield BakedValue(name, "formatted", hole.span, hole.uses, values, meant, in_function, edits, hole.rounds)
 
     def retype(self, variable: Variable, kind: Type) -> list[Edit]:
         if variable.role == "parameter":

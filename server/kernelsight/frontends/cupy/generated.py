@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from kernelsight.agent.messages.cupy import Generated, GenerateRequest
-from kernelsight.frontends.api import Build, Compiler, Context, Outcome, Settled, Subject
+from kernelsight.frontends.api import Build, Compiler, Context, NoCompile, Outcome, Subject
 from kernelsight.frontends.cupy import options
 from kernelsight.frontends.cupy.assembly import assemble
-from kernelsight.frontends.cupy.compiling import Code, ask, excused, failure, noted, unit_of
+from kernelsight.frontends.cupy.compiling import Code, ask
 from kernelsight.frontends.cupy.definitions import Definition
 from kernelsight.frontends.cupy.edits import Host
 from kernelsight.frontends.cupy.parameters import BadParameterError, Parameters, read_parameters
@@ -24,6 +24,9 @@ from kernelsight.frontends.cupy.signatures import (
     read_pin,
     recorded_calls,
 )
+from kernelsight.frontends.embedded.text import unit_of
+from kernelsight.frontends.outcomes import excused, failure, noted
+from kernelsight.frontends.signatures.precedence import most_trusted
 from kernelsight.launches.python import arrays
 from kernelsight.launches.python.dtypes import DTYPES
 from kernelsight.launches.python.interpreter import Interpreter
@@ -90,7 +93,7 @@ class GeneratedBuild:
             signature=pending.signature + (f" pass {passed}" if passed else ""),
             signature_source=pending.signature_source,
             launches=tuple(replace(each, block=block or each.block) for each in pending.launches),
-            notes=(*pending.notes, *(each for each in subject.kernel.notes if not each.startswith("It is written"))),
+            notes=(*pending.notes, *subject.kernel.notes),
         )
         return Outcome([noted(subject, [_CUB.format(made["block"])] if made.get("cub") else [])], outcome.problems)
 
@@ -154,22 +157,23 @@ def _candidates(
     made, reduces = set(definition.made), _reduces(definition)
     calls = [_read_call(event, reduces) for event in run.events if event.parts[0] in made]
     calls = [each for each in calls if len(each.launch.arguments or ()) in (0, *parameters.counts)]
-    declared = not any(each.generic for each in parameters.each)
     sources: dict[SignatureSource, list[Call]] = {
         "pinned": pinned,
         "recorded": recorded_calls(definition.recorded),
         "launch": calls,
-        "declared": [Call(Launch(None), {})],
     }
-    for source, listed in sources.items():
-        found = distinct(filter(None, (parameters.decided(each, source) for each in listed)), sizes=reduces)
-        if declared and source != "pinned":
-            found = [replace(each, source="declared") for each in found]
-        if source == "pinned":
-            found = [replace(each, launches=tuple(call.launch for call in calls)) for each in found]
-        if found:
-            return [[each] for each in found]
-    return [parameters.guesses(pinned or calls or sources["declared"])]
+    source, found = most_trusted(
+        {
+            source: distinct(filter(None, (parameters.decided(each, source) for each in listed)), sizes=reduces)
+            for source, listed in sources.items()
+        }
+    )
+    unlaunched = Call(Launch(None), {})
+    if source == "pinned":
+        found = [replace(each, launches=tuple(call.launch for call in calls)) for each in found]
+    elif declared := parameters.decided(unlaunched, "declared"):  # no type is generic: launches give only shapes
+        found = [replace(each, source="declared") for each in found or [declared]]
+    return [[each] for each in found] or [parameters.guesses(pinned or calls or [unlaunched])]
 
 
 def builds(definition: Definition, run: Interpreter, context: Context) -> Iterator[Build]:
@@ -181,16 +185,16 @@ def builds(definition: Definition, run: Interpreter, context: Context) -> Iterat
     except BadParameterError as error:
         span = error.span if error.span and error.span.path == pending.span.path else definition.anchor
         problem = Problem(span, str(error))
-        yield Settled([replace(pending, reason=failure(problem))], [] if definition.assumptions else [problem])
+        yield NoCompile([replace(pending, reason=failure(problem))], [] if definition.assumptions else [problem])
         return
     if odd := next((each for each in listed if not each.generic and each.kind not in DTYPES), None):
-        yield Settled([replace(pending, reason=f"the type `{odd.kind}` of `{odd.name}` is not a plain dtype")])
+        yield NoCompile([replace(pending, reason=f"the type `{odd.kind}` of `{odd.name}` is not a plain dtype")])
         return
     # A preamble has names of its own, which say nothing of the parameters.
     inside, outside = ("\n".join(without_comments(definition.text(n)) for n in each) for each in (_INSIDE, _OUTSIDE))
     parameters = Parameters(listed, f"{inside}\n{outside}", outside, _reduces(definition))
     line = _first_line(definition)
     pins = [read_pin(each, parameters.counts) for each in directives.above(line, line.line, "signature")]
-    yield from (Settled([], [each]) for each in pins if isinstance(each, Problem))
+    yield from (NoCompile([], [each]) for each in pins if isinstance(each, Problem))
     for candidates in _candidates(definition, parameters, run, [each for each in pins if isinstance(each, Call)]):
         yield GeneratedBuild(definition, parameters, candidates, run, context)

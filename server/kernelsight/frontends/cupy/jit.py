@@ -11,10 +11,10 @@ from functools import partial
 
 from kernelsight.agent.messages import Position
 from kernelsight.agent.messages.cupy import OPEN, Details, TranspileRequest
-from kernelsight.frontends.api import Build, Compiler, Context, Outcome, Settled, Subject
+from kernelsight.frontends.api import Build, Compiler, Context, NoCompile, Outcome, Subject
 from kernelsight.frontends.cupy import jit_types
-from kernelsight.frontends.cupy.compiling import Code, ask, failure, unit_of
-from kernelsight.frontends.cupy.definitions import UnreadableError, standing_for
+from kernelsight.frontends.cupy.compiling import Code, ask
+from kernelsight.frontends.cupy.definitions import UnreadableError
 from kernelsight.frontends.cupy.edits import Host
 from kernelsight.frontends.cupy.jit_slice import JitSlice, jit_function
 from kernelsight.frontends.cupy.raw import read_launch
@@ -26,6 +26,9 @@ from kernelsight.frontends.cupy.signatures import (
     read_pin,
     recorded_calls,
 )
+from kernelsight.frontends.embedded.text import standing_for, unit_of
+from kernelsight.frontends.outcomes import failure
+from kernelsight.frontends.signatures.precedence import most_trusted
 from kernelsight.launches.python import arrays
 from kernelsight.launches.python.interpreter import Interpreter
 from kernelsight.launches.python.trace import arguments, dimensions, part_span
@@ -136,21 +139,22 @@ def _builds(made: Symbol, run: Interpreter, recording: Recording, context: Conte
     try:
         cut.add(made)
     except UnreadableError as error:
-        yield Settled([replace(kernel, reason=str(error))])
+        yield NoCompile([replace(kernel, reason=str(error))])
         return
     count, mode, calls = len(node.args.args), cut.functions[0]["mode"], [call for _, call in found]
     pins = [read_pin(each, [count]) for each in directives.above(extent, kernel.span.line, "signature")]
-    yield from (Settled([], [each]) for each in pins if isinstance(each, Problem))
+    yield from (NoCompile([], [each]) for each in pins if isinstance(each, Problem))
     sources: dict[SignatureSource, list[Call]] = {
         "pinned": [each for each in pins if isinstance(each, Call)],
         "recorded": [each for each in recorded_calls(entries) if len(each.launch.arguments or ()) == count],
         "launch": calls,
     }
-    decided = (distinct(filter(None, (jit_types.decided(c, s, mode) for c in each))) for s, each in sources.items())
-    chosen = [[each] for each in next(filter(None, decided), [])]
-    if sources["pinned"]:
-        chosen = [[replace(each, launches=tuple(call.launch for call in calls))] for (each,) in chosen]
-    for candidates in chosen or [jit_types.guesses(node, calls, mode)]:
+    origin, chosen = most_trusted(
+        {s: distinct(filter(None, (jit_types.decided(c, s, mode) for c in each))) for s, each in sources.items()}
+    )
+    if origin == "pinned":
+        chosen = [replace(each, launches=tuple(call.launch for call in calls)) for each in chosen]
+    for candidates in [[each] for each in chosen] or [jit_types.guesses(node, calls, mode, cut.references)]:
         yield JitBuild(kernel, made, cut, candidates, context)
 
 

@@ -56,6 +56,8 @@ class JitSlice:
     recorded: Mapping[str, recording.Constant]
     functions: list[JitFunction] = field(default_factory=list)
     texts: list[MappedText] = field(default_factory=list)
+    references: dict[tuple[ast.AST, str], Value] = field(default_factory=dict)
+    """What each function's global names stand for."""
     _indices: dict[Symbol, int] = field(default_factory=dict)
 
     def add(self, made: Symbol) -> int:
@@ -77,6 +79,8 @@ class JitSlice:
         value = self.run.evaluate.lookup(name, function.scope, self.time)
         while rest and (isinstance(value, Module | Class | Instance) or library_name(value) == "cupyx"):
             name, value = f"{name}.{rest[0]}", self.run.evaluate.attribute(value, rest.pop(0), None)
+        whole = Symbol("name", ".".join([value.name, *rest])) if library_name(value) else value
+        self.references[function.node, dotted] = whole
         if value is MISSING or library_name(value) == f"builtins.{name}":
             return None
         spelt = self._spell(value) or (_noted(self.recorded[name]) if name in self.recorded else None)

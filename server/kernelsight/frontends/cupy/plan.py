@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Sequence
 
-from kernelsight.frontends.api import Build, Context, Settled
+from kernelsight.frontends.api import Build, Context, NoCompile
 from kernelsight.frontends.cupy import generated, jit, raw
 from kernelsight.frontends.cupy.definitions import (
     KINDS,
@@ -18,15 +18,15 @@ from kernelsight.frontends.cupy.definitions import (
     owner,
 )
 from kernelsight.frontends.cupy.jit_slice import DECORATOR
-from kernelsight.frontends.python_host import unparsed
+from kernelsight.frontends.python_host import PythonFrontend, plan_python
 from kernelsight.launches.python.interpreter import Interpreter
-from kernelsight.launches.python.trace import enter_blindly, trace
+from kernelsight.launches.python.trace import enter_blindly
 from kernelsight.launches.python.values import Site, Symbol, library_name
 from kernelsight.launches.recording import recorded
 from kernelsight.model.kernel import Kernel
 from kernelsight.model.recent import recent
 from kernelsight.model.text import Source
-from kernelsight.syntax.python.module import PythonSyntaxError, dotted_name, span_of
+from kernelsight.syntax.python.module import dotted_name, span_of
 
 WORDS = {*KINDS, "rawkernel"}
 _NAMED = r"(?:__global__\s+void\s+|rawkernel\([^)]*\)\s*def\s+|\b(?=(?:Elementwise|Reduction)Kernel\())(\w+)"
@@ -71,13 +71,7 @@ def _reach(run: Interpreter, source: Source) -> None:
             enter_blindly(run, function)
 
 
-def plan(source: Source, context: Context) -> Sequence[Build]:
-    if source.path.suffix != ".py" or not any(word in source.text for word in WORDS):
-        return []
-    try:
-        run = trace(source, context.snapshot, _watches, WORDS)
-    except PythonSyntaxError as error:
-        return unparsed(source, context, error, _NAMED)
+def _builds(source: Source, run: Interpreter, context: Context) -> Sequence[Build]:
     _reach(run, source)
     recording = recorded(context.snapshot, source.path)
     builds: list[Build] = []
@@ -91,10 +85,17 @@ def plan(source: Source, context: Context) -> Sequence[Build]:
             assert made[0].site
             name = arguments_of(made[0]).get("name")
             label = str(name) if isinstance(name, str) else constructor_of(made[0])
-            builds.append(Settled([Kernel(label, anchor_of(made[0].site), context.target, reason=str(error))]))
+            builds.append(NoCompile([Kernel(label, anchor_of(made[0].site), context.target, reason=str(error))]))
     for node in _unreached(run, source):
         anchor, reason = anchor_of(Site(source, node)), "no path through the host code that could be read leads to it"
-        builds.append(Settled([Kernel(anchor.text.rpartition(".")[2], anchor, context.target, reason=reason)]))
+        builds.append(NoCompile([Kernel(anchor.text.rpartition(".")[2], anchor, context.target, reason=reason)]))
     builds += raw.builds([each for each in found if KINDS[each.constructor] == "raw"], run, context)
     builds += (b for each in found if KINDS[each.constructor] != "raw" for b in generated.builds(each, run, context))
     return [*builds, *jit.builds(source, run, recording, context)]
+
+
+FRONTEND = PythonFrontend(WORDS, _watches, WORDS, _NAMED, _builds)
+
+
+def plan(source: Source, context: Context) -> Sequence[Build]:
+    return plan_python([FRONTEND], source, context)

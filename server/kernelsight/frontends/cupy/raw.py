@@ -11,9 +11,11 @@ from functools import partial
 from kernelsight.frontends.api import Compiler, Context, Outcome
 from kernelsight.frontends.cuda_cpp.kernels import Entry
 from kernelsight.frontends.cupy import options
-from kernelsight.frontends.cupy.compiling import Code, excused, noted, unit_of
+from kernelsight.frontends.cupy.compiling import Code
 from kernelsight.frontends.cupy.definitions import Definition
 from kernelsight.frontends.cupy.edits import Host
+from kernelsight.frontends.embedded.text import unit_of
+from kernelsight.frontends.outcomes import excused, noted
 from kernelsight.launches.python import arrays
 from kernelsight.launches.python.interpreter import Interpreter
 from kernelsight.launches.python.trace import arguments, dimensions, part_span

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 
 from kernelsight.agent.messages.cupy import Operand
 from kernelsight.frontends.api import Outcome
-from kernelsight.frontends.cupy.compiling import excused, noted
+from kernelsight.frontends.outcomes import excused, noted
+from kernelsight.frontends.signatures.kinds import spell_array
+from kernelsight.frontends.signatures.pins import pin_edit, pinned_argument
 from kernelsight.launches.python import dtypes
 from kernelsight.launches.recording import Recorded
 from kernelsight.model.findings import Proposal
@@ -35,6 +37,13 @@ class Call(NamedTuple):
     certain: bool = True
     """False if a run-time condition may keep these arguments from this kernel."""
     strides: tuple[Any, ...] = ()
+
+
+def _spell(argument: Argument) -> str:
+    """The output of a reduction has no shape, and is spelt with one axis."""
+    return spell_array(
+        str(argument.dtype), 1 if argument.shape is None else len(argument.shape), argument.layout or "C"
+    )
 
 
 @dataclass(frozen=True)
@@ -62,16 +71,9 @@ class Signature:
         return [_operand(each, steps) for each, steps in zip(self.arguments, strides, strict=False)]
 
     def label(self, kernel: Kernel) -> Kernel:
-        return replace(kernel, signature=self.text, signature_source=self.source, launches=self.launches)
-
-
-def _spell(argument: Argument) -> str:
-    if argument.shape == ():
-        return str(argument.dtype)
-    axes = [":"] * len(argument.shape or (None,))
-    if argument.layout != "A":
-        axes[0 if argument.layout == "F" else -1] = "::1"
-    return f"{argument.dtype}[{', '.join(axes)}]"
+        return replace(
+            kernel, signature=self.text, signature_source=self.source, launches=self.launches, passing="generated"
+        )
 
 
 def _operand(argument: Argument, strides: list[int] | None) -> Operand:
@@ -89,19 +91,6 @@ def _operand(argument: Argument, strides: list[int] | None) -> Operand:
     return operand
 
 
-def _pinned_argument(node: ast.expr) -> Argument:
-    named = node.value if isinstance(node, ast.Subscript) else node
-    if (dtype := dtypes.dtype_of(ast.unparse(named))) is None:
-        raise ValueError(f"`{ast.unparse(named)}` is no dtype")
-    if not isinstance(node, ast.Subscript):
-        return Argument(dtype=dtype, shape=())
-    axes = [ast.unparse(each) for each in (node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice])]
-    if not axes or not all(each in (":", "::1") or (each.isdigit() and 0 < int(each) < 1 << 40) for each in axes):
-        raise ValueError(f"each axis of `{ast.unparse(node)}` must be `:`, `::1` or an extent")
-    layout = "C" if axes[-1] != ":" else "F" if axes[0] == "::1" else "A"
-    return Argument(dtype=dtype, shape=tuple(int(each) if each.isdigit() else None for each in axes), layout=layout)
-
-
 def read_pin(pin: Span, counts: Sequence[int]) -> Call | Problem:
     """`counts` are the numbers of arguments that the kernel takes."""
     try:
@@ -113,7 +102,7 @@ def read_pin(pin: Span, counts: Sequence[int]) -> Call | Problem:
         keywords = {str(each.arg): ast.literal_eval(each.value) for each in call.keywords}
         if not all(map(is_plain_keyword, keywords.values())):
             raise SyntaxError
-        return Call(Launch(None, tuple(map(_pinned_argument, call.args))), keywords)
+        return Call(Launch(None, tuple(map(pinned_argument, call.args))), keywords)
     except (SyntaxError, ValueError) as error:
         why = "write it as `(float32[::1], int32)`" if isinstance(error, SyntaxError) else error
         return Problem(pin, f"This signature cannot be used: {why}.")
@@ -165,8 +154,7 @@ async def first_that_compiles(
     signature, outcome = tried[0] if tried[-1][1].problems else tried[-1]
     subjects = [noted(each, signature.notes) for each in outcome.subjects]
     if signature.source == "assumed":
-        comment = f"{above.indent}# kernelsight: signature {signature.text}\n"
-        pin = Proposal(f"Pin the types {signature.text}", (above.source.line_span(above.line).prepend(comment),))
+        pin = Proposal(f"Pin the types {signature.text}", (pin_edit(above, signature.text),))
         subjects = [replace(each, pins=(pin,)) for each in subjects]
     outcome = replace(outcome, subjects=subjects)
     return outcome if signature.certain else excused(outcome, f"with the types {signature.text}")

@@ -118,7 +118,8 @@ class NumbaBuild:
         project = self.dialect.run.project
         if name := changes.extended(project, (*failure.callees, *classes)):
             return f"it needs the project's own implementation of `{name}` for numba, which would have to be run"
-        if ALLOCATES.search(error["message"]) and project.holding("CUDA_ENABLE_NRT", ""):
+        switches = (project.holding(name, "") for name in ("CUDA_ENABLE_NRT", "NUMBA_CUDA_ENABLE_NRT"))
+        if ALLOCATES.search(error["message"]) and any(switches):
             return "it may need numba's runtime for allocations, which the program switches on when it runs"
         if "Enum<" in error["message"]:
             return "it takes an enum's member from host code, which is read as a plain number"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kernelsight.frontends.numba import allowed
-from kernelsight.frontends.numba.kinds import Kind
+from kernelsight.frontends.signatures.kinds import Kind
 from kernelsight.launches.python import arrays
 from kernelsight.launches.python.calls import decorator_name
 from kernelsight.launches.python.interpreter import Interpreter
@@ -42,10 +42,6 @@ class Dispatcher:
     def library(self) -> str:
         """The agent that compiles it."""
         return "mlir" if decorator_name(self.made.parts[0]).startswith(allowed.MLIR) else "numba"
-
-
-def parameters(node: ast.FunctionDef) -> list[str]:
-    return [each.arg for each in (*node.args.posonlyargs, *node.args.args)]
 
 
 def _is_decorator(value: Value) -> bool:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from kernelsight.frontends import spelling
-from kernelsight.frontends.api import RefusedError, required
+from kernelsight.frontends.api import BakedValue, Capabilities, RefusedError, required
 from kernelsight.frontends.numba.hoisting import hoist
 from kernelsight.frontends.numba.parameter import made_alike, runtime_parameter
 from kernelsight.frontends.numba.program import Globals
+from kernelsight.frontends.parameters import uses_of
+from kernelsight.frontends.python_host import is_memoised
 from kernelsight.frontends.python_names import add_import, retype_array, spell_library
 from kernelsight.launches.python.interpreter import Interpreter
 from kernelsight.launches.python.values import Scope, Value
@@ -36,6 +39,26 @@ class NumbaDialect:
     run: Interpreter
     globals: Globals
     language: Literal["python"] = "python"
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return Capabilities(array_types=self, forced_inlining=self, baked_values=self)
+
+    def forced_inline(self, function: Function) -> Span | None:
+        return always_inlined(function)
+
+    def baked_values(self, program: Function) -> Iterator[BakedValue]:
+        constants = dict.fromkeys(node.variable for node in program.nodes() if node.variable and node.value is not None)
+        for constant in constants:
+            if constant.role == "global" and (found := self.closure_values(constant)):
+                uses, values = (
+                    uses_of(program, [constant]),
+                    {v if isinstance(v, int | float) else None for v in found[0]},
+                )
+                edits = partial(self.out_of_factory, program, constant)
+                yield BakedValue(
+                    constant.name, "captured", uses[0].span, uses, values, is_memoised(found[1]), True, edits
+                )
 
     def arithmetic(self, op: str, a: Type, b: Type) -> Type:
         return lowering.arithmetic(op, a, b)

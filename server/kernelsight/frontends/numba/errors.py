@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from kernelsight.agent.messages import Position
 from kernelsight.agent.messages.numba import NumbaError
+from kernelsight.binary.ptxas import memory_limit
 from kernelsight.frontends.numba.slicer import Slice
 from kernelsight.frontends.numba.wording import Evidence, say
 from kernelsight.launches.python.values import library_name
@@ -110,5 +111,5 @@ def read_error(error: NumbaError, cut: Slice, fallback: Span) -> Failure:
     lines = " ".join(span.source.line_span(span.line).text for span in chain)
     callee = node.func if isinstance(node, ast.Call) else node
     last = getattr(callee, "attr", None) or getattr(callee, "id", None)
-    problem = Problem(own, message, tuple(_related(chain, own, cut)))
+    problem = Problem(own, message, tuple(_related(chain, own, cut)), memory_limit(text))
     return Failure(problem, frozenset(re.findall(r"\w+", lines)), (last,) if last else ())

@@ -4,31 +4,36 @@ from __future__ import annotations
 
 import io
 import os
-import re
 from dataclasses import replace
 from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 
+from kernelsight.frontends.cuda_cpp.includes import walk_includes
 from kernelsight.model.machine import Binary
+from kernelsight.model.mapped import MappedText
 from kernelsight.model.snapshot import Snapshot
+from kernelsight.model.text import Source
 
 TEXT_CLASSES = {".cu": "CUSource", ".ptx": "PTXSource"}
 """These are sent as text, so that unsaved edits count."""
 _RESERVED_SHARED = 1024
 """Bytes that the system takes at the start of a kernel's shared section, from sm_90 on."""
-_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*"([^"\n\0]+)"', re.MULTILINE)
 
 
 def headers(path: Path, snapshot: Snapshot) -> list[Path]:
     """What a linked source includes by quotes, directly or not. The compiler reads these from disk."""
-    found = [path]
-    for each in found:
-        source = snapshot.read(each)
-        names = _INCLUDE.findall(source.plain) if source else []
-        included = dict.fromkeys(Path(os.path.normpath(each.parent / name)) for name in names)
-        found += [header for header in included if header not in found]
-    return found[1:]
+    source, asked = snapshot.read(path), list[Path]()
+
+    def find(name: str, quoted: bool, includer: Path) -> Source | None:
+        if not quoted or "\0" in name:
+            return None
+        asked.append(Path(os.path.normpath(includer.parent / name)))
+        return snapshot.read(asked[-1])
+
+    if source:
+        walk_includes(path, MappedText.of(source), find, as_on_disk=lambda _name: True)
+    return [each for each in dict.fromkeys(asked) if each != path]
 
 
 def with_shared(binary: Binary, major: int) -> Binary:

@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from kernelsight.agent.messages.numba import NumbaRequest
-from kernelsight.frontends.api import Build, Context, Settled
-from kernelsight.frontends.numba import assumed, changes, discovery
+from kernelsight.frontends.api import Build, Context, NoCompile
+from kernelsight.frontends.numba import changes, discovery
 from kernelsight.frontends.numba.build import NumbaBuild
 from kernelsight.frontends.numba.discovery import Dispatcher
 from kernelsight.frontends.numba.edits import NumbaDialect
@@ -17,14 +17,14 @@ from kernelsight.frontends.numba.program import Globals
 from kernelsight.frontends.numba.recorded import RecordedValues, paired
 from kernelsight.frontends.numba.signatures import Signature, miscounted, signatures
 from kernelsight.frontends.numba.slicer import Slice, Slicer, UnsliceableError
-from kernelsight.frontends.python_host import unparsed
+from kernelsight.frontends.python_host import PythonFrontend, plan_python
+from kernelsight.frontends.signatures import guessing
 from kernelsight.launches.python.interpreter import Interpreter
-from kernelsight.launches.python.trace import trace
 from kernelsight.launches.python.values import SCALARS, Value
 from kernelsight.launches.recording import Recorded, Recording, recorded
 from kernelsight.model.kernel import Kernel
 from kernelsight.model.text import Source
-from kernelsight.syntax.python.module import PythonSyntaxError, definition_span, name_span
+from kernelsight.syntax.python.module import definition_span, name_span
 
 MAX_BUILDS = 16
 """Of one `def`, over all its signatures and closures."""
@@ -58,7 +58,7 @@ class _Planner:
                 try:
                     build = self._build(found, entry, signature, kernel)
                 except UnsliceableError as error:
-                    refused.append(Settled([replace(kernel, reason=str(error))]))
+                    refused.append(NoCompile([replace(kernel, reason=str(error))]))
                     continue
                 same = builds.setdefault(key := json.dumps([build.request, build.guesses]), build)
                 launches = tuple(dict.fromkeys((*same.kernel.launches, *kernel.launches)))
@@ -66,7 +66,7 @@ class _Planner:
         told = [each.request["steps"] for each in builds.values() if not each.guesses]
         kept = [each for each in builds.values() if not each.guesses or each.request["steps"] not in told]
         problems = [problem for found in made for problem in miscounted(found)]
-        return [*(kept or refused[:1]), *([Settled(problems=problems)] if problems else [])]
+        return [*(kept or refused[:1]), *([NoCompile(problems=problems)] if problems else [])]
 
     def _kernel(self, found: Dispatcher, signature: Signature) -> Kernel:
         source = found.function.scope.source
@@ -78,6 +78,7 @@ class _Planner:
             signature=str(signature.value) if isinstance(signature.value, str) else "",
             signature_source=signature.source,
             launches=signature.launches,
+            passing="numba" if found.library == "numba" else "unknown",
             notes=(self._recording.note,) if self._recording.note else (),
         )
 
@@ -103,7 +104,7 @@ class _Planner:
         if entry and changed and not changing:
             return self._build(found, entry, signature, kernel, [each.name for each in changed])
         changed = [each for each in changed if each.name not in values.used]
-        guesses = () if types else assumed.guesses(found.node, signature.value, cut.references)
+        guesses = () if types else guessing.guesses(found.node, signature.value, cut.references)
         notes = (*kernel.notes, *_value_notes(found, cut, values.used), *(each.note for each in changed))
         kernel = replace(kernel, signature=guesses[0] if guesses else kernel.signature, notes=notes)
         request = NumbaRequest(
@@ -117,13 +118,7 @@ class _Planner:
         return NumbaBuild(kernel, signature, request, guesses, changed, dialect, self._context)
 
 
-def plan(source: Source, context: Context) -> Sequence[Build]:
-    if source.path.suffix != ".py" or not ("cuda" in source.text or "jit" in source.text):
-        return []
-    try:
-        run = trace(source, context.snapshot, discovery.JIT.__contains__, {"jit"})
-    except PythonSyntaxError as error:
-        return unparsed(source, context, error, r"@[\w.]*cuda\.jit\b(?![^@]*?device\s*=\s*True)[^@]*?\bdef\s+(\w+)")
+def _builds(source: Source, run: Interpreter, context: Context) -> Sequence[Build]:
     by_definition: dict[ast.AST, list[Dispatcher]] = {}
     for found in discovery.kernels(run, source):
         by_definition.setdefault(found.node, []).append(found)
@@ -131,3 +126,11 @@ def plan(source: Source, context: Context) -> Sequence[Build]:
         return []
     planner = _Planner(run, context, recorded(context.snapshot, source.path))
     return [build for made in by_definition.values() for build in planner.builds(made)]
+
+
+_NAMED = r"@[\w.]*cuda\.jit\b(?![^@]*?device\s*=\s*True)[^@]*?\bdef\s+(\w+)"
+FRONTEND = PythonFrontend(("cuda", "jit"), discovery.JIT.__contains__, {"jit"}, _NAMED, _builds)
+
+
+def plan(source: Source, context: Context) -> Sequence[Build]:
+    return plan_python([FRONTEND], source, context)

@@ -6,8 +6,10 @@ import ast
 from dataclasses import replace
 from typing import NamedTuple
 
-from kernelsight.frontends.numba.discovery import Dispatcher, annotated_types, parameters, read_launch
-from kernelsight.frontends.numba.kinds import Kind, spell_signature
+from kernelsight.frontends.numba.discovery import Dispatcher, annotated_types, read_launch
+from kernelsight.frontends.signatures.kinds import Kind, spell_signature
+from kernelsight.frontends.signatures.pins import pin_edit
+from kernelsight.frontends.signatures.precedence import most_trusted
 from kernelsight.launches.python.dtypes import DTYPES
 from kernelsight.launches.python.interpreter import Interpreter
 from kernelsight.launches.python.values import Symbol, Value
@@ -16,7 +18,7 @@ from kernelsight.model.findings import Proposal
 from kernelsight.model.kernel import Launch, Problem, Related, SignatureSource
 from kernelsight.model.text import Span
 from kernelsight.syntax import directives
-from kernelsight.syntax.python.module import definition_span, name_span, parse_expression
+from kernelsight.syntax.python.module import definition_span, name_span, parameters, parse_expression
 
 MAX_SIGNATURES = 8
 
@@ -38,8 +40,7 @@ def pins(kernel: Dispatcher) -> list[Span]:
 
 
 def pinning(definition: Span, name: str, signature: str) -> Proposal:
-    edit = definition.prepend(f"# kernelsight: signature {signature}\n{definition.indent}")
-    return Proposal(f"Pin the argument types of {name}: {signature}", (edit,))
+    return Proposal(f"Pin the argument types of {name}: {signature}", (pin_edit(definition, signature),))
 
 
 def as_tuple(text: str) -> str:
@@ -70,9 +71,7 @@ def miscounted(kernel: Dispatcher) -> list[Problem]:
     return list(dict.fromkeys(problems))
 
 
-def _written(run: Interpreter, kernel: Dispatcher, launches: tuple[Launch, ...]) -> list[Signature]:
-    if pinned := pins(kernel):
-        return [Signature(as_tuple(pin.text), "pinned", launches, pin) for pin in pinned]
+def _declared(run: Interpreter, kernel: Dispatcher, launches: tuple[Launch, ...]) -> list[Signature]:
     declared = kernel.signature
     if declared is None and kernel.library == "mlir" and kernel.options.keywords.get("annotations_as_signatures", True):
         declared = tuple(annotated_types(run, kernel.function).values()) or None
@@ -89,12 +88,10 @@ def _told(kinds: tuple[Kind, ...]) -> int:
 
 
 def signatures(run: Interpreter, kernel: Dispatcher, entry: Recorded | None) -> list[Signature]:
-    """From the first source that has any: pinned, declared, recorded, launches, and else assumed."""
+    """Those of the most trusted source, or else one with what is known of each parameter."""
     seen = {event: read_launch(event) for event in kernel.launches}
     recorded = tuple(each for each in (entry.launches if entry else ()) if _fits(kernel, each))
     launches = tuple(dict.fromkeys((*recorded, *seen.values())))
-    if written := _written(run, kernel, launches):
-        return written
     known = {event: _kinds(event) for event, launch in seen.items() if _fits(kernel, launch)}
     spelled = {event: spell_signature(kinds) for event, kinds in known.items()}
 
@@ -103,11 +100,17 @@ def signatures(run: Interpreter, kernel: Dispatcher, entry: Recorded | None) -> 
         return tuple(dict.fromkeys(seen[event] for event in seen if spelled.get(event) in (signature, None)))
 
     noted = tuple(map(Kind.of_argument, recorded[0].arguments or ())) if recorded else ()
+    complete = [each for each in dict.fromkeys(spelled.values()) if each][:MAX_SIGNATURES]
+    first = {text: seen[event].span for event, text in reversed(spelled.items())}
+    found: dict[SignatureSource, list[Signature]] = {
+        "pinned": [Signature(as_tuple(pin.text), "pinned", launches, pin) for pin in pins(kernel)],
+        "declared": _declared(run, kernel, launches),
+        "launch": [Signature(as_tuple(each), "launch", (*recorded, *having(each)), first[each]) for each in complete],
+    }
     if entry and entry.signature and recorded:
-        return [Signature(entry.signature, "recorded", (*recorded, *having(spell_signature(noted))))]
-    if complete := [each for each in dict.fromkeys(spelled.values()) if each][:MAX_SIGNATURES]:
-        first = {text: seen[event].span for event, text in reversed(spelled.items())}
-        return [Signature(as_tuple(each), "launch", (*recorded, *having(each)), first[each]) for each in complete]
+        found["recorded"] = [Signature(entry.signature, "recorded", (*recorded, *having(spell_signature(noted))))]
+    if chosen := most_trusted(found)[1]:
+        return chosen
     noted = tuple(kind if kind.dtype in DTYPES else replace(kind, dtype=None) for kind in noted)
     nothing = (Kind(),) * len(parameters(kernel.node))
     return [Signature(max((nothing, noted, *known.values()), key=_told), "assumed", launches)]

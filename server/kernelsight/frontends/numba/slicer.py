@@ -14,7 +14,7 @@ from pathlib import Path, PurePath
 
 from kernelsight.agent.messages import Step
 from kernelsight.frontends.numba import allowed, classes, linking
-from kernelsight.frontends.numba.discovery import annotated_types, parameters, python_function
+from kernelsight.frontends.numba.discovery import annotated_types, python_function
 from kernelsight.launches.python import files
 from kernelsight.launches.python.calls import decorator_name
 from kernelsight.launches.python.interpreter import Interpreter
@@ -31,7 +31,7 @@ from kernelsight.launches.python.values import (
     why_unknown,
 )
 from kernelsight.model.mapped import MappedText
-from kernelsight.syntax.python.module import free_references, function_text
+from kernelsight.syntax.python.module import free_references, function_text, parameters
 
 MAX_ITEMS = 200_000
 """Of all containers together. A tuple that holds another twice is written out twice."""

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from kernelsight.frontends.signatures.kinds import spell_array
+
 _NOISE = ("Failed in ", "During:", "File ", "Pass ", "<source missing", "- Resolution failure")
 ALLOCATES = re.compile(r"NRT required|_allocate|function empty>|<ufunc '")
 _SCRATCH = "Use `cuda.local.array` or `cuda.shared.array`, or pass an array in."
@@ -23,15 +25,8 @@ class Said(NamedTuple):
 
 def plain_types(text: str) -> str:
     """numba's names of types, as a signature would spell them."""
-
-    def array(found: re.Match[str]) -> str:
-        axes = [":"] * int(found[2])
-        if axes and found[3] != "A":
-            axes[-1 if found[3] == "C" else 0] = "::1"
-        return f"{found[1]}[{', '.join(axes)}]"
-
     text = re.sub(r"Literal\[int\]\(-?\d+\)", "int64", re.sub(r"<iv=.*?>", "", text))
-    return re.sub(r"array\((\w+), (\d+)d, (\w)\)", array, text)
+    return re.sub(r"array\((\w+), (\d+)d, (\w)\)", lambda of: spell_array(of[1], int(of[2]), of[3]), text)
 
 
 def _split(text: str) -> list[str]:

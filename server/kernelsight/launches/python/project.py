@@ -62,22 +62,24 @@ class Project:
 
     def mentioning(self, names: Iterable[str]) -> list[Source]:
         """The project's other files that import something and hold one of these names."""
-        pattern = re.compile(rf"\b(?:{'|'.join(map(re.escape, names))})\b")
         stems = {self._path.stem, self._path.parent.name}
         found = [
             source
-            for source in self._sources
-            if source.path != self._path and any(stem in source.text for stem in stems) and pattern.search(source.text)
+            for source in self._holding(names)
+            if source.path != self._path and any(stem in source.text for stem in stems)
         ]
         return [source for each in found if (source := self.snapshot.read(each.path))]
 
     def holding(self, text: str, pattern: str) -> list[Source]:
-        """The project's files that match a pattern, of those that hold some text."""
-        found = [each for each in self._sources if text in each.text and re.search(pattern, each.text, re.MULTILINE)]
+        """The project's files that match a pattern, of those that hold some text as whole words."""
+        found = [s for s in self._holding([text]) if text in s.text and re.search(pattern, s.text, re.MULTILINE)]
         return [source for each in found if (source := self.snapshot.read(each.path))]
 
+    def _holding(self, words: Iterable[str]) -> list[Source]:
+        return list(filter(None, map(self.snapshot.peek, self.snapshot.holding(self._paths, words))))
+
     @cached_property
-    def _sources(self) -> list[Source]:
+    def _paths(self) -> list[Path]:
         folder = self._root or self._package
         paths = self.snapshot.files(folder or self._path.parent, deep=folder is not None)
-        return [source for path in paths if path.suffix == ".py" and (source := self.snapshot.peek(path))]
+        return [path for path in paths if path.name.endswith(".py")]

@@ -161,3 +161,7 @@ def free_references(function: ast.FunctionDef) -> dict[str, ast.expr]:
             skipped = node.annotation if isinstance(node, ast.AnnAssign) else None
             pending += reversed([child for child in ast.iter_child_nodes(node) if child is not skipped])
     return found
+
+
+def parameters(node: ast.FunctionDef) -> list[str]:
+    return [each.arg for each in (*node.args.posonlyargs, *node.args.args)]

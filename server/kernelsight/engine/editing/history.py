@@ -1,0 +1,169 @@
+"""What an editor shows of each kernel: its present figures, or else its last good ones, marked stale."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from kernelsight.engine.report import Report, Stage
+from kernelsight.frontends.api import Subject
+from kernelsight.model.kernel import Kernel
+from kernelsight.model.moves import Move
+from kernelsight.model.snapshot import Snapshot
+from kernelsight.model.text import Place, Source, Span
+from kernelsight.syntax.python.module import PythonSyntaxError, parse
+
+
+@dataclass(frozen=True)
+class Definition:
+    """One kernel of one report, with all its signatures."""
+
+    key: str
+    """Its name, with a number if the name repeats: what it is known by across edits."""
+    report: Report
+    subjects: tuple[Subject, ...]
+
+    @property
+    def span(self) -> Span:
+        return self.subjects[0].kernel.span
+
+    def choose(self, signature: str | None) -> Subject:
+        """The one with this signature, or else the first that did not fail."""
+        return min(self.subjects, key=lambda each: (each.kernel.signature != signature, bool(each.kernel.reason)))
+
+
+@dataclass(frozen=True)
+class ShownKernel:
+    definition: Definition
+    subject: Subject
+    move: Move
+    """From the text that the figures are of, to the present text."""
+    stale: bool
+    present: Subject | None
+    """What is known of the present text, if anything."""
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.subject.kernel
+
+    @property
+    def line(self) -> int | None:
+        """Of its name, in the present text. None for another file's kernel."""
+        span = (self.present or self.subject).kernel.span
+        if not self.subject.listed or span.path != self.move.new.path:
+            return None
+        return span.line if self.present else self.move.line(span.line)
+
+    def holds(self, line: int) -> bool:
+        """Whether a line of the present text is part of its definition."""
+        then = Move(self.move.new, self.move.old).line(line)
+        places = {place for span in self.kernel.extent for place in span.places}
+        return line == self.line or (then is not None and Place(self.move.old.path, then) in places)
+
+
+def _definitions(report: Report) -> dict[str, Definition]:
+    groups: dict[tuple[str, Span], list[Subject]] = {}
+    for subject in report.subjects:
+        groups.setdefault((subject.kernel.name, subject.kernel.span), []).append(subject)
+    seen: Counter[str] = Counter()
+    found = {}
+    for (name, _), subjects in groups.items():
+        seen[name] += 1
+        key = name if seen[name] == 1 else f"{name} ({seen[name]})"
+        found[key] = Definition(key, report, tuple(subjects))
+    return found
+
+
+def _has_true_counts(definition: Definition) -> bool:
+    """A preview is not remembered: the compile that it stood in for may fail."""
+    return any(each.kernel.binary and not each.kernel.preview for each in definition.subjects)
+
+
+def _is_sound(report: Report) -> bool:
+    """Whether a kernel that the report lacks is really gone, and not just hidden by broken code."""
+    broken = any(finding.severity == "error" for finding in report.findings)
+    failed = report.kernels and not any(kernel.binary for kernel in report.kernels)
+    return report.stage >= Stage.CHECKED and not broken and not failed and _parses(report.source)
+
+
+def _parses(source: Source) -> bool:
+    try:
+        return source.path.suffix != ".py" or bool(parse(source))
+    except PythonSyntaxError:
+        return False
+
+
+def _is_saved(source: Source) -> bool:
+    """Editors even out line ends when they load a file."""
+    saved = Snapshot().peek(source.path)
+    return saved is not None and _have_same_lines(saved, source)
+
+
+@lru_cache(maxsize=4)
+def _have_same_lines(saved: Source, source: Source) -> bool:
+    return saved.text.splitlines() == source.text.removeprefix("\ufeff").splitlines()
+
+
+@dataclass
+class History:
+    chosen: dict[str, str] = field(default_factory=dict)
+    """The signature that the user picked, by kernel."""
+    _latest: dict[str, Definition] = field(default_factory=dict)
+    _counted: dict[str, Definition] = field(default_factory=dict)
+    _listed: dict[str, Definition] = field(default_factory=dict)
+    _saved: dict[str, Definition] = field(default_factory=dict)
+
+    def note(self, report: Report) -> None:
+        self._latest = _definitions(report)
+        counted = {key: each for key, each in self._latest.items() if _has_true_counts(each)}
+        self._counted |= counted
+        self._listed |= {k: d for k, d in counted.items() if any(each.kernel.listing for each in d.subjects)}
+        if self._counted.keys() - self._latest.keys() and _is_sound(report):
+            self._counted = {key: each for key, each in self._counted.items() if key in self._latest}
+            self._listed = {key: each for key, each in self._listed.items() if key in self._latest}
+        if counted and _is_saved(report.source):
+            self._saved |= counted
+
+    def shown(self, source: Source, report: Report | None, *, listing: bool = False) -> list[ShownKernel]:
+        """`report` is that of the present text. With `listing`, figures count only once the machine code is read."""
+        earlier = self._listed if listing else self._counted
+        found = []
+        for key, latest in (earlier | self._latest).items():
+            subject = latest.choose(self.chosen.get(key))
+            present = subject if latest.report is report else None
+            shown = ShownKernel(latest, subject, Move(latest.report.source, source), present is None, present)
+            if not (subject.kernel.listing if listing else subject.kernel.binary) and key in earlier:
+                old = earlier[key]
+                if old.report is not report:
+                    subject = old.choose(self.chosen.get(key))
+                    shown = ShownKernel(old, subject, Move(old.report.source, source), True, present)
+            found.append(shown)
+        return [each for each in found if each.present or _survives(each)]
+
+    def saved(self, shown: ShownKernel) -> Kernel | None:
+        """The same kernel, as it was compiled for the same target from the text that is on disk."""
+        old = self._saved.get(shown.definition.key)
+        if old is None or not _is_saved(old.report.source):
+            return None
+        kernel = old.choose(shown.kernel.signature).kernel
+        alike = kernel.signature == shown.kernel.signature or len(old.subjects) == len(shown.definition.subjects) == 1
+        return kernel if alike and kernel.binary and kernel.target.arch == shown.kernel.target.arch else None
+
+
+def _survives(shown: ShownKernel) -> bool:
+    """Whether the kernel's name still stands in the text."""
+    if not shown.subject.listed:
+        return True
+    return shown.line is not None and shown.kernel.span.text in shown.move.new.line_span(shown.line).text
+
+
+def nearest(shown: list[ShownKernel], line: int) -> ShownKernel | None:
+    """The kernel that holds a line, or else one that the line is compiled into, or else the closest."""
+
+    def distance(each: ShownKernel) -> tuple[bool, bool, float]:
+        inlined = each.kernel.listing and (each.move.new.path, line) in each.kernel.listing.by_place
+        away = float("inf") if each.line is None else abs(each.line - line)
+        return not each.holds(line), not inlined, away
+
+    return min(shown, key=distance, default=None)

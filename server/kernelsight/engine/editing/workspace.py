@@ -1,0 +1,146 @@
+"""The open documents and their analyses. The newest edit wins, and kills the compiles that it outdates."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from kernelsight.engine.configuration import settings_for
+from kernelsight.engine.editing.history import History, ShownKernel
+from kernelsight.engine.engine import Engine
+from kernelsight.engine.jobs.compiler import JobCompiler
+from kernelsight.engine.report import Report, Stage
+from kernelsight.model.settings import SettingsError
+from kernelsight.model.snapshot import Snapshot
+from kernelsight.model.text import Source
+
+DEBOUNCE_SECONDS = 0.005
+"""Enough to join the changes of one keystroke. Waiting for the next key would cost more than a killed compile."""
+POLL_SECONDS = 2
+
+
+@dataclass(eq=False)
+class Document:
+    source: Source
+    version: int
+    report: Report | None = None
+    """Of this very text, and of the present text of every file that it depends on."""
+    history: History = field(default_factory=History)
+    snapshot: Snapshot = field(default_factory=Snapshot)
+    task: asyncio.Task[None] | None = None
+    dependencies: frozenset[Path] = frozenset()
+
+    def shown(self, *, listing: bool = False) -> list[ShownKernel]:
+        return self.history.shown(self.source, self.report, listing=listing)
+
+
+def _differs_from_disk(snapshot: Snapshot, paths: Iterable[Path]) -> bool:
+    disk = Snapshot()
+    return any(snapshot.read(path) != disk.peek(path) for path in paths)
+
+
+class Workspace:
+    def __init__(self, engine: Engine, reported: Callable[[Document], None], complain: Callable[[str], None]) -> None:
+        """`reported` is called whenever a document's report has advanced."""
+        self.engine, self._reported, self._complain = engine, reported, complain
+        self.documents: dict[Path, Document] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._folders: dict[Path, Engine] = {}
+
+    def configure(self, overrides: Mapping[str, Any], folders: Mapping[Path, Mapping[str, Any]]) -> None:
+        """The editor's settings, and those that stand in for them in some folders."""
+        self.engine.overrides = dict(overrides)
+        self._folders = {folder: copy.copy(self.engine) for folder in folders}  # they share children and cache
+        for folder, engine in self._folders.items():
+            engine.overrides = dict(folders[folder])
+        self.refresh()
+
+    def engine_for(self, path: Path) -> Engine:
+        """The engine that has the editor's settings for a file."""
+        return next((self._folders[folder] for folder in path.parents if folder in self._folders), self.engine)
+
+    def compiler_for(self, document: Document, background: bool = False) -> JobCompiler:
+        """Raises SettingsError."""
+        path = document.source.path
+        settings = settings_for(path, document.snapshot, self.engine_for(path).overrides)
+        return JobCompiler(self.engine.runner, settings, background)
+
+    def update(self, source: Source, version: int) -> None:
+        """A document was opened or edited."""
+        opened = source.path not in self.documents
+        document = self.documents.setdefault(source.path, Document(source, version))
+        document.source, document.version = source, version
+        self._restart(document, 0 if opened else DEBOUNCE_SECONDS)
+        if not opened or Snapshot().peek(source.path) != source:
+            self.changed(source.path)
+
+    def close(self, path: Path) -> None:
+        if (document := self.documents.pop(path, None)) and document.task:
+            document.task.cancel()
+            if Snapshot().peek(path) != document.source:
+                self.changed(path)
+
+    def changed(self, path: Path) -> None:
+        """Analyse again the other documents that read a file."""
+        for document in self.documents.values():
+            if document.source.path != path and (path in document.dependencies or path in document.snapshot.consulted):
+                self._restart(document, DEBOUNCE_SECONDS)
+
+    def refresh(self) -> None:
+        for document in self.documents.values():
+            self._restart(document, 0)
+
+    def watch(self) -> None:
+        """Look at the files that reports depend on from now on. Editors watch only their own folders, if any."""
+        self._start(self._poll())
+
+    async def _poll(self) -> None:
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            for document in list(self.documents.values()):
+                if report := document.report:
+                    paths = report.dependencies - self.documents.keys()
+                    outdated = await asyncio.to_thread(_differs_from_disk, document.snapshot, paths)
+                    if outdated and document.report is report and document in self.documents.values():
+                        self._restart(document, 0)
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def shut_down(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self.engine.close()
+
+    def _restart(self, document: Document, delay: float) -> None:
+        if document.task:
+            document.task.cancel()
+        document.report = None
+        document.task = self._start(self._analyse(document, delay))
+
+    async def _analyse(self, document: Document, delay: float) -> None:
+        await asyncio.sleep(delay)
+        task, source = asyncio.current_task(), document.source
+        document.snapshot = Snapshot({path: each.source for path, each in self.documents.items()})
+
+        def publish(report: Report) -> None:
+            if document.task is task and self.documents.get(source.path) is document:
+                document.report = report
+                if report.stage > Stage.PLANNED:
+                    document.dependencies = report.dependencies
+                document.history.note(report)
+                self._reported(document)
+
+        try:
+            await self.engine_for(source.path).analyse(source, document.snapshot, publish)
+        except SettingsError as error:
+            self._complain(str(error))
+            publish(Report(source, Stage.DONE, dependencies=document.snapshot.consulted))

@@ -1,0 +1,1 @@
+"""Running jobs: a few at a time, and each only once."""

@@ -1,0 +1,1 @@
+"""CUDA C++ that stands in a Python string, whatever library compiles it."""

@@ -1,0 +1,81 @@
+"""Guesses the argument types that nothing states, from how the kernel uses its parameters."""
+
+from __future__ import annotations
+
+import ast
+import keyword
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from kernelsight.frontends.signatures.kinds import Kind, spell_signature
+from kernelsight.frontends.signatures.usage import Use, uses
+from kernelsight.launches.python.dtypes import RANDOM_STATE
+from kernelsight.launches.python.values import Value
+
+
+class Guess(NamedTuple):
+    """The dtypes for what use leaves open."""
+
+    element: str
+    index_element: str
+    scalar: str
+    complex_element: str = "complex64"
+
+
+_GUESSES = (
+    Guess("float32", "int32", "float64"),
+    Guess("float64", "int64", "float64", "complex128"),
+    Guess("float32", "int32", "int64"),
+    Guess("int32", "int32", "int64"),
+    Guess("uint32", "uint32", "int64"),
+    Guess("complex64", "int32", "float64"),
+)
+_ANNOTATED = {"int": "int64", "float": "float64", "bool": "bool", "complex": "complex128"}
+
+
+def _dtype(use: Use, guess: Guess, scalar: bool) -> str:
+    if use.random:
+        return RANDOM_STATE
+    if fields := [name for name in use.fields if name.isidentifier() and not keyword.iskeyword(name)]:
+        return f"record({', '.join(f'{name}={guess.element}' for name in fields)})"
+    if use.integer or (scalar and use.bound):
+        return "int64" if scalar else guess.index_element
+    if use.complex:
+        return "complex128" if scalar else guess.complex_element
+    if use.tested and not use.number:
+        return "bool"
+    return guess.scalar if scalar else guess.element
+
+
+def _complete(known: Kind, use: Use, guess: Guess) -> Kind:
+    """Whatever a launch did tell is kept."""
+    if known.items is not None or (known.ndim is None and use.is_tuple):
+        item = replace(use, ndim=max(0, use.ndim - 1), whole=False)
+        return Kind(items=tuple(_complete(each, item, guess) for each in known.items or (Kind(),) * use.length))
+    ndim = use.ndim if known.ndim is None else known.ndim
+    return Kind(known.dtype or _dtype(use, guess, ndim == 0), ndim, known.layout or "C")
+
+
+def guessed_kinds(
+    kernel: ast.FunctionDef, known: Sequence[Kind], references: Mapping[tuple[ast.AST, str], Value]
+) -> list[list[Kind]]:
+    """The types of all parameters, in each way to try: the likeliest first."""
+    used = uses(kernel, references)
+    written = (each.annotation for each in (*kernel.args.posonlyargs, *kernel.args.args))
+    annotated = (_ANNOTATED.get(getattr(each, "id", "")) for each in written)
+    given = [
+        Kind(dtype, 0) if dtype and kind == Kind() and not use.ndim else kind
+        for kind, use, dtype in zip(known, used, annotated, strict=True)
+    ]
+    doubles = any(kind.dtype == "float64" and kind.ndim != 0 for kind in given)
+    ordered = sorted(_GUESSES, key=lambda guess: doubles and guess.element != "float64")
+    return [list(map(_complete, given, used, [guess] * len(used))) for guess in ordered]
+
+
+def guesses(
+    kernel: ast.FunctionDef, known: Sequence[Kind], references: Mapping[tuple[ast.AST, str], Value]
+) -> list[str]:
+    """The same as signatures, each once."""
+    spelled = map(spell_signature, guessed_kinds(kernel, known, references))
+    return list(dict.fromkeys(filter(None, spelled)))

@@ -1,0 +1,30 @@
+"""`kernelsight: signature` comments."""
+
+from __future__ import annotations
+
+import ast
+
+from kernelsight.launches.python import dtypes
+from kernelsight.model.kernel import Argument
+from kernelsight.model.text import Edit, Span
+
+
+def pin_edit(above: Span, signature: str) -> Edit:
+    """The comment, on a line of its own above the one that a span starts on."""
+    line = above.source.line_span(above.line)
+    start = line.start + line.text.startswith("\f")  # a BOM stays first
+    return Span(above.source, start, start).replace(f"{above.indent}# kernelsight: signature {signature}\n")
+
+
+def pinned_argument(node: ast.expr) -> Argument:
+    """One type of a comment. Raises ValueError."""
+    named = node.value if isinstance(node, ast.Subscript) else node
+    if (dtype := dtypes.dtype_of(ast.unparse(named))) is None:
+        raise ValueError(f"`{ast.unparse(named)}` is no dtype")
+    if not isinstance(node, ast.Subscript):
+        return Argument(dtype=dtype, shape=())
+    axes = [ast.unparse(each) for each in (node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice])]
+    if not axes or not all(each in (":", "::1") or (each.isdigit() and 0 < int(each) < 1 << 40) for each in axes):
+        raise ValueError(f"each axis of `{ast.unparse(node)}` must be `:`, `::1` or an extent")
+    layout = "C" if axes[-1] != ":" else "F" if axes[0] == "::1" else "A"
+    return Argument(dtype=dtype, shape=tuple(int(each) if each.isdigit() else None for each in axes), layout=layout)

@@ -1,0 +1,21 @@
+"""The finished result for one file: plain data, which can be stored, compared and sent to another process."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from kernelsight.model.findings import TOOL_ERROR, Finding
+from kernelsight.model.kernel import Kernel
+from kernelsight.model.text import Source
+
+
+@dataclass(frozen=True)
+class FileResult:
+    source: Source
+    kernels: tuple[Kernel, ...]
+    findings: tuple[Finding, ...]
+
+    @property
+    def failed(self) -> bool:
+        """Whether a tool, or Kernelsight itself, left a part of the file unchecked."""
+        return any(each.tool_failed for each in self.kernels) or any(each.rule == TOOL_ERROR for each in self.findings)

@@ -1,0 +1,1 @@
+"""Text made from facts: hovers, lenses, hints, machine code and the report page."""

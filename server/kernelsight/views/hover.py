@@ -1,0 +1,100 @@
+"""Hovers, in Markdown. They are read from a report, and never wait for a compile."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kernelsight.engine.report import Report
+from kernelsight.frontends.api import Subject
+from kernelsight.model.kernel import Kernel
+from kernelsight.model.moves import Move
+from kernelsight.model.text import Source, Span
+from kernelsight.views import line_costs, summary
+from kernelsight.views.device_types import launch_types, type_at
+from kernelsight.views.loops import loop_outcomes
+from kernelsight.views.markdown import code, sentence
+
+MAX_IN_FULL = 2
+MAX_LISTED = 12
+
+
+class Hover(NamedTuple):
+    span: Span
+    markdown: str
+
+
+def _title(kernel: Kernel) -> str:
+    if kernel.binary:
+        return f"**{'Preview: ' if kernel.preview else ''}{summary.headline(kernel)}**"
+    return f"**No counts:** {sentence(kernel.reason)}." if kernel.reason else "Compiling…"
+
+
+def _kernel(kernel: Kernel) -> str:
+    rows = "\n".join(f"- {label}: {sentence(text)}" for label, text in summary.details(kernel))
+    return "\n\n".join([f"{code(kernel.name)}: {_title(kernel)}", rows, *map(sentence, kernel.notes)])
+
+
+def _kernels(kernels: Sequence[Kernel]) -> str:
+    parts = [_kernel(kernel) for kernel in kernels[:MAX_IN_FULL]]
+    rest = [f"- {code(kernel.signature)}: {_title(kernel)}" for kernel in kernels[MAX_IN_FULL:MAX_LISTED]]
+    rest += [f"- and {len(kernels) - MAX_LISTED} more"] if len(kernels) > MAX_LISTED else []
+    return "\n\n---\n\n".join([*parts, "\n".join(rest)] if rest else parts)
+
+
+def _inside(subject: Subject, point: Span, named: bool) -> list[str]:
+    """Paragraphs on a place in a kernel, in a function that it calls, or in one of its launches."""
+    kernel = subject.kernel
+    where = (
+        f"`{kernel.name}`"
+        + f" `{kernel.signature}`" * named
+        + " (assumed types)" * (kernel.signature_source == "assumed")
+    )
+    if arguments := list(launch_types(subject, point)):
+        title = f"{sentence(where)}: {_title(kernel)}. The host's types are not the device's:"
+        return [title, "\n".join(f"- {sentence(each)}" for each in arguments)]
+    typed = type_at(subject, point)
+    loops = [each.text for each in loop_outcomes(subject) if point.place in each.span.places]
+    return [
+        sentence(text)
+        for text in (*([typed[1]] if typed else ()), *loops, *line_costs.sentences(subject, point, where))
+    ]
+
+
+def _near(subject: Subject, point: Span) -> bool:
+    kernel = subject.kernel
+    spans = [*kernel.extent, *(launch.span for launch in kernel.launches), *kernel.types]
+    if any(span and span.touches(point.source.line_span(point.line)) for span in spans):
+        return True
+    functions = subject.program.reached() if subject.program else []
+    return any(point.place in function.definition.places for function in functions) or bool(
+        kernel.listing and kernel.listing.at([point.place])
+    )
+
+
+def hover(report: Report, offset: int) -> Hover | None:
+    point = Span(report.source, offset, offset)
+    if named := [kernel for kernel in report.kernels if kernel.span.contains(point)]:
+        return Hover(named[0].span, _kernels(named))
+    near = [subject for subject in report.subjects if _near(subject, point)][:MAX_LISTED]
+    names = Counter(subject.kernel.name for subject in near)
+    parts = list(dict.fromkeys(text for each in near for text in _inside(each, point, names[each.kernel.name] > 1)))
+    for finding in (each for each in report.findings if point.place in each.span.places):
+        parts += (f"Fix: {sentence(fix.title)}" for fix in finding.fixes if fix.measured)
+        parts += (f"No longer suggested: {sentence(fix.title)}" for fix in finding.slower)
+    if not parts and any(not subject.kernel.listing and not subject.kernel.reason for subject in near):
+        parts = ["Compiling…"]
+    return Hover(report.source.line_span(point.line), "\n\n".join(parts)) if parts else None
+
+
+def stale_hover(report: Report, source: Source, offset: int) -> Hover | None:
+    """What an earlier version's report says of the same text."""
+    then = Move(source, report.source).offset(offset)
+    found = None if then is None else hover(report, then)
+    span = found and Move(report.source, source).span(found.span)
+    return (
+        Hover(span, f"_Stale: these figures are of an earlier version._\n\n{found.markdown}")
+        if found and span
+        else None
+    )

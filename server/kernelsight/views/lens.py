@@ -1,0 +1,73 @@
+"""The line of figures and commands above each kernel."""
+
+from __future__ import annotations
+
+import textwrap
+from typing import Literal, NamedTuple
+
+from kernelsight.engine.editing.history import ShownKernel
+from kernelsight.model.findings import Finding, Fix
+from kernelsight.model.kernel import Kernel
+from kernelsight.views import summary
+
+Action = Literal["machineCode", "signature", "report", "fixDiff", "measure"]
+MAX_SIGNATURE, MAX_REASON = 40, 140
+
+
+class Lens(NamedTuple):
+    title: str
+    action: Action
+
+
+def _change(now: Kernel, saved: Kernel | None) -> str:
+    if not (saved and saved.binary and now.binary):
+        return ""
+    after, before = summary.occupancy_of(now), summary.occupancy_of(saved)
+    changes = [
+        (now.binary.resources.registers - saved.binary.resources.registers, " register", "s"),
+        (now.binary.instructions - saved.binary.instructions, " instruction", "s"),
+        (after.percent - before.percent if after and before else 0, "% occupancy", ""),
+    ]
+    parts = [f"{amount:+}{unit}{plural if abs(amount) > 1 else ''}" for amount, unit, plural in changes if amount]
+    return f" ({', '.join(parts)} since saved)" if parts else ""
+
+
+def _signature(shown: ShownKernel) -> str:
+    """Nothing where there is one signature that the user wrote down, and nothing to pick."""
+    kernel, subjects = shown.kernel, shown.definition.subjects
+    if len(subjects) > 1:
+        text = kernel.signature if len(kernel.signature) <= MAX_SIGNATURE else kernel.signature[:MAX_SIGNATURE] + "…"
+        assumed = ", assumed" if kernel.signature_source == "assumed" else ""
+        return f"{text} ({[each.kernel for each in subjects].index(kernel) + 1} of {len(subjects)}{assumed})"
+    if not kernel.binary:
+        return "Pick types" if shown.subject.pins else ""
+    if kernel.signature_source == "declared" and not shown.subject.pins:
+        return ""
+    return f"Types {summary.signature_source(kernel)}"
+
+
+def fixes_of(shown: ShownKernel, findings: tuple[Finding, ...]) -> list[Fix]:
+    own = (finding for finding in findings if finding.kernel in ("", shown.kernel.name))
+    return list({fix.edits: fix for finding in own for fix in (*finding.fixes, *finding.slower)}.values())
+
+
+def lenses(shown: ShownKernel, saved: Kernel | None, findings: tuple[Finding, ...]) -> list[Lens]:
+    """`findings` are those of the present text."""
+    kernel, found = shown.kernel, []
+    reason = shown.present.kernel.reason if shown.present else None
+    if kernel.binary:
+        figures = summary.headline(kernel)
+        label = "Stale" if shown.stale else "Preview" if kernel.preview else ""
+        found.append(Lens(f"{label}: {figures}" if label else figures + _change(kernel, saved), "machineCode"))
+    if reason:
+        words = textwrap.shorten(reason.replace("`", ""), MAX_REASON, placeholder="…")
+        found.append(Lens(f"{'Now' if kernel.binary else 'No counts'}: {words}", "machineCode"))
+    elif not kernel.binary:
+        found.append(Lens("Compiling…", "machineCode"))
+    if signature := _signature(shown):
+        found.append(Lens(signature, "signature"))
+    if kernel.binary and not reason:
+        found += [Lens("Report", "report"), Lens("Measure", "measure")]
+    if fixes_of(shown, findings):
+        found.append(Lens("Compare fix", "fixDiff"))
+    return found

@@ -1,0 +1,110 @@
+"""The kernel report: one HTML page with no script, which loads nothing."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from html import escape
+from importlib.resources import files
+
+from kernelsight.binary import occupancy
+from kernelsight.binary.opcodes import mix
+from kernelsight.engine.architectures import ARCHITECTURES
+from kernelsight.model.kernel import Kernel
+from kernelsight.views import charts, summary
+
+MAX_REGISTERS = 255
+_COLUMNS = ("Target", "Registers", "Instructions", "Spilled", "Shared", "Occupancy")
+
+
+def _sentence(text: str) -> str:
+    return re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text))
+
+
+def _paragraph(text: str, style: str) -> str:
+    return f'<p class="{style}">{_sentence(text)}</p>'
+
+
+def _section(title: str, body: str) -> str:
+    return f"<section><h2>{title}</h2>{body}</section>"
+
+
+def _occupancy(kernel: Kernel) -> str:
+    if kernel.binary is None or (now := summary.occupancy_of(kernel)) is None:
+        return ""
+    resources, block = kernel.binary.resources, summary.block_of(kernel)
+
+    def percent(threads: int, registers: int) -> int:
+        changed = replace(resources, registers=registers)
+        return occupancy.occupancy(kernel.target.capability, changed, threads, block.shared).percent
+
+    sizes = range(occupancy.WARP, occupancy.MAX_BLOCK + 1, occupancy.WARP)
+    by_threads = {threads: percent(threads, resources.registers) for threads in sizes}
+    by_registers = {registers: percent(block.threads, registers) for registers in range(1, MAX_REGISTERS + 1)}
+    return _section(
+        "Occupancy by block size",
+        charts.percent_curve(by_threads, (block.threads, now.percent), range(0, 1025, 256), "threads a block"),
+    ) + _section(
+        "Occupancy by registers",
+        charts.percent_curve(
+            by_registers, (resources.registers, now.percent), (0, 32, 64, 128, 192, MAX_REGISTERS), "registers a thread"
+        ),
+    )
+
+
+def _row(kernel: Kernel, own: bool) -> str:
+    arch = kernel.target.arch
+    name = f"<td>{arch} ({ARCHITECTURES[arch]})</td>" if arch in ARCHITECTURES else f"<td>{arch}</td>"
+    if kernel.binary is None:
+        return f'<tr>{name}<td colspan="{len(_COLUMNS) - 1}">{_sentence(kernel.reason or "")}</td></tr>'
+    resources, found = kernel.binary.resources, summary.occupancy_of(kernel)
+    cells = [resources.registers, kernel.binary.instructions, f"{resources.spill_stores:,} B"]
+    cells += [f"{resources.shared:,} B", f"{found.percent}%" if found else "not known"]
+    return f'<tr class="{"own" if own else ""}">{name}{"".join(f"<td>{cell}</td>" for cell in cells)}</tr>'
+
+
+def _architectures(kernel: Kernel, others: Sequence[Kernel], stale: bool) -> str:
+    if not others:
+        return _paragraph("Shown once the present text compiles." if stale else "Compiling…", "note")
+    rows = "".join(_row(each, each.target.arch == kernel.target.arch) for each in others)
+    return f"<table><tr>{''.join(f'<th>{name}</th>' for name in _COLUMNS)}</tr>{rows}</table>"
+
+
+def _body(kernel: Kernel, others: Sequence[Kernel], stale: bool) -> str:
+    if kernel.binary is None:
+        return _paragraph(f"No counts: {kernel.reason}." if kernel.reason else "Compiling…", "warning")
+    warnings = ["Stale: these figures are of an earlier version."] * stale
+    warnings += ["The argument types are assumed."] * (kernel.signature_source == "assumed")
+    panels = _occupancy(kernel)
+    rows = summary.details(kernel)
+    if kernel.listing:
+        amounts = {str(name): amount for name, amount in mix(kernel.listing.instructions).items()}
+        note = _paragraph("Instructions in the code, not how often they run.", "note")
+        panels += _section("Instruction mix", charts.bars(amounts) + note)
+    details = "".join(f"<dt>{label}</dt><dd>{_sentence(text)}</dd>" for label, text in rows if label != "Mix")
+    panels += _section("Details", f"<dl>{details}</dl>")
+    return "".join(
+        [
+            _paragraph(summary.headline(kernel), "headline"),
+            *(_paragraph(each, "warning") for each in (*warnings, *kernel.notes)),
+            f'<div class="panels">{panels}</div>',
+            _section("Across architectures", _architectures(kernel, others, stale)),
+        ]
+    )
+
+
+def page(kernel: Kernel, others: Sequence[Kernel] = (), stale: bool = False) -> str:
+    """`others` is the same kernel on each architecture, once that is known."""
+    style = files("kernelsight.views").joinpath("page.css").read_text(encoding="utf-8")
+    digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
+    policy = f"default-src 'none'; style-src 'sha256-{digest}'; base-uri 'none'; form-action 'none'"
+    name = escape(kernel.name)
+    return (
+        f'<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">'
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
+        f"<title>{name}</title><style>{style}</style></head>"
+        f"<body><h1>{name}</h1>{_body(kernel, others, stale)}</body></html>"
+    )

@@ -1,0 +1,36 @@
+"""One word for how far a file's figures can be relied on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from kernelsight.engine.editing.history import ShownKernel
+from kernelsight.engine.report import Report, Stage
+from kernelsight.model.findings import TOOL_ERROR
+
+State = Literal["none", "compiling", "tool missing", "tool failed", "stale", "no counts", "assumed types", "ready"]
+
+
+class Status(NamedTuple):
+    state: State
+    detail: str = ""
+
+
+def status(report: Report, shown: Sequence[ShownKernel]) -> Status:
+    kernels = report.kernels
+    if crash := next((finding for finding in report.findings if finding.rule == TOOL_ERROR), None):
+        return Status("tool failed", crash.message)
+    if not report.subjects and not shown:
+        return Status("none")
+    if report.stage < Stage.CHECKED:
+        return Status("compiling")
+    if failure := next((kernel.failure for kernel in kernels if kernel.failure), None):
+        return Status("tool missing" if failure.tool_missing else "tool failed", failure.message)
+    if stale := [each.kernel.name for each in shown if each.stale]:
+        return Status("stale", f"The figures of {', '.join(stale)} are of an earlier version.")
+    if kernels and not any(kernel.binary for kernel in kernels):
+        return Status("no counts", f"{kernels[0].name}: {kernels[0].reason}")
+    if assumed := dict.fromkeys(k.name for k in kernels if k.binary and k.signature_source == "assumed"):
+        return Status("assumed types", f"The argument types of {', '.join(assumed)} are a guess.")
+    return Status("ready")

@@ -1,0 +1,103 @@
+"""A kernel's figures in words, for the hover and the command line alike."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kernelsight.binary import occupancy
+from kernelsight.binary.opcodes import mix
+from kernelsight.binary.sass import is_library_helper
+from kernelsight.model.kernel import Kernel
+from kernelsight.model.machine import Instruction
+from kernelsight.views.markdown import count
+
+ASSUMED_BLOCK = 256
+
+
+class Block(NamedTuple):
+    threads: int
+    shared: int
+    origin: str
+
+
+def block_of(kernel: Kernel) -> Block:
+    """The block that occupancy is given for."""
+    for launch in kernel.launches:
+        if launch.threads:
+            origin = f"as launched on line {launch.span.line + 1}" if launch.span else "as recorded"
+            origin += f" of {launch.span.path.name}" if launch.span and launch.span.path != kernel.span.path else ""
+            unknown = ", less dynamic shared memory of unknown size" if launch.shared is None else ""
+            return Block(launch.threads, launch.shared or 0, origin + unknown)
+    bound = kernel.binary.resources.max_threads if kernel.binary else None
+    return Block(bound, 0, "from its launch bounds") if bound else Block(ASSUMED_BLOCK, 0, "assumed")
+
+
+def occupancy_of(kernel: Kernel) -> occupancy.Occupancy | None:
+    if kernel.binary is None or kernel.target.capability not in occupancy.HARDWARE:
+        return None
+    return occupancy.occupancy(kernel.target.capability, kernel.binary.resources, *block_of(kernel)[:2])
+
+
+def headline(kernel: Kernel) -> str:
+    assert kernel.binary
+    parts = [f"{kernel.binary.resources.registers} registers", f"{kernel.binary.instructions} instructions"]
+    found = occupancy_of(kernel)
+    return " · ".join([*parts, f"{found.percent}% occupancy"] if found else parts)
+
+
+def instruction_mix(instructions: Sequence[Instruction], zeros: bool = True) -> str:
+    return ", ".join(f"{amount} {name}" for name, amount in mix(instructions).items() if amount or zeros)
+
+
+def _occupancy(kernel: Kernel) -> str:
+    found, block = occupancy_of(kernel), block_of(kernel)
+    if found is None or kernel.binary is None:
+        return f"not known for {kernel.target.arch}"
+    text = f"{found.percent}% ({found.warps} of {found.most_warps} warps) at {block.threads} threads a block, "
+    text += f"{block.origin}; limited by {' and '.join(found.limiters)}"
+    step = occupancy.next_step(kernel.target.capability, kernel.binary.resources, block.threads, block.shared)
+    return f"{text}; shed {count(step[0], 'register')} to reach {step[1].percent}%" if step else text
+
+
+def _helpers(instructions: Sequence[Instruction]) -> str:
+    sizes = Counter(each.function for each in instructions if is_library_helper(each.function))
+    names = ", ".join(f"`{name.removeprefix('__cuda_').partition('_')[2]}`" for name in sizes)
+    return (
+        f"{sizes.total()} of the instructions are in {names}, which run only for operands that need them"
+        if sizes
+        else ""
+    )
+
+
+def signature_source(kernel: Kernel) -> str:
+    return "from a launch" if kernel.signature_source == "launch" else kernel.signature_source
+
+
+def details(kernel: Kernel) -> list[tuple[str, str]]:
+    """Labels and sentences, with code in backticks."""
+    rows = []
+    if kernel.binary:
+        resources, listing = kernel.binary.resources, kernel.listing
+        spills = (
+            f"{resources.spill_stores:,} B stored, {resources.spill_loads:,} B loaded"
+            if resources.spill_stores
+            else "none"
+        )
+        rows += [
+            ("Mix", instruction_mix(listing.instructions) if listing else ""),
+            ("Helpers", _helpers(listing.instructions) if listing else ""),
+            ("Spills", spills),
+            (
+                "Memory",
+                f"{resources.stack:,} B stack, {resources.shared:,} B shared, {resources.constant:,} B constant",
+            ),
+            ("Occupancy", _occupancy(kernel)),
+        ]
+    rows += [
+        ("Target", kernel.target.describe()),
+        ("Signature", f"`{kernel.signature}` ({signature_source(kernel)})" if kernel.signature else ""),
+        ("Compiler", kernel.compiler),
+    ]
+    return [(label, text) for label, text in rows if text]
