@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -40,11 +41,17 @@ def project_root(path: Path) -> Path | None:
     return None
 
 
+class Cancelled(BaseException):
+    """The analysis of a snapshot is no longer wanted. No `except Exception` takes this for a crash."""
+
+
 class Snapshot:
     """Each file is read once, so one analysis sees one version of it."""
 
     def __init__(self, overlays: Mapping[Path, Source] | None = None) -> None:
         self.overlays = dict(overlays or {})
+        self.cancelled = threading.Event()
+        """Once it is set, long work on this snapshot or on an edited copy raises `Cancelled`."""
         self._files: dict[Path, Source | None] = {}
         self._listings: dict[tuple[Path, bool], tuple[Path, ...]] = {}
         self._words: dict[Path, bytes] = {}
@@ -89,6 +96,7 @@ class Snapshot:
     def edited(self, edits: Iterable[Edit]) -> Snapshot:
         changed = apply_edits(edits)
         result = Snapshot(self.overlays | changed)
+        result.cancelled = self.cancelled
         result._files = self._files | changed
         result._listings, result._words = self._listings, self._words
         return result
