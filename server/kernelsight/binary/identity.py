@@ -18,3 +18,8 @@ def machine_code_digest(cubin: bytes, symbol: str) -> str:
     parts = [sections[f".text.{symbol}"].data(), *sorted(sections[f".text.{name}"].data() for name in callable_ones)]
     constants = sections[".nv.constant3"].data() if ".nv.constant3" in sections else b""
     return hashlib.sha256(b"".join(parts) + constants).hexdigest()
+
+
+def instruction_bytes(cubin: bytes, symbol: str) -> bytes:
+    """A kernel's own section, with the helpers that ptxas put there."""
+    return bytes(ELFFile(io.BytesIO(cubin)).get_section_by_name(f".text.{symbol}").data())

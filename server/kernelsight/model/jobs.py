@@ -21,6 +21,15 @@ class NvccJob:
 
 
 @dataclass(frozen=True)
+class CutJob:
+    """A few kernels of a file, compiled from only the declarations that they reach."""
+
+    whole: NvccJob
+    references: str
+    """C++ that names those kernels."""
+
+
+@dataclass(frozen=True)
 class AgentJob:
     library: str
     """The package of `kernelsight.agent` that serves the job."""
@@ -34,7 +43,7 @@ class DisassemblyJob:
     cubin: bytes
 
 
-Job = NvccJob | AgentJob | DisassemblyJob
+Job = NvccJob | CutJob | AgentJob | DisassemblyJob
 
 
 @dataclass(frozen=True)

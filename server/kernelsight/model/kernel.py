@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from math import prod
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from kernelsight.model.jobs import ToolError, ToolMissingError
@@ -107,6 +108,15 @@ class Launch:
         return prod(self.block) if self.block else None
 
 
+class Recipe(NamedTuple):
+    """How the compile of a whole file got a kernel, so that the kernel can be compiled alone in the same way."""
+
+    main: Path
+    added_flags: tuple[str, ...] = ()
+    without_headers: tuple[str, ...] | None = None
+    """For a device-only slice, the installed headers that it left out, beside those that are missing."""
+
+
 @dataclass(frozen=True)
 class Kernel:
     """One signature or instantiation of a kernel, and as much as is known of it so far."""
@@ -136,6 +146,8 @@ class Kernel:
     passing: Passing = "converted"
     preview: bool = False
     """Its counts come ahead of those of the whole file, which have the last word."""
+    recipe: Recipe | None = None
+    """None if it is compiled alone anyway, or cannot be."""
 
     def failed(self, failure: Failure) -> Kernel:
         """Counts that it already has stay, with a note."""

@@ -7,18 +7,17 @@ import zlib
 from functools import cache
 from pathlib import Path
 
-from kernelsight.model.jobs import AgentJob, Job, NvccJob
-from kernelsight.toolchain import interpreters, nvcc, tools
+from kernelsight.model.jobs import AgentJob, CutJob, DisassemblyJob, Job
+from kernelsight.toolchain import interpreters, tools
 from kernelsight.toolchain.agents import AGENT_FOLDER
 
 _VARIABLES = ("CUDA_", "NUMBA_", "CUPY_", "NVCC_", "CPATH", "CPLUS_INCLUDE_PATH", "LD_LIBRARY_PATH", "PYTHONPATH")
 
 
 @cache
-def _own_code(library: str | None) -> list[int]:
+def _own_code(folder: Path, *patterns: str) -> list[int]:
     """Checksums of the code of ours that runs a job."""
-    agent = [*AGENT_FOLDER.glob("*.py"), *(AGENT_FOLDER / str(library)).rglob("*.py")]
-    return sorted(zlib.crc32(file.read_bytes()) for file in (agent if library else [Path(nvcc.__file__)]))
+    return sorted(zlib.crc32(file.read_bytes()) for pattern in patterns for file in folder.glob(pattern))
 
 
 async def identity(job: Job) -> str:
@@ -26,15 +25,12 @@ async def identity(job: Job) -> str:
     if isinstance(job, AgentJob):
         found = await interpreters.inspect(job.python)
         used: object = found.version, [str(each) for each in found.packages]
+        own = _own_code(AGENT_FOLDER, "*.py", f"{job.library}/**/*.py")
     else:
-        programs = (
-            [tools.find("nvcc"), tools.find_host_compiler()] if isinstance(job, NvccJob) else [tools.find("nvdisasm")]
-        )
+        if isinstance(job, DisassemblyJob):
+            programs = [tools.find("nvdisasm")]
+        else:
+            programs = [tools.find("nvcc"), tools.find_host_compiler()]
         used = [(str(program), await tools.version(program)) for program in programs]
-    return repr(
-        (
-            used,
-            _own_code(getattr(job, "library", None)),
-            sorted(item for item in os.environ.items() if item[0].startswith(_VARIABLES)),
-        )
-    )
+        own = _own_code(Path(__file__).parent, "nvcc.py", *(["cut/*.py"] if isinstance(job, CutJob) else []))
+    return repr((used, own, sorted(item for item in os.environ.items() if item[0].startswith(_VARIABLES))))

@@ -12,10 +12,11 @@ from functools import partial
 from typing import Any
 
 from kernelsight.engine.jobs.cache import Cache
-from kernelsight.model.jobs import AgentJob, Job, NvccJob, Result, ToolError
+from kernelsight.model.jobs import AgentJob, CutJob, Job, NvccJob, Result, ToolError
 from kernelsight.model.settings import Settings
 from kernelsight.toolchain import capacity, nvcc
 from kernelsight.toolchain.agents import AgentPool
+from kernelsight.toolchain.cut.compiling import compile_cut
 from kernelsight.toolchain.process import Limits
 
 EDITOR_WORKERS = 3
@@ -27,6 +28,8 @@ _AFTER_PREPROCESSING = re.compile(r"^\d+ errors? detected in the compilation of 
 
 def _is_lasting(job: Job, result: Result) -> bool:
     """A compile that failed for want of a header does not say where that file would have been."""
+    if isinstance(job, CutJob):
+        return bool(result.details)
     if result.cubin or not isinstance(job, NvccJob) or job.stage == "probe":
         return True
     return _AFTER_PREPROCESSING.search(result.log) is not None
@@ -107,6 +110,8 @@ class Runner:
     async def _execute(self, job: Job, limits: Limits) -> Result:
         if isinstance(job, AgentJob):
             return await self.agents.run(job, limits)
+        if isinstance(job, CutJob):
+            return await compile_cut(job, limits)
         return await (
             nvcc.compile_with_nvcc(job, limits) if isinstance(job, NvccJob) else nvcc.disassemble(job, limits)
         )

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Literal
 
 from kernelsight.frontends.api import Compiler, Outcome, Subject
 from kernelsight.frontends.cuda_cpp import absent, flags, jobs
@@ -17,7 +18,7 @@ from kernelsight.frontends.cuda_cpp.kernels import Reader
 from kernelsight.frontends.cuda_cpp.slices import Slice
 from kernelsight.frontends.cuda_cpp.unit import Unit
 from kernelsight.model.jobs import Job, NvccJob, Result, ToolError, ToolMissingError
-from kernelsight.model.kernel import Kernel, Problem
+from kernelsight.model.kernel import Kernel, Problem, Recipe
 from kernelsight.syntax.cpp.text import includes
 from kernelsight.toolchain import tools
 
@@ -49,6 +50,13 @@ class _Attempt:
     added: list[str] = field(default_factory=list)
     broken: set[str] = field(default_factory=set)
     """Installed headers that include a missing one."""
+    compiled: Literal["whole", "slice", "slice by NVRTC"] = "whole"
+
+    def recipe(self) -> Recipe | None:
+        if self.compiled == "slice by NVRTC":
+            return None
+        without = tuple(sorted(self.broken)) if self.compiled == "slice" else None
+        return Recipe(self.reader.unit.main, tuple(self.added), without)
 
     async def _compile(self, unit: Unit, job_of: Callable[[Unit], Job], for_nvcc: Callable[[Unit], NvccJob]) -> Guarded:
         while True:
@@ -115,6 +123,7 @@ class _Attempt:
             raise ToolMissingError(f"{why}; NVRTC was tried instead, but {error}") from None
 
     async def _sliced(self, cut: Slice, nvrtc: bool, why: str, problems: Sequence[Problem]) -> Outcome:
+        self.compiled = "slice by NVRTC" if nvrtc else "slice"
         for_nvcc = partial(jobs.slice_for_nvcc, self.broken)
         job_of = partial(jobs.slice_for_nvrtc, self.broken) if nvrtc else for_nvcc
         for _ in range(MAX_ROUNDS):
@@ -175,4 +184,6 @@ async def compile_unit(reader: Reader, compiler: Compiler) -> Outcome:
     attempt = _Attempt(reader, compiler)
     outcome = await attempt.run()
     notes = tuple(f"`{flag}` was added, as the file does not compile without it." for flag in attempt.added)
-    return replace(outcome, subjects=[each.updated(notes=each.kernel.notes + notes) for each in outcome.subjects])
+    recipe = attempt.recipe()
+    subjects = [each.updated(notes=each.kernel.notes + notes, recipe=recipe) for each in outcome.subjects]
+    return replace(outcome, subjects=subjects)

@@ -1,0 +1,47 @@
+"""Runs a cut job."""
+
+from __future__ import annotations
+
+import asyncio
+from pathlib import Path
+
+from kernelsight.model.jobs import CutJob, Result
+from kernelsight.toolchain import nvcc, scratch, tools
+from kernelsight.toolchain.cut.declarations import CannotCutError
+from kernelsight.toolchain.cut.preamble import BYTES_AS_TEXT, Preamble, in_order, preamble_of, write_own_texts
+from kernelsight.toolchain.cut.reach import cut
+from kernelsight.toolchain.identity import identity
+from kernelsight.toolchain.process import Limits, run
+
+
+def _write_cut(folder: Path, preamble: Preamble, code: str) -> None:
+    texts = in_order((folder / "own").read_text(encoding=BYTES_AS_TEXT), preamble)
+    kept = cut(texts, code.encode().decode(BYTES_AS_TEXT))
+    (folder / preamble.steps.preprocessed).write_text(kept, encoding=BYTES_AS_TEXT)
+
+
+async def _compile(job: CutJob, preamble: Preamble, limits: Limits) -> tuple[str, bytes, str]:
+    """The log, the cubin and the PTX."""
+    steps, log = preamble.steps, ""
+    with scratch.folder() as folder:
+        env = {**steps.env, "TMPDIR": str(folder), "LC_ALL": "C"}
+        preprocess = write_own_texts(job.whole, preamble, folder)
+        for command in (preprocess, steps.cicc, steps.ptxas):
+            finished = await run(command, limits, cwd=folder, env=env)
+            log += finished.output
+            if finished.status:
+                return log, b"", ""
+            if command is preprocess:
+                await asyncio.to_thread(_write_cut, folder, preamble, job.references)
+        return log, *nvcc.read_outputs(folder, "nvcc")
+
+
+async def compile_cut(job: CutJob, limits: Limits) -> Result:
+    """With no cubin, the code need not be at fault: only the whole file's compile can tell. Raises ToolError."""
+    compiler = f"nvcc {await tools.version(tools.find('nvcc'))}"
+    try:
+        preamble = await preamble_of(job.whole, await identity(job), limits)
+        log, cubin, ptx = await _compile(job, preamble, limits)
+    except CannotCutError as error:
+        return Result(log=str(error), compiler=compiler)
+    return Result(log, cubin, ptx, compiler, {"folders": preamble.folders}, tuple(preamble.stamps))

@@ -1,0 +1,135 @@
+"""Keeps, of a preprocessed file, the declarations that some code reaches by name."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+
+from kernelsight.toolchain.cut.declarations import ALWAYS, Declaration, Preprocessed, words_in
+
+# The compiler looks these up by itself: for brace lists, range loops, structured bindings, and launches.
+_IMPLICIT = {
+    "{": ("initializer_list",),
+    "auto": ("begin", "end", "tuple_size", "tuple_element"),
+    "<<<": ("__cudaPushCallConfiguration", "cudaConfigureCall", "cudaLaunchDeviceV2", "cudaGetParameterBufferV2"),
+}
+_IN_LIBRARY = "std::"
+"""Before a word, it says that the word was met where it can mean a name of the C++ library."""
+_QUALIFIED = re.compile(r"::\s*(?:template\s+)?(\w+)")
+_OPENS_LIBRARY = re.compile(r"using\s+namespace\s+(?:::)?std\s*;")
+_SUFFIX = re.compile(r"(?:\b\d[\d.]*|[\"'])(_\w+)")
+
+
+class _Reach:
+    """Every overload of a name is kept, as any could be the one that is called. The exceptions cannot be: those in
+    a namespace that nothing names, those for a class that nothing names, and the C++ library's where nothing
+    qualifies the name.
+    """
+
+    def __init__(self, texts: Sequence[Preprocessed]) -> None:
+        self._texts = texts
+        self._words: set[str] = set()
+        self._pending: list[str] = []
+        self._waiting: dict[str, list[tuple[Declaration, str]]] = {}
+        """By a word that has not been reached, each with the name that led to it."""
+        self._library_is_open = False
+        self._overloads: dict[str, list[Declaration]] = {}
+        """By name, the functions that wait only for a class."""
+        self._declared: set[str] = set()
+        self._classes = {ALWAYS: ""}
+        self.kept: dict[Declaration, bool] = {}
+        """With whether its prototype is enough."""
+
+    def _named(self, name: str) -> Iterator[Declaration]:
+        for text in self._texts:
+            yield from text.by_name.get(name, ())
+
+    def _class_of(self, word: str) -> str:
+        """The class or enum that a word stands for wherever it is declared, or else nothing."""
+        if word not in self._classes:
+            self._classes[word] = ""
+            meanings = {
+                word if each.kind in ("record", "specialisation") and word == each.names[0] else each.alias_of
+                for each in self._named(word)
+                if not each.owner and each.kind != "function"  # a deduction guide has its class's name
+            }
+            meaning = meanings.pop() if len(meanings) == 1 else ""
+            self._classes[word] = meaning if meaning in ("", word) else self._class_of(meaning)
+        return self._classes[word]
+
+    def _mention(self, code: str, in_library: bool = False) -> None:
+        words = words_in(code) | {f'""{suffix}' for suffix in _SUFFIX.findall(code)}
+        implicit = {name for sign, names in _IMPLICIT.items() if sign in code for name in names}
+        qualified = words if in_library else _QUALIFIED.findall(code)
+        words |= implicit | {_IN_LIBRARY + word for word in (*qualified, *implicit)}
+        if not self._library_is_open and _OPENS_LIBRARY.search(code):
+            self._library_is_open = True
+            self._pending += (word for word in self._waiting if word.startswith(_IN_LIBRARY))
+        self._pending += words - self._words
+        self._words |= words
+
+    def _classes_of(self, declaration: Declaration) -> set[str]:
+        if declaration.kind not in ("function", "specialisation") or declaration.owner:
+            return set()
+        return set(map(self._class_of, declaration.types_in_signature)) - {""}
+
+    def _consider(self, declaration: Declaration, name: str) -> None:
+        if declaration in self.kept:
+            return
+        around = (*declaration.scope.names, declaration.owner)
+        lacking = next((word for word in around if word not in self._words), None)
+        if lacking is None:
+            classes = self._classes_of(declaration)
+            lacking = min(classes - self._words, default=None)
+            by_argument = classes and declaration.kind == "function"
+            hidden = declaration.in_library and name and not self._library_is_open
+            if hidden and _IN_LIBRARY + name not in self._words and (lacking or not by_argument):
+                self._waiting.setdefault(_IN_LIBRARY + name, []).append((declaration, name))
+                if not by_argument:
+                    return
+            elif lacking and by_argument:
+                self._overloads.setdefault(name, []).append(declaration)
+        if lacking is None:
+            self._keep(declaration)
+        else:
+            self._waiting.setdefault(lacking, []).append((declaration, name))
+
+    def _keep(self, declaration: Declaration) -> None:
+        # The toolkit declares some of the host library's own functions for the device.
+        rivals = (each for each in self._named(declaration.names[0]) if each.kind == "function" and each.body is None)
+        prototype = declaration.host_only and all(each.host_only for each in rivals)
+        self.kept[declaration] = prototype
+        if declaration.kind == "function":
+            self._declared.update(declaration.names)
+        self._mention(declaration.source(prototype), declaration.in_library)
+
+    def follow(self, code: str) -> None:
+        self._words.update((ALWAYS,), *(text.inline_namespaces for text in self._texts))
+        self._pending.append(ALWAYS)
+        self._mention(code)
+        while self._pending:
+            word = self._pending.pop()
+            for declaration, name in (*((each, word) for each in self._named(word)), *self._waiting.pop(word, ())):
+                self._consider(declaration, name)
+            # With no other overload, a call converts its argument to the class.
+            for name in () if self._pending else sorted(self._overloads.keys() - self._declared - {ALWAYS}):
+                for declaration in self._overloads.pop(name):
+                    self._keep(declaration)
+
+
+def cut(texts: Sequence[Preprocessed], code: str) -> str:
+    """What `code` reaches of the texts, each declaration at its own file and line, and then `code` itself."""
+    reach = _Reach(texts)
+    reach.follow(code)
+    order = {text: at for at, text in enumerate(texts)}
+    lines: list[str] = []
+    opened: tuple[str, ...] = ()
+    for declaration in sorted(reach.kept, key=lambda each: (order[each.text], each.start, each.end)):
+        wanted = declaration.scope.openings
+        shared = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(opened, wanted, strict=False))))
+        lines += ["}"] * (len(opened) - shared) + [f"{opening} {{" for opening in wanted[shared:]]
+        if source := declaration.source(reach.kept[declaration]):
+            lines.append(declaration.text.marker(declaration.start) + source)
+        opened = wanted
+    return "\n".join([*lines, "}" * len(opened), '# 1 "kernelsight-references"', code, ""])
