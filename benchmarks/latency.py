@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 import asyncio
 import os
+import re
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -14,17 +14,22 @@ from pathlib import Path
 from statistics import median, quantiles
 
 import latency_kernels as kernels
-from latency_clients import ARCH, COUNTS, SERVER, Editor, Recorder, editing, fresh_python, memory, plain_nvcc
+from latency_clients import (
+    ARCH,
+    COUNTS,
+    FLAGS,
+    SERVER,
+    Baseline,
+    Editor,
+    baseline,
+    editing,
+    memory,
+    nvcc_and_nvdisasm,
+    timed,
+)
 from latency_kernels import Case
 from lsprotocol import types
 
-from kernelsight.engine import analysis
-from kernelsight.frontends.api import Context
-from kernelsight.frontends.cuda_cpp.preview import preview
-from kernelsight.model.jobs import NvccJob
-from kernelsight.model.machine import Target
-from kernelsight.model.settings import Settings
-from kernelsight.model.snapshot import Snapshot
 from kernelsight.toolchain import tools
 
 # clangd cannot read this toolkit's headers, so it gets only the keywords: less to parse than in real use.
@@ -39,7 +44,7 @@ extern "C" int __cudaPushCallConfiguration(dim3, dim3, unsigned long = 0, void* 
 
 
 def say(row: str, label: str, text: str) -> None:
-    print(f"{row:9} {label:14} {text}", flush=True)
+    print(f"{row:9} {label:18} {text}", flush=True)
 
 
 def ms(seconds: float) -> str:
@@ -82,31 +87,60 @@ async def clangd(case: Case, edits: int) -> float:
     return median(times[2:])
 
 
+def _findings(label: str, seconds: float, base: Baseline) -> None:
+    parts = f"warm compile {ms(base.warm)}, nvdisasm {ms(base.nvdisasm)}"
+    say(
+        "findings",
+        label,
+        f"{ms(seconds)}; {parts}; one compile and {(seconds - base.warm) / base.nvdisasm:.2f} nvdisasm",
+    )
+
+
 async def edit(options: argparse.Namespace, folder: Path) -> None:
     """New counts and findings, against a fresh process, nvcc and clangd."""
     for case in [*(kernels.small(kind, folder) for kind in options.kinds), *options.real]:
         async with editing(*SERVER) as editor:
             counts, findings, previews = await timed_edits(editor, case, options.edits)
-        recorder, samples = Recorder(), []
-        job, other = await recorder.job(case), await recorder.job(case)
-        await recorder.runner.agents.close()
-        for _ in range(max(1, options.edits // 3)):
-            samples.append((plain_nvcc(case, job),) * 2 if isinstance(job, NvccJob) else fresh_python(job, other))
-        fresh, warm = map(median, zip(*samples, strict=True))
-        say("counts", case.label, f"{ms(counts)}; baseline {ms(fresh)}; {fresh / counts:.1f}x faster{previews}")
+        base = await baseline(case, options.samples)
+        real_cuda = case in options.real and case.path.suffix != ".py"
+        fresh, what = (base.cold, "nvcc") if real_cuda else (base.cold + base.nvdisasm, "cold compile and nvdisasm")
+        say("counts", case.label, f"{ms(counts)}; {what} {ms(fresh)}; {fresh / counts:.1f}x faster{previews}")
         if case.label == "cu" and shutil.which("clangd"):
             checker = await clangd(case, options.edits)
             say("counts", case.label, f"clangd {ms(checker)}; {counts / checker:.2f}x its time")
-        say("findings", case.label, f"{ms(findings)}; warm compile and nvdisasm {ms(warm)}; {findings / warm:.2f}x")
+        _findings(case.label, findings, base)
 
 
 async def scale(options: argparse.Namespace, folder: Path) -> None:
-    """One kernel edited in a file of 50, against a file of 5."""
+    """One kernel edited in a file of 50."""
     for kind in options.kinds:
+        case = kernels.small(kind, folder, 50)
         async with editing(*SERVER) as editor:
-            few, many = [await timed_edits(editor, kernels.small(kind, folder, n), options.edits) for n in (5, 50)]
-        for at, what in enumerate(("counts", "findings")):
-            say("scale", kind, f"{what}: {ms(many[at])} of 50, {ms(few[at])} of 5; {many[at] / few[at]:.2f}x")
+            counts, findings, _ = await timed_edits(editor, case, options.edits)
+        base = await baseline(case, options.samples)
+        say("counts", f"{kind}, 1 of 50", f"{ms(counts)}; {counts / base.warm:.2f} warm compiles")
+        _findings(f"{kind}, 1 of 50", findings, base)
+
+
+async def fix(options: argparse.Namespace, folder: Path) -> None:
+    """The verified fix at the cursor: of a fault that the kernel had before the edit, and of one that the edit made."""
+    for kind in (each for each in options.kinds if each in kernels.FIXABLE):
+        case, times = kernels.with_fault(kind, folder), {"old fault": [], "new fault": []}
+        line = case.text.split(kernels.MARK)[0].count("\n")
+        async with editing(*SERVER) as editor:
+            await warm_up(editor, case)
+            for _ in range(options.edits):
+                editor.send(case, re.sub(r"out\[\(i % .*?\]", "out[i]", case.edited()))
+                for which in ("new fault", "old fault"):
+                    await editor.reach(case, "done")
+                    began = editor.send(case, case.edited())
+                    times[which].append(await editor.fix(case, line) - began)
+        base = await baseline(case, options.samples)
+        for which, seconds in ((which, median(each)) for which, each in times.items()):
+            compiles = (seconds - base.nvdisasm) / base.warm
+            say(
+                "fix", f"{kind}, {which}", f"{ms(seconds)}; one nvdisasm and {compiles:.1f} compiles of {ms(base.warm)}"
+            )
 
 
 async def comment(options: argparse.Namespace, folder: Path) -> None:
@@ -127,10 +161,10 @@ async def comment(options: argparse.Namespace, folder: Path) -> None:
 
 
 async def requests(options: argparse.Namespace, folder: Path) -> None:
-    """Hover, lenses and actions in a file of 5, idle and while it compiles."""
-    for kind in options.kinds:
+    """Hover, lenses and actions in a file of 5 and in real ones, idle and while they compile."""
+    for case in [*(kernels.small(kind, folder, 5) for kind in options.kinds), *options.real]:
         async with editing(*SERVER) as editor:
-            await _requests(editor, kernels.small(kind, folder, 5), options.edits)
+            await _requests(editor, case, options.edits)
 
 
 async def _requests(editor: Editor, case: Case, edits: int) -> None:
@@ -163,72 +197,51 @@ async def _requests(editor: Editor, case: Case, edits: int) -> None:
     say("p99", case.label, f"{'; '.join(figures)}; {len(busy['hover'])} samples")
 
 
+def _checked(path: Path, cache: str, *more: str) -> tuple[float, bytes]:
+    command = [*SERVER[:-1], "check", path, "--arch", ARCH, "--format", "json", *(f"--flag={each}" for each in FLAGS)]
+    seconds, run = timed([*command, *more], env=os.environ | {"XDG_CACHE_HOME": cache})
+    assert run.returncode in (0, 1), run.stderr
+    return seconds, run.stdout
+
+
 async def check(options: argparse.Namespace, folder: Path) -> None:
-    """`check` with an empty cache, then again."""
-    for project in options.project or [Path(__file__).parent / "fixes"]:
-        command = [*SERVER[:-1], "check", project, "--arch", ARCH, "--format", "json"]
-        env, runs = os.environ | {"XDG_CACHE_HOME": tempfile.mkdtemp(dir=folder)}, []
-        for _ in range(2):
-            began = time.monotonic()
-            output = subprocess.run(command, env=env, stdout=subprocess.PIPE, check=False).stdout
-            runs.append((time.monotonic() - began, output))
-        (first, cold), (second, cached) = runs
+    """`check` on one core: with an empty cache, against nvcc and nvdisasm, and then again."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(cores)])
+    real = [each.path for each in options.real if each.path.suffix == ".cu"]
+    for path in [kernels.templates(folder), *real, *(options.project or [Path(__file__).parent / "fixes"])]:
+        cache = tempfile.mkdtemp(dir=folder)
+        (first, cold), (second, cached) = _checked(path, cache), _checked(path, cache)
+        if path.is_file():
+            base, (bare, _) = nvcc_and_nvdisasm(path), _checked(path, tempfile.mkdtemp(dir=folder), "--no-fixes")
+            ratios = f"{first / base:.1f}x with fixes, {bare / base:.1f}x without"
+            say("cold", path.name, f"nvcc and nvdisasm {base:.2f} s; {ratios}")
         same = "the same report" if cold == cached else "ANOTHER REPORT"
-        say("check", project.name, f"{first:.1f} s, then {second:.2f} s; {first / second:.1f}x faster; {same}")
+        say("again", path.name, f"{first:.1f} s, then {second:.2f} s; {first / second:.1f}x faster; {same}")
+    os.sched_setaffinity(0, cores)
 
 
 async def footprint(options: argparse.Namespace, folder: Path) -> None:
     """Memory, with a file of 5 of each kind open. Each edit waits for its counts, and every 25th for everything."""
-    cases, edits = [kernels.small(kind, folder, 5) for kind in options.kinds], 60 if options.quick else 1000
+    cases, first = [kernels.small(kind, folder, 5) for kind in options.kinds], 20 if options.quick else 200
     async with editing(*SERVER) as editor:
-        peaks = [0.0, 0.0]
 
-        async def watch() -> None:
-            while True:
-                peaks[:] = map(max, peaks, await asyncio.to_thread(memory, editor.pid))
-                await asyncio.sleep(0.25)
-
-        async def at_rest() -> tuple[float, float]:
+        async def after(edits: int) -> tuple[float, float]:
+            for at in range(edits):
+                case = cases[at * len(cases) // edits]
+                editor.send(case, case.edited())
+                await (editor.counts(case) if at % 25 else editor.reach(case, "done"))
             for case in cases:
                 await warm_up(editor, case)
             return memory(editor.pid)
 
-        watcher = asyncio.create_task(watch())
-        before = await at_rest()
-        for at in range(edits):
-            case = cases[at * len(cases) // edits]
-            editor.send(case, case.edited())
-            await (editor.counts(case) if at % 25 else editor.reach(case, "done"))
-        after = await at_rest()
-        watcher.cancel()
-    for label, old, new, peak in zip(("server RSS", "all PSS"), before, after, peaks, strict=True):
-        say("memory", label, f"{old:.0f} MB, {new:.0f} after {edits} edits ({new / old - 1:+.1%}); peak {peak:.0f}")
+        await after(0)
+        early, late = await after(first), await after(9 * first)
+    for label, old, new in zip(("server RSS", "all PSS"), early, late, strict=True):
+        say("memory", label, f"{old:.0f} MB at edit {first}, {new:.0f} MB at edit {10 * first} ({new / old - 1:+.1%})")
 
 
-async def previews(options: argparse.Namespace, _folder: Path) -> None:
-    """How often NVRTC's preview of a kernel alone has nvcc's counts."""
-    for project in options.project or [Path(__file__).parent / "fixes"]:
-        recorder, total, verdicts = Recorder(), 0, []
-        for path in sorted(project.absolute().rglob("*.cu*")):
-            context = Context(Snapshot(), Settings(), Target(ARCH, "setting"))
-            for build in analysis.plan(context.snapshot.read(path), context):
-                subjects = (await analysis.compile_build(build, recorder)).subjects
-                true = {s.kernel.binary.symbol: s.kernel for s in subjects if s.listed and s.kernel.binary}
-                counts = {(k.span, k.signature): _counts(k) for k in true.values()}
-                total += len(counts)
-                for kernel in build.kernels:
-                    early = await preview(build.readers[0], [kernel], true, recorder) if true else ()
-                    pairs = ((counts.get((each.span, each.signature)), _counts(each)) for each in early)
-                    verdicts += (real == seen for real, seen in pairs if real)
-        await recorder.runner.agents.close()
-        say("previews", project.name, f"{len(verdicts)} of {total} kernels have one; {verdicts.count(False)} differ")
-
-
-def _counts(kernel) -> tuple[int, int]:
-    return kernel.binary.resources.registers, kernel.binary.instructions
-
-
-ROWS = {row.__name__: row for row in (edit, scale, comment, requests, check, footprint, previews)}
+ROWS = {row.__name__: row for row in (edit, scale, fix, comment, requests, check, footprint)}
 
 
 def main() -> None:
@@ -238,8 +251,8 @@ def main() -> None:
     )
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS), metavar="ROW")
     parser.add_argument("--kinds", nargs="*", choices=kernels.KINDS, default=kernels.KINDS, help="of small kernels")
-    parser.add_argument("--quick", action="store_true", help="3 edits for each median, and 60 for memory")
-    parser.add_argument("--project", action="append", type=Path, help="a folder for `check` and `previews`; may repeat")
+    parser.add_argument("--quick", action="store_true", help="3 edits for each median, and 200 for memory")
+    parser.add_argument("--project", action="append", type=Path, help="a folder for `check`; may repeat")
     parser.add_argument(
         "--real",
         nargs=4,
@@ -248,11 +261,17 @@ def main() -> None:
         metavar=("FILE", "KERNEL", "OLD", "NEW"),
         help="also edit this file, unsaved: OLD becomes NEW, in which {n} is a new number each time; may repeat",
     )
+    parser.add_argument("--flag", action="append", default=[], help="for CUDA C++, as in --flag=-Iinclude")
     options = parser.parse_args()
+    FLAGS.extend(options.flag)
+    options.samples = 1 if options.quick else 5
     options.edits, options.real = 3 if options.quick else 9, [kernels.real(*each) for each in options.real]
     print(f"{len(os.sched_getaffinity(0))} cores, load {os.getloadavg()[0]:.1f}, {tools.find('nvcc')}", file=sys.stderr)
     with tempfile.TemporaryDirectory(prefix="latency-") as folder:
         os.environ["XDG_CACHE_HOME"] = str(Path(folder, "cache"))
+        os.environ["PYTHONPYCACHEPREFIX"] = str(Path(folder, "bytecode"))  # as after an installation
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        _checked(kernels.small("numba", Path(folder)).path, tempfile.mkdtemp(dir=folder))
         for row in options.rows:
             asyncio.run(ROWS[row](options, Path(folder)))
 

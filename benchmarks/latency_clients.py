@@ -11,17 +11,23 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
+from statistics import median
+from typing import NamedTuple
 
 from latency_kernels import Case
 from lsprotocol import types
 from pygls.lsp.client import LanguageClient
 
 from kernelsight.engine import analysis
+from kernelsight.engine.configuration import settings_for
 from kernelsight.engine.jobs.compiler import JobCompiler, Runner
 from kernelsight.frontends.api import Context
-from kernelsight.model.jobs import AgentJob, Job, NvccJob
+from kernelsight.frontends.cuda_cpp.plan import unit_for
+from kernelsight.frontends.registry import COMPILE_ALONE
+from kernelsight.model.jobs import AgentJob, Job
+from kernelsight.model.kernel import Kernel
 from kernelsight.model.machine import Target
 from kernelsight.model.settings import Settings
 from kernelsight.model.snapshot import Snapshot
@@ -30,6 +36,8 @@ from kernelsight.toolchain import tools
 
 ARCH = "sm_90"
 SERVER = (sys.executable, "-m", "kernelsight", "server")
+FLAGS: list[str] = []
+"""For CUDA C++, from the command line."""
 STAGES = ("planned", "compiled", "checked", "done")
 PATIENCE = 600
 COUNTS = re.compile(r"\d+ registers · \d+ instructions")
@@ -118,6 +126,18 @@ class Editor:
         """The first of the edited kernel."""
         return next(each for each in await self.lenses(case) if each.command.arguments[0].get("kernel") == case.kernel)
 
+    async def fix(self, case: Case, line: int) -> float:
+        """When a line first had a verified fix. As editors do, it asks again whenever there is news."""
+        at, name = types.Position(line, 12), types.TextDocumentIdentifier(case.path.as_uri())
+        while True:
+            final = self.has_reached(case, "done")
+            asked = types.CodeActionParams(name, types.Range(at, at), types.CodeActionContext([]))
+            if any(" -> " in each.title for each in await self.client.text_document_code_action_async(asked) or ()):
+                return time.monotonic()
+            if final:
+                raise SystemExit(f"{case.label}: {case.kernel} has no fix")
+            await self._next()
+
     async def counts(self, case: Case) -> tuple[float, str]:
         """When the edited kernel's lens first had counts of the present text, and what it said."""
         await self.reach(case, "planned")
@@ -137,7 +157,7 @@ async def editing(*command: str) -> AsyncIterator[Editor]:
     await editor.client.start_io(*command)
     try:
         await editor.client.initialize_async(
-            types.InitializeParams(types.ClientCapabilities(), initialization_options={"arch": ARCH})
+            types.InitializeParams(types.ClientCapabilities(), initialization_options={"arch": ARCH, "flags": FLAGS})
         )
         editor.client.initialized(types.InitializedParams())
         yield editor
@@ -147,29 +167,62 @@ async def editing(*command: str) -> AsyncIterator[Editor]:
         await editor.client.stop()
 
 
-class Recorder:
-    """Runs a file's builds as the server does, and keeps their jobs."""
+class Baseline(NamedTuple):
+    """In seconds."""
 
-    def __init__(self) -> None:
-        self.runner = Runner()
-        self._jobs: list[Job] = []
+    cold: float
+    """A new Python imports its library and compiles the kernel, or nvcc compiles the file."""
+    nvdisasm: float
+    """Of the kernel."""
+    warm: float
+    """A second compile in that Python, or the kernel's compile alone with its headers already read."""
+
+
+class _Recorder:
+    """Runs jobs as the server does, and keeps them."""
+
+    def __init__(self, case: Case) -> None:
+        self.runner, self.jobs, self._case = Runner(), list[Job](), case
 
     async def run(self, job: Job, started=None):
         result = await JobCompiler(self.runner, Settings()).run(job, started)
-        self._jobs += [job] * bool(result.cubin)
+        self.jobs += [job] * bool(result.cubin)
         return result
 
-    async def job(self, case: Case) -> Job:
-        """The compile of the edited kernel, after a new edit."""
-        source = Source(case.path, case.edited())
-        context = Context(Snapshot({case.path: source}), Settings(), Target(ARCH, "setting"))
-        builds = analysis.plan(source, context)
-        await next(each for each in builds if case.kernel in [kernel.name for kernel in each.kernels]).run(self)
-        return self._jobs.pop()
+    def after_edit(self) -> Context:
+        path = self._case.path
+        snapshot = Snapshot({path: Source(path, self._case.edited())})
+        return Context(snapshot, settings_for(path, snapshot, {"flags": FLAGS}), Target(ARCH, "setting"))
+
+    async def kernel(self) -> Kernel:
+        """The edited one, compiled after a new edit."""
+        context, name = self.after_edit(), self._case.kernel
+        builds = analysis.plan(context.snapshot.read(self._case.path), context)
+        outcome = await next(each for each in builds if name in [kernel.name for kernel in each.kernels]).run(self)
+        return min((each.kernel for each in outcome.subjects if each.kernel.name == name), key=lambda k: k.signature)
 
 
-def fresh_python(first: AgentJob, second: AgentJob) -> tuple[float, float]:
-    """Seconds for a new process to import, compile and disassemble; and for a warm compile plus nvdisasm."""
+async def baseline(case: Case, samples: int) -> Baseline:
+    recorder, found = _Recorder(case), []
+    kernel = await recorder.kernel()
+    if kernel.recipe:
+        await COMPILE_ALONE([kernel], recorder.after_edit(), recorder)
+    else:
+        await recorder.kernel()
+    first, last = recorder.jobs[0], recorder.jobs[-1]
+    for _ in range(samples):
+        if isinstance(last, AgentJob):
+            found.append(_fresh_python(first, last))
+            continue
+        context, began = recorder.after_edit(), time.monotonic()
+        (binary,) = (await COMPILE_ALONE([kernel], context, recorder)).binaries
+        warm = time.monotonic() - began
+        found.append(Baseline(plain_nvcc(case.path, last.whole.flags)[0], _nvdisasm(binary.cubin), warm))
+    await recorder.runner.agents.close()
+    return Baseline(*map(median, zip(*found, strict=True)))
+
+
+def _fresh_python(first: AgentJob, second: AgentJob) -> Baseline:
     given = json.dumps([first.library, first.request, second.request, str(tools.find("nvdisasm"))])
     env = os.environ | {"CUDA_VISIBLE_DEVICES": "", "CUDA_CACHE_DISABLE": "1", "OPENBLAS_NUM_THREADS": "1"}
     with tempfile.TemporaryDirectory() as folder:
@@ -178,21 +231,38 @@ def fresh_python(first: AgentJob, second: AgentJob) -> tuple[float, float]:
             [sys.executable, "-c", _FRESH], input=given, text=True, cwd=folder, env=env, **_ALONE
         )
     compiled, listed, again = json.loads(output)
-    return listed - began, again - compiled
+    return Baseline(compiled - began, listed - compiled, again - listed)
 
 
-def plain_nvcc(case: Case, job: NvccJob) -> float:
-    """Seconds for `nvcc -cubin` plus `nvdisasm`."""
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "main.cu").write_text(case.edited())
-        flags = [f"-arch={ARCH}", "-lineinfo", f"-I{case.path.parent}", *job.flags]
-        began = time.monotonic()
-        for command in (
-            [tools.find("nvcc"), "-cubin", *flags, "main.cu"],
-            [tools.find("nvdisasm"), "-c", "-gi", "main.cubin"],
-        ):
-            subprocess.run(command, cwd=folder, check=True, capture_output=True, **_ALONE)
-        return time.monotonic() - began
+def timed(command: Sequence[str | Path], **options) -> tuple[float, subprocess.CompletedProcess]:
+    began = time.monotonic()
+    run = subprocess.run(command, capture_output=True, check=False, **_ALONE, **options)
+    return time.monotonic() - began, run
+
+
+def _nvdisasm(cubin: bytes) -> float:
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        Path(file.name).write_bytes(cubin)
+        return timed([tools.find("nvdisasm"), "-c", "-gi", file.name])[0]
+
+
+def plain_nvcc(path: Path, flags: Sequence[str]) -> tuple[float, bytes]:
+    """Seconds for `nvcc -cubin`, and the cubin."""
+    flags = [each.replace("-idirafter=", "-I") for each in flags]
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        seconds, run = timed(
+            [tools.find("nvcc"), "-cubin", f"-arch={ARCH}", "-lineinfo", *flags, path, "-o", file.name]
+        )
+        assert not run.returncode, run.stderr
+        return seconds, Path(file.name).read_bytes()
+
+
+def nvcc_and_nvdisasm(path: Path) -> float:
+    snapshot = Snapshot()
+    context = Context(snapshot, settings_for(path, snapshot, {"flags": FLAGS}), Target(ARCH, "setting"))
+    source = snapshot.read(path)
+    seconds, cubin = plain_nvcc(path, unit_for(source, source, context)[0].flags)
+    return seconds + _nvdisasm(cubin)
 
 
 def memory(pid: int) -> tuple[float, float]:

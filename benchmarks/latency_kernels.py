@@ -49,10 +49,11 @@ def run_{name}():
     values = cuda.to_device(np.ones((1024, 1024), dtype=np.float32))
     {name}[(64, 64), (16, 16)](values, cuda.device_array_like(values))
 """
+_HEADERS = ("cuda_runtime.h", "cmath", "cstdint", "cstdio", "vector")
 _FILES = {
     "numba": (".py", "import numpy as np\nfrom numba import cuda\n", _NUMBA),
     "cupy": (".py", "import cupy as cp\n", _CUPY),
-    "cu": (".cu", "#include <cuda_runtime.h>\n", _CUDA),
+    "cu": (".cu", "".join(f"#include <{each}>\n" for each in _HEADERS), _CUDA),
 }
 KINDS = tuple(_FILES)
 _numbers = itertools.count(random.randrange(100_000, 8_000_000))  # each is exact in float32
@@ -85,6 +86,63 @@ def small(kind: str, folder: Path, kernels: int = 1) -> Case:
     path.parent.mkdir(exist_ok=True)
     path.write_text("\n".join([head, *parts]))
     return Case(kind, path, path.read_text(), f"blur{chosen}")
+
+
+_WITH_FAULT = {
+    "cu": """
+__global__ void permute(const float* values, float* out, size_t rows, size_t columns) {
+    size_t i = blockIdx.x * (size_t)blockDim.x + threadIdx.x;
+    if (i >= rows * columns) return;
+    out[(i % columns) * rows + i / columns] = values[i] * 12345.0f;
+}
+
+void run_permute(const float* values, float* out, size_t rows, size_t columns) {
+    permute<<<(rows * columns + 255) / 256, 256>>>(values, out, rows, columns);
+}
+""",
+    "numba": """
+@cuda.jit
+def permute(values, out, rows, columns):
+    i = cuda.grid(1)
+    if i < values.size:
+        out[(i % columns) * rows + i // columns] = values[i] * np.float32(12345)
+
+def run_permute():
+    values = cuda.to_device(np.ones(300 * 200, dtype=np.float32))
+    permute[235, 256](values, cuda.device_array_like(values), 300, 200)
+""",
+}
+FIXABLE = tuple(_WITH_FAULT)
+_TEMPLATE = """
+template <typename T, int STEP>
+__global__ void gather{at}(const T* values, T* out, size_t rows, size_t columns) {{
+    size_t i = blockIdx.x * (size_t)blockDim.x + threadIdx.x;
+    if (i < rows * columns) out[i] = values[(i % columns) * rows + i / columns] * T({at} + STEP);
+}}
+
+void run{at}(float* a, double* b, int* c, size_t rows, size_t columns) {{
+    unsigned blocks = (rows * columns + 255) / 256;
+    gather{at}<float, 2><<<blocks, 256>>>(a, a + rows * columns, rows, columns);
+    gather{at}<double, 3><<<blocks, 256>>>(b, b + rows * columns, rows, columns);
+    gather{at}<int, 4><<<blocks, 256>>>(c, c + rows * columns, rows, columns);
+}}
+"""
+
+
+def with_fault(kind: str, folder: Path) -> Case:
+    """A file of five stencils, and a kernel whose 64-bit divisions have a fix."""
+    case = small(kind, folder, 5)
+    path = case.path.with_stem("faulty")
+    path.write_text(case.text.replace(MARK, "77") + _WITH_FAULT[kind])
+    return Case(kind, path, path.read_text(), "permute")
+
+
+def templates(folder: Path) -> Path:
+    """Six small templates, each with three instantiations and a fix."""
+    path = folder / "templates" / "templates.cu"
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(_FILES["cu"][1] + "".join(_TEMPLATE.format(at=at) for at in range(6)))
+    return path
 
 
 def real(path: str, kernel: str, old: str, new: str) -> Case:

@@ -22,6 +22,7 @@ MODULES = {
     "engine.earlier": "engine.editing.versions",
     "engine.measuring": "measuring",
     "engine.recording": "recording",
+    "frontends.cuda_cpp.preview": "retired",
     "frontends.cupy.holes": "frontends.embedded.holes",
     "frontends.numba.assumed": "frontends.signatures.guessing",
     "frontends.numba.kinds": "frontends.signatures.kinds",
@@ -33,6 +34,9 @@ NAMES = {
     "agent.record.launch_log": {"Notebook": ".LaunchLog", "open_notebook": ".open_log"},
     "binary.ptx": {"source_lines": "binary.ptx.text."},
     "engine.editing.history": {"Shown": ".ShownKernel"},
+    "engine.editing.previews": {"by_nvrtc": "retired."},
+    "engine.progress": {"HEAD_START_SECONDS": "retired."},
+    "engine.verification": {"WORTHWHILE": "engine.trials."},
     "engine.editing.versions": {
         "Before": ".PreviousVersion",
         "Earlier": ".PreviousVersions",

@@ -12,6 +12,7 @@ from kernelsight.frontends.cupy import raw
 from kernelsight.frontends.numba.build import NumbaBuild
 from kernelsight.launches.python import trace
 from kernelsight.rules.registry import CHECKS
+from kernelsight.views.status import status
 from support.checking import command_line
 
 HALVE = "__global__ void halve(float* a) { a[threadIdx.x] = a[threadIdx.x] * 0.37 + 0.1; }\n"
@@ -50,7 +51,8 @@ def test_a_rule_that_raises_on_the_edited_kernel_verifies_no_fix(checker, monkey
         CHECKS, "float64-promotion", lambda each: broken() if "0.37f" in each.kernel.span.source.text else real(each)
     )
     report = checker.report("k.cu", HALVE, until=Stage.DONE)
-    assert [(each.rule, each.fixes) for each in report.findings] == [("float64-promotion", ())]
+    assert [(each.rule, each.fixes) for each in report.findings] == [("tool-error", ()), ("float64-promotion", ())]
+    assert status(report, []).state == "tool failed"
 
 
 @pytest.mark.logs_exceptions

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import io
 import re
 import struct
@@ -51,14 +52,22 @@ def _amount(text: str, unit: str) -> int:
     return int(found[1]) if found else 0
 
 
+def _referred(sections: dict[str, Any], names: list[str], function: str) -> list[str]:
+    """The symbols that the loader puts into a function's instructions."""
+    return [
+        names[entry[2]]
+        for prefix, layout in ((".rela", "<QIIq"), (".rel", "<QII"))
+        if (section := sections.get(f"{prefix}.text.{function}"))
+        for entry in struct.iter_unpack(layout, section.data())
+    ]
+
+
 def _called(sections: dict[str, Any], names: list[str], symbol: str) -> list[str]:
     """A kernel and the functions that it reaches in sections of their own, as in relocatable code."""
     found = [symbol]
     for name in found:
-        for prefix, layout in ((".rela", "<QIIq"), (".rel", "<QII")):
-            if section := sections.get(f"{prefix}.text.{name}"):
-                callees = dict.fromkeys(names[entry[2]] for entry in struct.iter_unpack(layout, section.data()))
-                found += (callee for callee in callees if f".text.{callee}" in sections and callee not in found)
+        callees = dict.fromkeys(_referred(sections, names, name))
+        found += (callee for callee in callees if f".text.{callee}" in sections and callee not in found)
     return found
 
 
@@ -85,7 +94,7 @@ def _read_kernels(cubin: bytes, log: str, major: int, ptx: str) -> dict[str, Bin
         for attribute, payload in _attributes(data(".nv.info"))
         if attribute in (_REGCOUNT, _MIN_STACK_SIZE)
     }
-    logged, kernels = _logged(log), {}
+    logged, kernels, numbers = _logged(log), {}, {name: at for at, name in enumerate(names)}
     for symbol, (_, _, other, *_) in zip(names, symbols, strict=True):
         if other & 0xF0 != _ENTRY or f".text.{symbol}" not in sections:
             continue
@@ -102,6 +111,9 @@ def _read_kernels(cubin: bytes, log: str, major: int, ptx: str) -> dict[str, Bin
             barriers=_amount(said, "barriers"),
             max_threads=x * y * z or None,
         )
-        count = sum(count_instructions(data(f".text.{name}"), major) for name in _called(sections, names, symbol))
-        kernels[symbol] = Binary(symbol, resources, count, cubin, ptx)
+        code = {name: data(f".text.{name}") for name in _called(sections, names, symbol)}
+        count = sum(count_instructions(each, major) for each in code.values())
+        referred = ascii([_referred(sections, names, name) for name in code]).encode()
+        digest = hashlib.sha256(b"".join(code.values()) + referred).hexdigest()
+        kernels[symbol] = Binary(symbol, resources, count, cubin, ptx, digest, tuple(numbers[name] for name in code))
     return kernels

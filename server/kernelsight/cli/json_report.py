@@ -6,7 +6,6 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from kernelsight.binary.opcodes import mix
 from kernelsight.cli.paths import shown
 from kernelsight.model.findings import Finding
 from kernelsight.model.kernel import Kernel
@@ -35,7 +34,7 @@ def _kernel(kernel: Kernel) -> dict[str, Any]:
         "stack_bytes": binary and binary.resources.stack,
         "shared_bytes": binary and binary.resources.shared,
         "constant_bytes": binary and binary.resources.constant,
-        "mix": kernel.listing and mix(kernel.listing.instructions),
+        "mix": kernel.mix,
         "occupancy": occupancy
         and {"percent": occupancy.percent, "threads": summary.block_of(kernel).threads, "limiters": occupancy.limiters},
         "reason": kernel.reason,

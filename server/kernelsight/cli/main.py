@@ -63,6 +63,9 @@ def check(
     flag: Annotated[
         list[str] | None, typer.Option(help="A flag for CUDA C++, as in --flag=-Iinclude. May repeat.")
     ] = None,
+    no_fixes: Annotated[
+        bool, typer.Option("--no-fixes", help="Report findings without verifying their fixes.")
+    ] = False,
 ) -> None:
     """Compile the kernels in some files, and report on them.
 
@@ -70,9 +73,8 @@ def check(
     """
     from kernelsight.cli.check import run
 
-    raise typer.Exit(
-        asyncio.run(run(paths, {"arch": arch, "python": python, "flags": flag}, output.value, fix or [], diff))
-    )
+    overrides = {"arch": arch, "python": python, "flags": flag}
+    raise typer.Exit(asyncio.run(run(paths, overrides, output.value, fix or [], diff, not no_fixes)))
 
 
 @app.command()

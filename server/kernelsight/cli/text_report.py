@@ -82,11 +82,18 @@ def _summary(reports: Sequence[FileResult]) -> str:
     return f"{text}. {count(severities['error'], 'error')}, {count(severities['warning'], 'warning')}."
 
 
+def show_file(report: FileResult) -> None:
+    lines = [line for kernel in report.kernels for line in _kernel(kernel)]
+    lines += (line for finding in report.findings for line in _finding(finding))
+    if lines:
+        Console(soft_wrap=True, highlight=False).print(*lines, sep="\n", end="\n\n")
+
+
+def show_summary(reports: Sequence[FileResult]) -> None:
+    Console(soft_wrap=True, highlight=False).print(_line((_summary(reports), "bold")))
+
+
 def show(reports: Sequence[FileResult]) -> None:
-    console = Console(soft_wrap=True, highlight=False)
     for report in reports:
-        lines = [line for kernel in report.kernels for line in _kernel(kernel)]
-        lines += (line for finding in report.findings for line in _finding(finding))
-        if lines:
-            console.print(*lines, sep="\n", end="\n\n")
-    console.print(_line((_summary(reports), "bold")))
+        show_file(report)
+    show_summary(reports)

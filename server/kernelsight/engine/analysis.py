@@ -9,11 +9,11 @@ from itertools import compress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from kernelsight.binary.sass import read_listing
+from kernelsight.engine.listings import with_listings
 from kernelsight.frontends.api import Build, Compiler, Context, Outcome, Subject
 from kernelsight.frontends.registry import FRONTENDS
 from kernelsight.model.crashes import crashed
-from kernelsight.model.jobs import DisassemblyJob, ToolError
+from kernelsight.model.jobs import ToolError
 from kernelsight.model.kernel import Failure
 from kernelsight.model.text import Source
 
@@ -46,27 +46,39 @@ async def compile_build(build: Build, compiler: Compiler) -> Outcome:
 
 
 async def disassemble(outcome: Outcome, compiler: Compiler) -> Outcome:
-    subjects = []
-    for subject in outcome.subjects:
-        if binary := subject.kernel.binary:
-            try:
-                text = (await compiler.run(DisassemblyJob(binary.cubin))).log
-                subject = subject.updated(
-                    listing=await asyncio.to_thread(read_listing, text, binary.symbol, subject.locate)
-                )
-            except ToolError as error:
-                subject = replace(subject, kernel=subject.kernel.failed(Failure.of(error)))
-        subjects.append(subject)
+    subjects, by_cubin = list(outcome.subjects), dict[bytes, list[int]]()
+    for at, subject in enumerate(subjects):
+        if subject.kernel.binary:
+            by_cubin.setdefault(subject.kernel.binary.cubin, []).append(at)
+
+    async def of_cubin(numbers: list[int]) -> None:
+        given = [subjects[at] for at in numbers]
+        try:
+            listed = await with_listings(given, compiler)
+        except ToolError as error:
+            listed = [replace(each, kernel=each.kernel.failed(Failure.of(error))) for each in given]
+        for at, subject in zip(numbers, listed, strict=True):
+            subjects[at] = subject
+
+    await together(map(of_cubin, by_cubin.values()))
     return replace(outcome, subjects=subjects)
 
 
 async def compile_some(
-    path: Path, names: Collection[str], context: Context, compiler: Compiler
+    path: Path, names: Collection[str], context: Context, compiler: Compiler, signatures: Collection[str] = ()
 ) -> tuple[list[Outcome], set[str]]:
-    """Compile the builds of a file that hold some kernels. Also gives the names of the kernels that were left out."""
+    """Compile the builds of a file that hold some kernels. Also gives the names of the kernels that were left out.
+
+    Where the builds have all of `signatures`, those with only others are left out too.
+    """
     source = context.snapshot.read(path)
     builds = await asyncio.to_thread(plan, source, context) if source else []
-    wanted = [not build.kernels or any(kernel.name in names for kernel in build.kernels) for build in builds]
+    held = [{kernel.signature for kernel in build.kernels if kernel.name in names} for build in builds]
+    exact = bool(signatures) and set(signatures) <= set().union(*held)
+    wanted = [
+        not build.kernels or (not own.isdisjoint(signatures) if exact else bool(own))
+        for build, own in zip(builds, held, strict=True)
+    ]
     outcomes = await together(compile_build(build, compiler) for build in compress(builds, wanted))
     return outcomes, {
         kernel.name for build, taken in zip(builds, wanted, strict=True) if not taken for kernel in build.kernels

@@ -4,23 +4,28 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from kernelsight.engine import analysis
+from kernelsight.engine.fingerprints import Fingerprints
+from kernelsight.engine.jobs import store
+from kernelsight.engine.trials import Attempt, Trials
 from kernelsight.frontends.api import Compiler, Context, Outcome, Subject
 from kernelsight.model.crashes import crashed
 from kernelsight.model.findings import TOOL_ERROR, Experiment, Finding
 from kernelsight.model.kernel import Kernel
 from kernelsight.model.settings import Settings
-from kernelsight.model.text import Edit
+from kernelsight.model.snapshot import Cancelled, Snapshot
 from kernelsight.rules import compile_error
 from kernelsight.rules.registry import CHECKS
 from kernelsight.syntax import directives
 
 log = logging.getLogger(__name__)
 _ONE_FOR_EACH_MESSAGE = (compile_error.NAME, TOOL_ERROR)
+Said = Finding | Experiment
 MAX_EXPERIMENTS = 8
 """For one build: a template with many instantiations would otherwise repeat the same ones."""
 
@@ -37,10 +42,11 @@ def _ignored(finding: Finding, subjects: Sequence[Subject]) -> bool:
 
 def _attributed(finding: Finding, kernel: Kernel) -> Finding:
     """What rests on assumed types is labelled, and is never an error or a warning."""
+    finding = replace(finding, kernel=kernel.name, signature=kernel.signature)
     if kernel.signature_source != "assumed":
-        return replace(finding, kernel=kernel.name)
+        return finding
     severity = "information" if finding.serious else finding.severity
-    return replace(finding, kernel=kernel.name, severity=severity, message=f"{finding.message} (With assumed types.)")
+    return replace(finding, severity=severity, message=f"{finding.message} (With assumed types.)")
 
 
 def shown(findings: Iterable[Finding], outcome: Outcome, settings: Settings) -> list[Finding]:
@@ -62,52 +68,91 @@ def shown(findings: Iterable[Finding], outcome: Outcome, settings: Settings) -> 
     return kept
 
 
-def run_rules(outcome: Outcome, settings: Settings) -> tuple[list[Finding], list[tuple[Kernel, Experiment]]]:
-    """A rule that is switched off does not run, so the compiler's own error stands in for one that it explains."""
+class CleanKernels:
+    """Remembers the kernels that no rule had anything to say of, so that they need not be read again."""
+
+    def __init__(self, fingerprints: Fingerprints, snapshot: Snapshot) -> None:
+        self._fingerprints, self._snapshot = fingerprints, snapshot
+
+    def _reading(self) -> tuple[int, int]:
+        return len(self._snapshot.consulted), len(self._snapshot.searched)
+
+    def skipping(self, subject: Subject, run: Callable[[Subject], list[Said]]) -> list[Said]:
+        if subject.problems or not subject.kernel.listing:
+            return run(subject)
+        key, before = self._fingerprints.of([subject.kernel], "clean"), self._reading()
+        if store.get(key):
+            return []
+        said = run(subject)
+        if not said and self._reading() == before:  # the fingerprint lacks any file that a rule looked for
+            store.put(key, True)
+        return said
+
+
+def _run_on(subject: Subject, rules: Sequence[str]) -> list[Said]:
+    said: list[Said] = []
+    for rule in rules:
+        try:
+            said += (
+                _attributed(each, subject.kernel) if isinstance(each, Finding) else each
+                for each in CHECKS[rule](subject)
+            )
+        except Exception as error:  # one rule's fault must not cost the counts and the other findings
+            said.append(crashed(f"the rule {rule}", subject.kernel.span, error, subject.kernel.name))
+    return said
+
+
+def run_rules(
+    outcome: Outcome, settings: Settings, clean: CleanKernels | None = None, snapshot: Snapshot | None = None
+) -> tuple[list[Finding], list[tuple[Kernel, Experiment]]]:
+    """A rule that is switched off does not run, so the compiler's own error stands in for one that it explains.
+
+    It stops once `snapshot` is cancelled.
+    """
     findings: list[Finding] = []
     experiments: dict[object, tuple[Kernel, Experiment]] = {}
     active = [rule for rule in CHECKS if dict(settings.rules).get(rule) != "off"]
     if off := [rule for rule in CHECKS if rule not in active]:
         log.info("the settings switch off %s", ", ".join(off))
-    for subject, rule in ((subject, rule) for subject in outcome.subjects if subject.listed for rule in active):
-        try:
-            for each in CHECKS[rule](subject):
-                if isinstance(each, Finding):
-                    findings.append(_attributed(each, subject.kernel))
-                else:
-                    experiments.setdefault(each.variants, (subject.kernel, each))
-        except Exception as error:  # one rule's fault must not cost the counts and the other findings
-            findings.append(crashed(f"the rule {rule}", subject.kernel.span, error, subject.kernel.name))
+    run = partial(_run_on, rules=active)
+    for subject in sorted((each for each in outcome.subjects if each.listed), key=lambda each: each.kernel.signature):
+        if snapshot and snapshot.cancelled.is_set():
+            raise Cancelled
+        for each in clean.skipping(subject, run) if clean else run(subject):
+            if isinstance(each, Finding):
+                findings.append(each)
+            else:
+                experiments.setdefault(each.variants, (subject.kernel, each))
     return findings, list(experiments.values())[:MAX_EXPERIMENTS]
 
 
-async def _variant(kernel: Kernel, edits: Sequence[Edit], context: Context, compiler: Compiler) -> Kernel | None:
-    edited = replace(context, snapshot=context.snapshot.edited(edits))
-    outcomes, _ = await analysis.compile_some(kernel.span.path, {kernel.name}, edited, compiler)
-    kernels = (subject.kernel for outcome in outcomes for subject in outcome.subjects)
-    return next(
-        (each for each in kernels if each.binary and (each.name, each.signature) == (kernel.name, kernel.signature)),
-        None,
-    )
+async def _conclude(kernel: Kernel, experiment: Experiment, trials: Trials) -> list[Finding]:
+    attempts = (Attempt(edits, (kernel,)) for edits in experiment.variants)
+    variants = [each for (each,) in await analysis.together(trials.counts(each, exact=True) for each in attempts)]
+    if failure := next((each.failure for each in variants if each and each.failure), None):
+        message = f"`{kernel.name}` was not fully checked: {failure.message}."
+        return [Finding(TOOL_ERROR, "warning", kernel.span, message, kernel=kernel.name)]
+    compiled = [each for each in variants if each and each.binary and each.signature == kernel.signature]
+    if len(compiled) < len(variants):
+        log.info("%s: an experiment on %s does not compile, and so gives no finding", kernel.span.path, kernel.name)
+        return []
+    return [_attributed(each, kernel) for each in experiment.conclude(compiled)]
 
 
 async def run_experiments(
-    experiments: Sequence[tuple[Kernel, Experiment]], context: Context, compiler: Compiler
+    experiments: Sequence[tuple[Kernel, Experiment]], context: Context, compiler: Compiler, trials: Trials | None = None
 ) -> list[Finding]:
     async def run(kernel: Kernel, experiment: Experiment) -> list[Finding]:
-        variants = await analysis.together(_variant(kernel, edits, context, compiler) for edits in experiment.variants)
-        compiled = [each for each in variants if each]
-        return (
-            [_attributed(each, kernel) for each in experiment.conclude(compiled)]
-            if len(compiled) == len(variants)
-            else []
-        )
+        try:
+            return await _conclude(kernel, experiment, trials or Trials(kernel.span.path, context, compiler))
+        except Exception as error:
+            return [crashed("an experiment", kernel.span, error, kernel.name)]
 
     return [finding for found in await analysis.together(run(*each) for each in experiments) for finding in found]
 
 
 async def check(outcome: Outcome, context: Context, compiler: Compiler) -> list[Finding]:
-    findings, experiments = await asyncio.to_thread(run_rules, outcome, context.settings)
+    findings, experiments = await asyncio.to_thread(run_rules, outcome, context.settings, None, context.snapshot)
     return shown(findings + await run_experiments(experiments, context, compiler), outcome, context.settings)
 
 

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kernelsight.engine import analysis
+from kernelsight.engine import analysis, checking
 from kernelsight.engine.configuration import settings_for
-from kernelsight.engine.editing.versions import PreviousVersion, PreviousVersions
-from kernelsight.engine.jobs.compiler import JobCompiler, Runner
+from kernelsight.engine.editing import previews
+from kernelsight.engine.editing.versions import Attention, PreviousVersion, PreviousVersions
+from kernelsight.engine.jobs.compiler import JobCompiler, Ledger, Runner
 from kernelsight.engine.progress import Progress
 from kernelsight.engine.report import Report, Stage
-from kernelsight.engine.verification import Verifier
+from kernelsight.engine.trials import Trials
+from kernelsight.engine.verification import Verifier, nearest
 from kernelsight.frontends.api import Build, Context
 from kernelsight.model.crashes import crashed
-from kernelsight.model.findings import Fix
+from kernelsight.model.findings import TOOL_ERROR, Fix
 from kernelsight.model.machine import Target
 from kernelsight.model.settings import SettingsError
 from kernelsight.model.snapshot import Snapshot
@@ -45,6 +47,10 @@ class Engine:
     async def close(self) -> None:
         await self.runner.agents.close()
 
+    async def local_target(self) -> Target:
+        self._detected = self._detected or asyncio.create_task(detect_target())
+        return await asyncio.shield(self._detected)
+
     async def _context(self, source: Source, snapshot: Snapshot) -> Context:
         settings = settings_for(source.path, snapshot, self.overrides)
         target = Target(settings.arch, "setting") if settings.arch else Target(DEFAULT_ARCH, "default")
@@ -58,17 +64,20 @@ class Engine:
             await asyncio.wait([running])
         reading = asyncio.get_running_loop().run_in_executor(None, analysis.plan, source, context)
         self._reading[source.path] = reading
-        reading.add_done_callback(lambda _: self._reading.pop(source.path))
+
+        def ended(_: object) -> None:
+            del self._reading[source.path]
+            reading.exception()  # whoever asked may have left
+
+        reading.add_done_callback(ended)
         return await asyncio.shield(reading)
 
     async def _plan(self, source: Source, snapshot: Snapshot) -> tuple[Context, list[Build]]:
         """The GPU is looked for only once there is a kernel, so that other files start no process."""
         context = await self._context(source, snapshot)
         builds = await self._read(source, context)
-        if builds and not context.settings.arch:
-            self._detected = self._detected or asyncio.create_task(detect_target())
-            if await asyncio.shield(self._detected) != context.target:
-                return await self._plan(source, snapshot)
+        if builds and not context.settings.arch and await self.local_target() != context.target:
+            return await self._plan(source, snapshot)
         return context, builds
 
     async def analyse(
@@ -77,55 +86,78 @@ class Engine:
         snapshot: Snapshot,
         publish: Callable[[Report], None] = lambda _: None,
         until: Stage = Stage.DONE,
+        attention: Attention | None = None,
+        ledger: Ledger | None = None,
     ) -> Report:
         """Calls `publish` as results arrive. Cancelling kills its compiles. Raises SettingsError."""
+        snapshot = snapshot.cancellable()
         try:
-            return await self._analyse(source, snapshot, publish, until)
+            return await self._analyse(source, snapshot, publish, until, attention, ledger)
         except SettingsError:
+            raise
+        except asyncio.CancelledError:
+            snapshot.cancelled.set()  # for its threads
             raise
         except Exception as error:
             crash = crashed("its analysis", source.line_span(0), error)
             publish(report := Report(source, Stage.DONE, findings=(crash,), dependencies=snapshot.consulted))
             return report
 
+    def _compilers(self, context: Context, ledger: Ledger | None = None) -> tuple[JobCompiler, JobCompiler]:
+        """One for what someone is waiting for, and one for the rest."""
+        compiler = JobCompiler(self.runner, context.settings, ledger=ledger)
+        return compiler, replace(compiler, background=self._interactive)
+
     async def _analyse(
-        self, source: Source, snapshot: Snapshot, publish: Callable[[Report], None], until: Stage
+        self,
+        source: Source,
+        snapshot: Snapshot,
+        publish: Callable[[Report], None],
+        until: Stage,
+        attention: Attention | None,
+        ledger: Ledger | None,
     ) -> Report:
         typing = self._interactive and until == Stage.DONE
         before = self._earlier.begin(source) if typing else PreviousVersion(source, ())
-        async with Progress(source, snapshot, before, publish) as progress:
+        async with Progress(source, snapshot, before, publish, attention) as progress:
             if before.kernels:
                 context = await self._context(source, snapshot)
-                await progress.hurry(context, JobCompiler(self.runner, context.settings))
+                await progress.hurry(context, *self._compilers(context))
+                await progress.leave_room(self.runner.workers)
             context, builds = await self._plan(source, snapshot)
-            compiler = JobCompiler(self.runner, context.settings)
-            spare = replace(compiler, background=self._interactive)
+            compiler, spare = self._compilers(context, ledger)
+            trials = Trials(source.path, context, spare)
             try:
-                checked = await progress.run(builds, context, compiler, spare, until)
+                checked = await progress.run(builds, context, compiler, spare, until, trials)
             finally:
                 self._earlier.note(source.path, progress.settled if typing else (), progress.previews)
-        if not builds:
-            log.info("%s: no front end found a kernel in it", source.path)
-        for kernel in (each for each in checked.kernels if each.reason):
-            log.info("%s:%d: %s has no counts: %s", source.path, kernel.span.line + 1, kernel.name, kernel.reason)
-        if until < Stage.DONE or not builds:
-            return checked
-        verifier = Verifier(checked, context, spare)
-        verified = await analysis.together(verifier.with_fixes(finding) for finding in checked.findings)
-        done = replace(checked, stage=Stage.DONE, findings=tuple(verified))
+            _explain_silence(checked, builds)
+            if until < Stage.DONE or not builds:
+                return checked
+            if typing:
+                self._earlier.note_checked(checked.result)
+            if any(each.proposals for each in checked.findings):
+                await progress.pause()
+            verifier = Verifier(checked, context, spare, trials)
+            async with asyncio.TaskGroup() as group:
+                if typing and not before.result:
+                    group.create_task(previews.warm_up(checked.kernels, context, spare))
+                done = await _verified(verifier, progress.cursor(), publish)
         publish(done)
         return done
 
     async def _verifier(self, source: Source, snapshot: Snapshot) -> Verifier:
         report = await self.analyse(source, snapshot, until=Stage.CHECKED)
-        context, _ = await self._plan(source, snapshot)
+        context = await self._context(source, snapshot)
         return Verifier(report, context, JobCompiler(self.runner, context.settings))
 
     async def first_fix(self, source: Source, snapshot: Snapshot, rules: Collection[str] | None) -> Fix | None:
         """The preferred fix of the first finding that has one: of these rules, or else of any that keeps results."""
         verifier = await self._verifier(source, snapshot)
         for finding in verifier.report.findings:
-            fixes = (await verifier.with_fixes(finding)).fixes if rules is None or finding.rule in rules else ()
+            may_keep_results = any(each.safe and not each.changes_results for each in finding.proposals)
+            wanted = may_keep_results if rules is None else finding.rule in rules
+            fixes = (await verifier.with_fixes(finding)).fixes if wanted else ()
             if fixes and (rules is not None or fixes[0].in_fix_all):
                 return fixes[0]
         return None
@@ -138,6 +170,28 @@ class Engine:
         """The fix, or why there is none."""
         fixes, why = await (await self._verifier(source, snapshot)).best(offer.proposals, offer.kernel, None)
         return fixes[0] if fixes else offer.refusal or why
+
+
+def _explain_silence(report: Report, builds: Sequence[Build]) -> None:
+    if not builds:
+        log.info("%s: no front end found a kernel in it", report.source.path)
+    for kernel in (each for each in report.kernels if each.reason):
+        log.info("%s:%d: %s has no counts: %s", report.source.path, kernel.span.line + 1, kernel.name, kernel.reason)
+
+
+async def _verified(verifier: Verifier, cursor: Span | None, publish: Callable[[Report], None]) -> Report:
+    """The finding at the cursor gets its fixes first."""
+    report = verifier.report
+    findings, waiting = list(report.findings), [each for each in report.findings if each.proposals]
+    first = nearest(waiting, cursor) if len(waiting) > 1 else None
+    for group in filter(None, ([first] if first else [], [each for each in waiting if each is not first])):
+        verified = dict(zip(map(id, group), await verifier.with_all_fixes(group), strict=True))
+        findings = [verified.get(id(each), each) for each in findings]
+        if group[0] is first:
+            publish(replace(report, findings=tuple(findings)))
+    unchecked = {each.kernel for each in findings if each.rule == TOOL_ERROR}
+    findings += (each for each in verifier.crashes if each.kernel not in unchecked)
+    return replace(report, stage=Stage.DONE, findings=checking.merged(findings))
 
 
 def offers_at(report: Report, offset: int) -> list[Offer]:

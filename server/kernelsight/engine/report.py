@@ -32,6 +32,8 @@ class Report:
     findings: tuple[Finding, ...] = ()
     dependencies: frozenset[Path] = frozenset()
     """Files whose change makes it out of date."""
+    provisional: bool = False
+    """The rules have run on the edited kernels. The findings of the others are the last version's, moved."""
 
     @property
     def kernels(self) -> list[Kernel]:

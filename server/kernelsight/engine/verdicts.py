@@ -13,6 +13,7 @@ import platformdirs
 from kernelsight.binary.identity import machine_code_digest
 from kernelsight.model.findings import Fix
 from kernelsight.model.kernel import Kernel
+from kernelsight.model.project_index import stamp
 from kernelsight.toolchain.files import locked, replace_text
 
 VERSION = 1
@@ -29,6 +30,11 @@ class Verdict:
 
 def _folder() -> Path:
     return platformdirs.user_cache_path("kernelsight") / f"verdicts-{VERSION}"
+
+
+def last_change() -> object:
+    """It differs once a verdict has been added or replaced."""
+    return stamp(_folder())
 
 
 def _code(kernel: Kernel) -> str:

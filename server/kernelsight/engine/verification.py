@@ -3,60 +3,69 @@
 from __future__ import annotations
 
 import asyncio
-from collections import Counter
+import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
 
 from kernelsight.engine import analysis, checking
+from kernelsight.engine.fingerprints import Fingerprints
+from kernelsight.engine.jobs import store
 from kernelsight.engine.report import Report
+from kernelsight.engine.titles import Proof, fix_of, loop_fates
+from kernelsight.engine.trials import Attempt, Trial, Trials, batches, best_first, joined, likeness, overlap
 from kernelsight.engine.verdicts import verdict_for
 from kernelsight.frontends.api import Compiler, Context, Subject
+from kernelsight.model.crashes import crashed
 from kernelsight.model.findings import TOOL_ERROR, Finding, Fix, Proposal
 from kernelsight.model.kernel import Kernel
-from kernelsight.model.text import Edit, OverlappingEditsError, Span, follow
-from kernelsight.rules.support.unrolling import fates
+from kernelsight.model.text import Edit, Span, follow
 
-WORTHWHILE = 0.95
-"""A later spelling of a fix makes more edits, so it must bring the instructions down to this share to be chosen."""
-
-
-def _covers(old: Span, new: Span, edits: Sequence[Edit]) -> bool:
-    start, end = follow(old, edits)
-    return old.path == new.path and new.start <= end and start <= new.end
+log = logging.getLogger(__name__)
 
 
 def _is_same(old: Finding, new: Finding, edits: Sequence[Edit]) -> bool:
     """A finding is known across edits by its rule, its kernel and its range."""
-    return (old.rule, old.kernel) == (new.rule, new.kernel) and _covers(old.span, new.span, edits)
+    start, end = follow(old.span, edits)
+    covers = old.span.path == new.span.path and new.span.start <= end and start <= new.span.end
+    return covers and (old.rule, old.kernel) == (new.rule, new.kernel)
 
 
-def _size(kernel: Kernel) -> float:
-    return kernel.binary.instructions if kernel.binary else float("inf")
+def spellings(proposals: Sequence[Proposal]) -> list[list[Proposal]]:
+    """Those that have edits, in groups of which only one is offered."""
+    groups: dict[object, list[Proposal]] = {}
+    for proposal in reversed({each.edits: each for each in reversed(proposals) if each.edits}.values()):
+        groups.setdefault(proposal.contest or proposal, []).append(proposal)
+    return list(groups.values())
 
 
-def _unrolling(before: Subject, after: Subject) -> str:
-    """The first loop that is unrolled differently."""
-    old, new = (fates(each.kernel, each.program) if each.program else {} for each in (before, after))
-    for (loop, was), now in zip(old.items(), new.values(), strict=True) if len(old) == len(new) else ():
-        if loop.span and was.label != now.label:
-            return f"loop on line {loop.span.line + 1}: {was.label} -> {now.label}"
-    return ""
+class Rejection(NamedTuple):
+    why: str
+    lasting: bool = True
+    """False if a tool failed, so that another try may end otherwise."""
 
 
-def _title(proposal: Proposal, before: Subject, after: Subject) -> str:
-    old, new = before.kernel.binary, after.kernel.binary
-    assert new
-    instructions, registers = f"{new.instructions:,}", str(new.resources.registers)
-    if old:
-        instructions, registers = f"{old.instructions:,} -> {instructions}", f"{old.resources.registers} -> {registers}"
-    notes = (
-        f"{instructions} instructions, {registers} registers",
-        _unrolling(before, after),
-        proposal.assumes,
-        "with assumed types" if before.kernel.signature_source == "assumed" else "",
-        "can change results" if proposal.changes_results else "",
-    )
-    return f"{proposal.title} ({'; '.join(filter(None, notes))})"
+@dataclass(eq=False)
+class _Contest:
+    """The spellings of one fix, on their way to a verdict."""
+
+    proposals: Sequence[Proposal]
+    finding: Finding | None
+    subject: Subject
+    """The instantiation that chooses among them, and that the title speaks of."""
+    reached: Sequence[Attempt]
+    """Each spelling, with every instantiation whose code it changes."""
+    key: str
+    left: list[int] = field(default_factory=list)
+    """The spellings that are still to be proved, the best first."""
+    proof: Proof | None = None
+    rejection: Rejection = field(default_factory=lambda: Rejection("a kernel would not compile"))
+
+    def reject(self, rejection: Rejection) -> None:
+        kernel, title = self.subject.kernel, self.proposals[self.left.pop(0)].title
+        log.info("%s: %s: `%s` is not offered: %s", kernel.span.path, kernel.name, title, rejection.why)
+        self.rejection = rejection._replace(lasting=rejection.lasting and self.rejection.lasting)
 
 
 @dataclass(frozen=True)
@@ -64,75 +73,204 @@ class Verifier:
     report: Report
     context: Context
     compiler: Compiler
+    given_trials: Trials | None = None
+    """Trials of this very text, which may already have compiled some proposals."""
+    crashes: list[Finding] = field(default_factory=list)
+    """A `tool-error` for each exception of our own so far."""
 
-    def _touched(self, edits: Sequence[Edit]) -> set[str]:
-        """The kernels whose code some edits change. The others, if compiled apart, need no second look."""
-        return {
+    @cached_property
+    def _trials(self) -> Trials:
+        return self.given_trials or Trials(self.report.source.path, self.context, self.compiler)
+
+    @cached_property
+    def _fingerprints(self) -> Fingerprints:
+        return Fingerprints(self.report.source, self.report.kernels, self.context)
+
+    def _touched(self, name: str, edits: Sequence[Edit]) -> set[str]:
+        """The kernels whose code some edits change."""
+        own = [span for kernel in self.report.kernels if kernel.name == name for span in kernel.extent]
+        outside = [edit.span for edit in edits if not any(span.contains(edit.span) for span in own)]
+        return {name} | {
             subject.kernel.name
-            for subject in self.report.subjects
-            if (program := subject.program)
+            for subject in (self.report.subjects if outside else ())
+            if subject.listed and (program := subject.program)
             for function in program.reached()
-            if (span := function.definition.span) and any(span.touches(edit.span) for edit in edits)
+            if (span := function.definition.span) and any(map(span.touches, outside))
         }
 
-    def _breaks(self, kernels: Sequence[Kernel], skipped: set[str], name: str) -> bool:
-        """Whether a kernel has lost its counts, or the one that is being mended has none."""
-        lost = Counter(kernel.name for kernel in kernels if not kernel.listing)
-        lost -= Counter(each.name for each in self.report.kernels if not each.binary and each.name != name)
-        return bool(lost or {each.name for each in self.report.kernels} - {each.name for each in kernels} - skipped)
+    def _key(
+        self, proposals: Sequence[Proposal], finding: Finding | None, kernel: Kernel, reached: Sequence[Attempt]
+    ) -> str:
+        kernels = [each for each in self.report.kernels if any(each.name in attempt.names for attempt in reached)]
+        own, names = [span for each in kernels for span in each.extent], {each.name for each in kernels}
+        spans = [edit.span for each in proposals for edit in each.edits]
+        places = [(span.source.line_span(span.line), span.source.lines.position(span.start)[1]) for span in spans]
+        # Text that is taken away outside these kernels may be needed by any other.
+        needed = [span.source for span in spans if span.text and not any(each.contains(span) for each in own)]
+        known = [(each.rule, each.span) for each in self.report.findings if each.kernel in names]
+        mended = finding and (finding.rule, finding.span)
+        return self._fingerprints.of(
+            kernels, kernel.signature, proposals, places, needed, known, mended, self._trials.early
+        )
+
+    def _contests(self, proposals: Sequence[Proposal], name: str, finding: Finding | None) -> list[_Contest]:
+        named = [each for each in self.report.subjects if each.listed and each.kernel.name == name]
+        signature = finding.signature if finding else None
+        subject = min(
+            named, key=lambda each: (each.kernel.signature != signature, not each.kernel.binary), default=None
+        )
+        contests = []
+        for group in spellings(proposals) if subject else ():
+            assert subject
+            reached = []
+            for proposal in group:
+                names = self._touched(name, proposal.edits) - {name}
+                others = (each for each in self.report.kernels if each.name in names and each.binary)
+                reached.append(Attempt(proposal.edits, (*(each.kernel for each in named), *others)))
+            contests.append(
+                _Contest(group, finding, subject, reached, self._key(group, finding, subject.kernel, reached))
+            )
+        return contests
+
+    async def _rank(self, contests: Sequence[_Contest]) -> None:
+        """Compares spellings by their counts alone, on one instantiation."""
+        rivals = [
+            (contest, at)
+            for contest in contests
+            for at, proposal in enumerate(contest.proposals)
+            if len(contest.proposals) > 1 and not overlap(proposal.edits)
+        ]
+        attempts = [Attempt(contest.proposals[at].edits, (contest.subject.kernel,)) for contest, at in rivals]
+        sizes = dict(zip(rivals, await self._trials.sizes(attempts), strict=True))
+        for contest in contests:
+            if len(contest.proposals) > 1:
+                contest.left = best_first([sizes.get((contest, at)) for at in range(len(contest.proposals))])
+                contest.rejection = contest.rejection._replace(lasting=bool(contest.left))
+            elif overlap(contest.proposals[0].edits):
+                contest.rejection = Rejection("its edits overlap")
+            else:
+                contest.left = [0]
+
+    def _judge(
+        self, contest: _Contest, trial: Trial, found: Sequence[Finding], edits: Sequence[Edit]
+    ) -> Proof | Rejection:
+        at, old = contest.left[0], contest.subject.kernel
+        for new in (each for each in found if each.kernel in ("", *contest.reached[at].names)):
+            known = [each for each in self.report.findings if _is_same(each, new, edits)]
+            if new.rule == TOOL_ERROR or contest.finding in known or (new.serious and not known):
+                return Rejection(f"it would leave the finding {new.rule}: {new.message}", new.rule != TOOL_ERROR)
+        named = (each for outcome in trial.outcomes for each in outcome.subjects if each.kernel.name == old.name)
+        fixed = max((each for each in named if each.kernel.binary), key=lambda each: likeness(old, each.kernel))
+        assert fixed.kernel.binary
+        if (
+            contest.proposals[at].must_shrink
+            and old.binary
+            and fixed.kernel.binary.instructions >= old.binary.instructions
+        ):
+            return Rejection("it would save no instruction")
+        return Proof(at, fixed.kernel, loop_fates(fixed))
+
+    async def _prove(self, contests: Sequence[_Contest]) -> None:
+        """Tries the best spelling that each has left, all in one compile."""
+        attempt = joined(each.reached[each.left[0]] for each in contests)
+        trial, context = await self._trials.prove(attempt, self.report.kernels), self._trials.edited(attempt.edits)
+        outcomes = () if trial.fault else trial.outcomes
+        found = [each for outcome in outcomes for each in await checking.check(outcome, context, self.compiler)]
+        if len(contests) > 1 and (trial.fault or any(each.serious and not each.kernel for each in found)):
+            await analysis.together(self._prove([each]) for each in contests)
+            return
+        failures = (*(each for outcome in trial.outcomes for each in outcome.crashes), *found)
+        for failure in (each for each in failures if each.rule == TOOL_ERROR):
+            place = next(
+                (each.span for each in attempt.kernels if each.name == failure.kernel), attempt.kernels[0].span
+            )
+            self.crashes.append(replace(failure, span=place, message=f"No fix could be verified. {failure.message}"))
+        for contest in contests:
+            if trial.fault:
+                contest.reject(Rejection(trial.fault, not trial.tool_failed and not self.crashes))
+            elif isinstance(end := await asyncio.to_thread(self._judge, contest, trial, found, attempt.edits), Proof):
+                contest.proof, contest.left = end, []
+            else:
+                contest.reject(end)
+
+    def _recall(self, contests: Sequence[_Contest]) -> list[_Contest]:
+        """Returns those whose verdict is not known."""
+        unknown = []
+        for contest in contests:
+            if (kept := store.get(contest.key)) is None:
+                unknown.append(contest)
+            elif isinstance(kept, str):
+                contest.left = [0]
+                contest.reject(Rejection(kept))
+            else:
+                contest.proof = Proof(*kept)
+        return unknown
+
+    def _remember(self, contests: Sequence[_Contest]) -> None:
+        for contest in (each for each in contests if each.rejection.lasting):
+            store.put(contest.key, tuple(contest.proof) if contest.proof else contest.rejection.why)
+
+    async def _decide(self, contests: Sequence[_Contest]) -> list[Fix | str]:
+        unknown = await asyncio.to_thread(self._recall, contests)
+        await self._rank(unknown)
+        while waiting := [each for each in unknown if each.left]:
+            groups = batches([each.reached[each.left[0]] for each in waiting])
+            await analysis.together(self._prove([waiting[at] for at in group]) for group in groups)
+
+        def conclude() -> list[Fix | str]:
+            self._remember(unknown)
+            return [
+                fix_of(each.proposals[each.proof.spelling], each.subject, each.proof)
+                if each.proof
+                else each.rejection.why
+                for each in contests
+            ]
+
+        return await asyncio.to_thread(conclude)
+
+    async def best(self, proposals: Sequence[Proposal], name: str, finding: Finding | None) -> tuple[list[Fix], str]:
+        """The fixes of the kernel `name`, with one for each contest, and why the last of the others is none."""
+        results = await self._decide(await asyncio.to_thread(self._contests, proposals, name, finding))
+        why = next((each for each in reversed(results) if isinstance(each, str)), "")
+        return [each for each in results if isinstance(each, Fix)], why
 
     async def verify(self, proposal: Proposal, name: str, finding: Finding | None) -> Fix | str:
         """The fix of the kernel `name`, or why there is none."""
-        try:
-            context = replace(self.context, snapshot=self.context.snapshot.edited(proposal.edits))
-        except OverlappingEditsError:
-            return "its edits overlap"
-        touched = {name} | await asyncio.to_thread(self._touched, proposal.edits)
-        outcomes, skipped = await analysis.compile_some(self.report.source.path, touched, context, self.compiler)
-        outcomes = await analysis.together(analysis.disassemble(outcome, self.compiler) for outcome in outcomes)
-        subjects = [subject for outcome in outcomes for subject in outcome.subjects if subject.listed]
-        after = [subject for subject in subjects if subject.kernel.name == name]
-        if not after or self._breaks([subject.kernel for subject in subjects], skipped, name):
-            return next((each.kernel.reason for each in after if each.kernel.reason), "a kernel would not compile")
-        for new in [each for outcome in outcomes for each in await checking.check(outcome, context, self.compiler)]:
-            known = [old for old in self.report.findings if _is_same(old, new, proposal.edits)]
-            if new.rule == TOOL_ERROR or finding in known or (new.serious and not known):
-                return f"it would leave the finding {new.rule}: {new.message}"
-        # Of several instantiations, the title speaks of the largest.
-        old = max(
-            (each for each in self.report.subjects if each.kernel.name == name), key=lambda each: _size(each.kernel)
-        )
-        same = [each for each in after if each.kernel.signature == old.kernel.signature]
-        fixed = max(same or after, key=lambda each: _size(each.kernel))
-        if proposal.must_shrink and _size(fixed.kernel) >= _size(old.kernel):
-            return "it would save no instruction"
-        title = await asyncio.to_thread(_title, proposal, old, fixed)
-        fix = Fix(
-            title,
-            proposal.edits,
-            old.kernel,
-            fixed.kernel,
-            proposal.changes_results,
-            proposal.title,
-            safe=proposal.safe,
-        )
-        verdict = verdict_for(fix)
-        return replace(fix, title=f"{title[:-1]}; {verdict.text})", measured=True) if verdict else fix
+        fixes, why = await self.best([proposal], name, finding)
+        return fixes[0] if fixes else why or proposal.refusal
 
-    async def best(self, proposals: Sequence[Proposal], name: str, finding: Finding | None) -> tuple[list[Fix], str]:
-        """The fixes, with one for each contest, and why the last of the others is none."""
-        distinct = list({each.edits: each for each in reversed(proposals) if each.edits}.values())[::-1]
-        results = await analysis.together(self.verify(proposal, name, finding) for proposal in distinct)
-        best: dict[object, Fix] = {}
-        for proposal, fix in zip(distinct, results, strict=True):
-            key = proposal.contest or proposal
-            if isinstance(fix, Fix) and (key not in best or _size(fix.after) < WORTHWHILE * _size(best[key].after)):
-                best[key] = fix
-        return list(best.values()), next((each for each in reversed(results) if isinstance(each, str)), "")
+    async def with_all_fixes(self, findings: Sequence[Finding]) -> list[Finding]:
+        """Fixes of different kernels share their compiles."""
+
+        def gather() -> list[_Contest]:
+            return [contest for each in findings for contest in self._contests(each.proposals, each.kernel, each)]
+
+        try:
+            contests = await asyncio.to_thread(gather)
+            results = await self._decide(contests)
+        except Exception as error:
+            self.crashes.append(crashed("verifying fixes", findings[0].span, error))
+            return list(findings)
+        pairs = [(contest.finding, fix) for contest, fix in zip(contests, results, strict=True) if isinstance(fix, Fix)]
+        return [_with(finding, [fix for owner, fix in pairs if owner is finding]) for finding in findings]
 
     async def with_fixes(self, finding: Finding) -> Finding:
-        fixes, _ = await self.best(finding.proposals, finding.kernel, finding)
-        slower = tuple(
-            fix for fix in fixes if (verdict := verdict_for(fix)) and verdict.slower and finding.severity != "error"
-        )
-        return replace(finding, fixes=tuple(fix for fix in fixes if fix not in slower), slower=slower)
+        return (await self.with_all_fixes([finding]))[0]
+
+
+def _with(finding: Finding, fixes: Sequence[Fix]) -> Finding:
+    timed = (fix for fix in fixes if fix.measured and finding.severity != "error")
+    slower = tuple(fix for fix in timed if (verdict := verdict_for(fix)) and verdict.slower)
+    return replace(finding, fixes=tuple(fix for fix in fixes if fix not in slower), slower=slower)
+
+
+def nearest(findings: Sequence[Finding], cursor: Span | None) -> Finding | None:
+    """Of those that may get a fix, the one that is fewest lines from the cursor."""
+
+    def distance(finding: Finding) -> int:
+        assert cursor
+        spans = (finding.span, *(each.span for each in finding.related))
+        return min((abs(span.line - cursor.line) for span in spans if span.path == cursor.path), default=1 << 30)
+
+    fixable = (each for each in findings if cursor and any(proposal.edits for proposal in each.proposals))
+    return min(fixable, key=distance, default=None)

@@ -7,13 +7,13 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
+from typing import Any, Literal, NamedTuple, Protocol
 
 from kernelsight.binary.sass import Locator
 from kernelsight.model.findings import Finding, Proposal
 from kernelsight.model.jobs import Job, Result
 from kernelsight.model.kernel import Kernel, Launch, Problem
-from kernelsight.model.machine import Target
+from kernelsight.model.machine import Binary, Target
 from kernelsight.model.mapped import MappedText
 from kernelsight.model.settings import Settings
 from kernelsight.model.snapshot import Snapshot
@@ -229,11 +229,24 @@ class Build(Protocol):
         """Raises ToolError."""
 
 
-@runtime_checkable
-class PreviewedBuild(Protocol):
-    """A build of many kernels that can give counts for a few of them sooner."""
+class Alone(NamedTuple):
+    """Some instantiations, compiled without the rest of their file."""
 
-    async def preview(self, edited: Sequence[Kernel], symbols: Collection[str], compiler: Compiler) -> list[Kernel]: ...
+    binaries: Sequence[Binary]
+    """One for each that was asked for."""
+    read: Callable[[], Outcome]
+    """Every kernel of the file that the compile gave. It takes far longer than the counts."""
+
+
+class AloneCompiler(Protocol):
+    async def __call__(
+        self, kernels: Sequence[Kernel], context: Context, compiler: Compiler, edits: Sequence[Edit] = ()
+    ) -> Alone | None:
+        """The kernels share a file and a recipe, and may be of an earlier version of it than the context's.
+
+        Whatever `edits` could break is compiled too; the context may or may not have them applied.
+        None says only that the whole file must be compiled. Raises ToolError.
+        """
 
 
 @dataclass(frozen=True)
@@ -253,3 +266,6 @@ Frontend = Callable[[Source, Context], Sequence[Build]]
 
 Companions = Callable[[Source, Context], Iterable[Path]]
 """The other files that hold kernels of a file, and so are checked along with it."""
+
+Configuration = Callable[[Source, Context], object]
+"""What a file's plan rests on, beyond the texts of files: flags that were found, and tools that are missing."""

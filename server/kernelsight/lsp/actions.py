@@ -151,6 +151,7 @@ def register(server: Session) -> None:
             server.convert.span(document.source, params.range),
             {"uri": params.text_document.uri, "version": document.version},
         )
+        document.cursor = asked.start
         found, only = list(_listed(server, report, asked)), params.context.only
         fixed = {fix.action for finding in _findings_at(report, asked) for fix in finding.fixes}
         for offer in await asyncio.to_thread(offers_at, report, asked.start):

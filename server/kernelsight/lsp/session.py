@@ -91,7 +91,8 @@ class Session(LanguageServer):
         report = document.report
         assert report
         uri = self.convert.uri(report.source.path)
-        if report.stage >= Stage.CHECKED or any(finding.severity == "error" for finding in report.findings):
+        checked = report.stage >= Stage.CHECKED or report.provisional
+        if checked or any(finding.severity == "error" for finding in report.findings):
             diagnostics = list(self.convert.diagnostics(report))
             # Editors ask for actions anew when diagnostics arrive, so verified fixes count as a change.
             state = document.version, diagnostics, [len(finding.fixes) for finding in report.findings]

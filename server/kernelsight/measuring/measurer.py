@@ -39,13 +39,20 @@ _UNSET = re.compile(r"^\s*(?:\.visible\s+)?\.(?:const|global)\s[^=;]*?(\w+)(?:\[
 
 
 def _subject_of(kernel: Kernel, report: Report) -> Subject:
-    """A factory's kernels share a name and a signature, and differ in their code."""
+    """A factory's kernels share a name and a signature, and differ in their code.
+
+    A fixed kernel may have been compiled alone, and from a text in which it stood elsewhere.
+    """
     alike = [
-        each for each in report.subjects if (each.kernel.span, each.kernel.signature) == (kernel.span, kernel.signature)
+        each for each in report.subjects if (each.kernel.name, each.kernel.signature) == (kernel.name, kernel.signature)
     ]
     if not alike:
         raise UnmeasurableError("a file changed while it was being compiled")
-    return next((each for each in alike if each.kernel.binary == kernel.binary), alike[0])
+    return max(alike, key=lambda each: (each.kernel.span == kernel.span, _code(each.kernel) == _code(kernel)))
+
+
+def _code(kernel: Kernel) -> str:
+    return kernel.binary.digest if kernel.binary else ""
 
 
 def _on_variables(subject: Subject) -> tuple[str, ...]:

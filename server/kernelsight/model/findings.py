@@ -71,6 +71,8 @@ class Finding:
     """Verified, but no longer suggested: they were measured slower."""
     faded: bool = False
     """The code at its span was removed by the compiler."""
+    signature: str = ""
+    """Of the kernel's instantiation that it was found in."""
 
     @property
     def serious(self) -> bool:

@@ -27,6 +27,10 @@ class CutJob:
     whole: NvccJob
     references: str
     """C++ that names those kernels."""
+    edited: tuple[str, ...] = ()
+    """Host functions that must compile too."""
+    redeclared: tuple[str, ...] = ()
+    """Functions whose users must compile too."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,8 @@ class AgentJob:
 @dataclass(frozen=True)
 class DisassemblyJob:
     cubin: bytes
+    functions: tuple[int, ...] = ()
+    """By their numbers in the symbol table. With none, all are listed."""
 
 
 Job = NvccJob | CutJob | AgentJob | DisassemblyJob

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from kernelsight.model.jobs import ToolError, ToolMissingError
-from kernelsight.model.machine import Binary, Listing, LoopRemark, Target
+from kernelsight.model.machine import Binary, Category, Listing, LoopRemark, Target
 from kernelsight.model.text import Span
 
 SignatureSource = Literal["pinned", "declared", "recorded", "launch", "assumed"]
@@ -148,6 +148,12 @@ class Kernel:
     """Its counts come ahead of those of the whole file, which have the last word."""
     recipe: Recipe | None = None
     """None if it is compiled alone anyway, or cannot be."""
+    mix: Mapping[Category, int] | None = field(default=None, repr=False, compare=False)
+    """Its listing's instructions, counted by category."""
+
+    def without_code(self) -> Kernel:
+        """What a report needs of it, at a small part of the size."""
+        return replace(self, binary=self.binary and replace(self.binary, cubin=b"", ptx=""), listing=None, types={})
 
     def failed(self, failure: Failure) -> Kernel:
         """Counts that it already has stay, with a note."""

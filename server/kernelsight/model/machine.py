@@ -49,6 +49,10 @@ class Binary:
     instructions: int
     cubin: bytes = field(repr=False)
     ptx: str = field(default="", repr=False)
+    digest: str = field(default="", repr=False, compare=False)
+    """Of its instructions and the names that they refer to, whatever else is in the cubin."""
+    functions: tuple[int, ...] = field(default=(), repr=False, compare=False)
+    """It and the functions that it calls in sections of their own, by their numbers in the symbol table."""
 
 
 class Instruction(NamedTuple):

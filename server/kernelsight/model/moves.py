@@ -24,7 +24,7 @@ class _Change(NamedTuple):
     new_end: int
 
 
-def _common(a: str | list[str], b: str | list[str]) -> int:
+def common_start(a: str | list[str], b: str | list[str]) -> int:
     """The length of the common start."""
     return bisect_left(range(1, min(len(a), len(b)) + 1), True, key=lambda length: a[:length] != b[:length])
 
@@ -32,8 +32,8 @@ def _common(a: str | list[str], b: str | list[str]) -> int:
 def _trimmed(old: str | list[str], new: str | list[str], change: _Change) -> _Change:
     """Without what the two runs share at their starts and ends."""
     a, b = old[change.start : change.end], new[change.new_start : change.new_end]
-    head = _common(a, b)
-    tail = _common(a[head:][::-1], b[head:][::-1])
+    head = common_start(a, b)
+    tail = common_start(a[head:][::-1], b[head:][::-1])
     return _Change(change.start + head, change.end - tail, change.new_start + head, change.new_end - tail)
 
 
@@ -99,3 +99,8 @@ class Move:
     def span(self, span: Span) -> Span | None:
         start, end = self.offset(span.start), self.offset(span.end)
         return None if start is None or end is None else Span(self.new, start, end)
+
+    @property
+    def changes(self) -> list[Span]:
+        """What is new in the new text. Where text was only deleted, the span is empty."""
+        return [Span(self.new, each.new_start, each.new_end) for each in _changed_text(self.old, self.new)]

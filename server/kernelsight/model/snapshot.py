@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import threading
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
@@ -55,8 +56,12 @@ class Snapshot:
         self._files: dict[Path, Source | None] = {}
         self._listings: dict[tuple[Path, bool], tuple[Path, ...]] = {}
         self._words: dict[Path, bytes] = {}
+        self._asked: set[Path] = set()
+        self.searched: list[tuple[Path, bool]] = []
+        """Each folder that was listed so far, each time, and whether its subfolders were too."""
 
     def read(self, path: Path) -> Source | None:
+        self._asked.add(path)
         if path not in self._files:
             self._files[path] = self.peek(path)
         return self._files[path]
@@ -71,10 +76,11 @@ class Snapshot:
     @property
     def consulted(self) -> frozenset[Path]:
         """Every path asked for so far, found or not: what a result depends on."""
-        return frozenset(self._files.copy())
+        return frozenset(self._asked.copy())
 
     def files(self, folder: Path, *, deep: bool = True) -> tuple[Path, ...]:
         """The files under a folder, without hidden folders and environments."""
+        self.searched.append((folder, deep))
         if (folder, deep) not in self._listings:
             found = project_index.files(folder, deep)
             unsaved = [path for path in self.overlays if path.parent == folder and not path.exists()]
@@ -99,4 +105,17 @@ class Snapshot:
         result.cancelled = self.cancelled
         result._files = self._files | changed
         result._listings, result._words = self._listings, self._words
+        result._asked, result.searched = self._asked | changed.keys(), self.searched
+        return result
+
+    def cancellable(self) -> Snapshot:
+        """This very snapshot, but for its `cancelled`."""
+        result = copy.copy(self)
+        result.cancelled = threading.Event()
+        return result
+
+    def branch(self) -> Snapshot:
+        """The same versions of the same files, for an analysis that keeps its own account of what it reads."""
+        result = Snapshot(self.overlays)
+        result._files, result._listings, result._words = self._files, self._listings, self._words
         return result

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from bisect import bisect_right
 from collections.abc import Iterable
@@ -63,6 +64,13 @@ class Source:
 
     path: Path
     text: str = field(repr=False)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Source, (self.path, self.text)
+
+    @cached_property
+    def digest(self) -> bytes:
+        return hashlib.sha256(self.text.encode(errors="surrogatepass")).digest()
 
     @cached_property
     def lines(self) -> Lines:

@@ -166,7 +166,8 @@ async def disassemble(job: DisassemblyJob, limits: Limits) -> Result:
     nvdisasm = tools.find("nvdisasm")
     with _backoff.attempt(hash((job, limits, nvdisasm))), scratch.folder() as folder:
         (folder / "kernel.cubin").write_bytes(job.cubin)
-        finished = await run([nvdisasm, "-c", "-gi", folder / "kernel.cubin"], limits)
+        only = ["-fun", ",".join(map(str, job.functions))] if job.functions else []
+        finished = await run([nvdisasm, "-c", "-gi", *only, folder / "kernel.cubin"], limits)
     if finished.status or ".section" not in finished.output:
         raise ToolError(f"nvdisasm failed: {finished.output.strip()[:200]!r}")
     return Result(log=finished.output)

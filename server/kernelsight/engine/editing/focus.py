@@ -1,12 +1,14 @@
-"""Cuts a file of many kernels down to the one that is being edited, which can then be planned and compiled at once."""
+"""Tells which kernels an edit reaches, without planning the file."""
 
 from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from kernelsight.model.kernel import Kernel
+from kernelsight.model.moves import Move, common_start
 from kernelsight.model.text import Source, Span
 from kernelsight.syntax.cpp.outline import outline
 from kernelsight.syntax.cpp.text import masked
@@ -55,7 +57,7 @@ def _cpp_items(source: Source, kernels: Collection[str]) -> Iterator[_Item]:
 
 
 def _code(source: Source) -> list[str]:
-    return (re.sub("#.*", "", source.plain) if source.path.suffix == ".py" else masked(source.plain)).split()
+    return (re.sub("#.*", "", source.plain) if source.path.suffix == ".py" else masked(source.plain, False)).split()
 
 
 def _users(items: Collection[_Item], names: set[str]) -> set[str]:
@@ -65,14 +67,10 @@ def _users(items: Collection[_Item], names: set[str]) -> set[str]:
     return names
 
 
-def _shared(a: str, b: str) -> int:
-    return next((at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
-
-
-def _changed(old: Source, new: Source) -> Span:
+def changed(old: Source, new: Source) -> Span:
     """From the first character that differs to the last."""
-    start = _shared(old.text, new.text)
-    tail = _shared(old.text[start:][::-1], new.text[start:][::-1])
+    start = common_start(old.text, new.text)
+    tail = common_start(old.text[start:][::-1], new.text[start:][::-1])
     return Span(new, start, len(new.text) - tail)
 
 
@@ -85,17 +83,41 @@ def _without(source: Source, spans: Iterable[Span]) -> Source:
 
 
 def focus(old: Source, new: Source, kernels: Collection[str]) -> Focus | None:
-    """None unless the code of just one of many kernels was edited."""
+    """The file cut down to the edited kernel. None unless the code of just one of many was edited."""
     if len(kernels) < MIN_KERNELS or len(new.text) > MAX_CHARACTERS or _code(old) == _code(new):
         return None
     try:
         items = list((_python_items if new.path.suffix == ".py" else _cpp_items)(new, kernels))
     except PythonSyntaxError:
         return None
-    edit = _changed(old, new)
+    edit = changed(old, new)
     edited = next((item for item in items if item.kernel and item.span.contains(edit)), None)
     if edited is None:
         return None
     kept = _users(items, {edited.name}) | edited.words
     dropped = _users(items, {item.name for item in items if item.kernel} - kept) - kept
     return Focus(_without(new, [item.span for item in items if item.name in dropped]), edit) if dropped else None
+
+
+def reached(move: Move, kernels: Sequence[Kernel]) -> list[Kernel]:
+    """Of a C++ file's kernels, at their new places, those whose code the changes reach.
+
+    A change outside all functions may reach any kernel. It may also change which instantiations there are, so
+    it is not taken to reach a template.
+    """
+    if _code(move.old) == _code(move.new):
+        return []
+    names, outside = set[str](), list[Span]()
+    for change in move.changes:
+        holders = {each.name for each in kernels if any(span.contains(change) for span in each.extent)}
+        names |= holders
+        outside += [] if holders else [change]
+    if outside and len(move.new.text) <= MAX_CHARACTERS:
+        items = list(_cpp_items(move.new, ()))
+        for change in outside:
+            item = next((each for each in items if each.span.contains(change)), None)
+            if item is None and masked(change.source.plain, False)[change.start : change.end + 1].strip():
+                names |= {each.name for each in kernels if "<" not in each.signature.partition("(")[0]}
+            elif item and item.name not in names:
+                names |= _users(items, {item.name})
+    return [each for each in kernels if each.name in names]

@@ -12,7 +12,7 @@ from kernelsight.model.kernel import Kernel
 from kernelsight.model.moves import Move
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import Place, Source, Span
-from kernelsight.syntax.python.module import PythonSyntaxError, parse
+from kernelsight.syntax.python.module import is_well_formed
 
 
 @dataclass(frozen=True)
@@ -84,14 +84,7 @@ def _is_sound(report: Report) -> bool:
     """Whether a kernel that the report lacks is really gone, and not just hidden by broken code."""
     broken = any(finding.severity == "error" for finding in report.findings)
     failed = report.kernels and not any(kernel.binary for kernel in report.kernels)
-    return report.stage >= Stage.CHECKED and not broken and not failed and _parses(report.source)
-
-
-def _parses(source: Source) -> bool:
-    try:
-        return source.path.suffix != ".py" or bool(parse(source))
-    except PythonSyntaxError:
-        return False
+    return report.stage >= Stage.CHECKED and not broken and not failed and is_well_formed(report.source)
 
 
 def _is_saved(source: Source) -> bool:

@@ -1,19 +1,28 @@
 """What the files that were edited last held before, so that an analysis can tell which kernel is being worked on.
 
-It decides the order of work and what is previewed, and never a result.
+It decides the order of work and what is previewed, and never a final result.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from kernelsight.model.kernel import Kernel
 from kernelsight.model.recent import note_edit
+from kernelsight.model.results import FileResult
 from kernelsight.model.text import Source
 
 MAX_FILES = 32
+
+
+class Attention(NamedTuple):
+    """What the user is looking at."""
+
+    cursor: Callable[[], int | None] = lambda: None
+    signatures: frozenset[str] = frozenset()
+    """Those that were picked in lenses."""
 
 
 class CompiledKernel(NamedTuple):
@@ -30,6 +39,8 @@ class PreviousVersion(NamedTuple):
     kernels: tuple[CompiledKernel, ...]
     misleading: frozenset[str] = frozenset()
     """The kernels whose last preview had other counts than the true ones."""
+    result: FileResult | None = None
+    """Of the last version that compiled and was checked."""
 
     def edited(self, kernels: Iterable[Kernel]) -> list[Kernel]:
         """Those whose text has changed since they last compiled."""
@@ -71,6 +82,9 @@ class PreviousVersions:
         if known and (before := self._files.get(path)):
             waiting = {each.name for each in present} - {each.name for each in known}
             known += (each for each in before.kernels if each.name in waiting)
-            self._files[path] = PreviousVersion(
-                before.source, tuple(known), _misleading(before.misleading, previews, present)
-            )
+            misleading = _misleading(before.misleading, previews, present)
+            self._files[path] = before._replace(kernels=tuple(known), misleading=misleading)
+
+    def note_checked(self, result: FileResult) -> None:
+        if (before := self._files.get(result.source.path)) and any(each.binary for each in result.kernels):
+            self._files[result.source.path] = before._replace(result=result.without_code())

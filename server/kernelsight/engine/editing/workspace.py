@@ -11,6 +11,7 @@ from typing import Any
 
 from kernelsight.engine.configuration import settings_for
 from kernelsight.engine.editing.history import History, ShownKernel
+from kernelsight.engine.editing.versions import Attention
 from kernelsight.engine.engine import Engine
 from kernelsight.engine.jobs.compiler import JobCompiler
 from kernelsight.engine.report import Report, Stage
@@ -33,6 +34,8 @@ class Document:
     snapshot: Snapshot = field(default_factory=Snapshot)
     task: asyncio.Task[None] | None = None
     dependencies: frozenset[Path] = frozenset()
+    cursor: int | None = None
+    """Where actions were last asked for in this text. Editors ask wherever the cursor stops."""
 
     def shown(self, *, listing: bool = False) -> list[ShownKernel]:
         return self.history.shown(self.source, self.report, listing=listing)
@@ -73,7 +76,7 @@ class Workspace:
         """A document was opened or edited."""
         opened = source.path not in self.documents
         document = self.documents.setdefault(source.path, Document(source, version))
-        document.source, document.version = source, version
+        document.source, document.version, document.cursor = source, version, None
         self._restart(document, 0 if opened else DEBOUNCE_SECONDS)
         if not opened or Snapshot().peek(source.path) != source:
             self.changed(source.path)
@@ -131,6 +134,8 @@ class Workspace:
         task, source = asyncio.current_task(), document.source
         document.snapshot = Snapshot({path: each.source for path, each in self.documents.items()})
 
+        attention = Attention(lambda: document.cursor, frozenset(document.history.chosen.values()))
+
         def publish(report: Report) -> None:
             if document.task is task and self.documents.get(source.path) is document:
                 document.report = report
@@ -140,7 +145,7 @@ class Workspace:
                 self._reported(document)
 
         try:
-            await self.engine_for(source.path).analyse(source, document.snapshot, publish)
+            await self.engine_for(source.path).analyse(source, document.snapshot, publish, attention=attention)
         except SettingsError as error:
             self._complain(str(error))
             publish(Report(source, Stage.DONE, dependencies=document.snapshot.consulted))

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import logging
 import re
 import time
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from kernelsight.engine.jobs.cache import Cache
-from kernelsight.model.jobs import AgentJob, CutJob, Job, NvccJob, Result, ToolError
+from kernelsight.model.jobs import AgentJob, CutJob, DisassemblyJob, Job, NvccJob, Result, ToolError
 from kernelsight.model.settings import Settings
 from kernelsight.toolchain import capacity, nvcc
 from kernelsight.toolchain.agents import AgentPool
-from kernelsight.toolchain.cut.compiling import compile_cut
 from kernelsight.toolchain.process import Limits
 
+log = logging.getLogger(__name__)
 EDITOR_WORKERS = 3
 """An editor shares the machine with everything else that its user runs."""
 
@@ -33,6 +35,14 @@ def _is_lasting(job: Job, result: Result) -> bool:
     if result.cubin or not isinstance(job, NvccJob) or job.stage == "probe":
         return True
     return _AFTER_PREPROCESSING.search(result.log) is not None
+
+
+def _subject_of(job: Job) -> object:
+    if isinstance(job, AgentJob):
+        return job.library
+    if isinstance(job, DisassemblyJob):
+        return f"{len(job.cubin):,} bytes"
+    return job.main if isinstance(job, NvccJob) else job.whole.main
 
 
 class _Flight:
@@ -103,6 +113,7 @@ class Runner:
                 result = await self._execute(job, limits)
             except OSError as error:
                 raise ToolError(f"a compiler could not be run: {error}") from error
+        log.debug("%s of %s took %.2f s", type(job).__name__, _subject_of(job), time.time() - began)
         if _is_lasting(job, result):
             self._cache.put(key, result, began)
         return result
@@ -111,10 +122,33 @@ class Runner:
         if isinstance(job, AgentJob):
             return await self.agents.run(job, limits)
         if isinstance(job, CutJob):
+            from kernelsight.toolchain.cut.compiling import compile_cut  # its patterns are slow to compile
+
             return await compile_cut(job, limits)
         return await (
             nvcc.compile_with_nvcc(job, limits) if isinstance(job, NvccJob) else nvcc.disassemble(job, limits)
         )
+
+
+@dataclass
+class Ledger:
+    """What the results of some jobs rest on, beyond the jobs themselves."""
+
+    agents: set[tuple[str, str]] = field(default_factory=set)
+    """Each library that was used, with its interpreter."""
+    nvcc: bool = False
+    files: set[Path] = field(default_factory=set)
+    fleeting: dict[NvccJob, Result] = field(default_factory=dict)
+    """Jobs that only another run can tell to have the same result."""
+    failed: bool = False
+
+    def note(self, job: Job, result: Result) -> None:
+        if isinstance(job, AgentJob):
+            self.agents.add((job.library, job.python))
+        self.nvcc |= isinstance(job, NvccJob)
+        self.files.update(result.dependencies)
+        if isinstance(job, NvccJob) and not _is_lasting(job, result):
+            self.fleeting[job] = result
 
 
 @dataclass(frozen=True)
@@ -125,6 +159,16 @@ class JobCompiler:
     settings: Settings
     background: bool = False
     """Leave a core to the compiles that someone is waiting for."""
+    ledger: Ledger | None = None
 
     async def run(self, job: Job, started: Callable[[], object] | None = None) -> Result:
-        return await self.runner.run(job, Limits(self.settings.timeout, self.settings.memory), self.background, started)
+        limits = Limits(self.settings.timeout, self.settings.memory)
+        try:
+            result = await self.runner.run(job, limits, self.background, started)
+        except ToolError:
+            if self.ledger:
+                self.ledger.failed = True
+            raise
+        if self.ledger:
+            self.ledger.note(job, result)
+        return result

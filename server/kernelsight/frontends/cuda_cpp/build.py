@@ -30,7 +30,7 @@ _NEEDED = {
 }
 
 
-def _lacking_tool() -> str | None:
+def lacking_tool() -> str | None:
     try:
         tools.find("nvcc")
         tools.find_host_compiler()
@@ -52,8 +52,10 @@ class _Attempt:
     """Installed headers that include a missing one."""
     compiled: Literal["whole", "slice", "slice by NVRTC"] = "whole"
 
-    def recipe(self) -> Recipe | None:
-        if self.compiled == "slice by NVRTC":
+    def recipe(self, outcome: Outcome) -> Recipe | None:
+        """A call through a pointer takes in every function whose address the file uses anywhere."""
+        modules = {each.kernel.binary.ptx for each in outcome.subjects if each.kernel.binary}
+        if self.compiled == "slice by NVRTC" or any(".callprototype" in ptx for ptx in modules):
             return None
         without = tuple(sorted(self.broken)) if self.compiled == "slice" else None
         return Recipe(self.reader.unit.main, tuple(self.added), without)
@@ -71,7 +73,7 @@ class _Attempt:
 
     async def run(self) -> Outcome:
         cut = await asyncio.to_thread(Slice, self.reader.unit)
-        if lacking := _lacking_tool():
+        if lacking := lacking_tool():
             return await self._under_nvrtc(cut, lacking)
         guarded = await self._compile(self.reader.unit, jobs.whole, jobs.whole)
         errors = [] if guarded.result.cubin else parse_errors(guarded.result)
@@ -180,10 +182,18 @@ def _listing(folder: os.PathLike[str]) -> list[str]:
         return []
 
 
+def _can_go_alone(kernel: Kernel) -> bool:
+    """Only the whole file's compile is guarded against a loop that explodes."""
+    return kernel.binary is not None and all(each.kind != "too large" for each in kernel.loops)
+
+
 async def compile_unit(reader: Reader, compiler: Compiler) -> Outcome:
     attempt = _Attempt(reader, compiler)
     outcome = await attempt.run()
     notes = tuple(f"`{flag}` was added, as the file does not compile without it." for flag in attempt.added)
-    recipe = attempt.recipe()
-    subjects = [each.updated(notes=each.kernel.notes + notes, recipe=recipe) for each in outcome.subjects]
+    recipe = attempt.recipe(outcome)
+    subjects = [
+        each.updated(notes=each.kernel.notes + notes, recipe=recipe if _can_go_alone(each.kernel) else None)
+        for each in outcome.subjects
+    ]
     return replace(outcome, subjects=subjects)

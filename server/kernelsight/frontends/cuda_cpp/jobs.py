@@ -47,9 +47,6 @@ _FOR_DEVICES = re.compile(
     r"|cuComplex\.h|math_constants\.h|curand_kernel\.h"
 )
 _HOST_ONLY = re.compile(r"\w+|std\w+\.h|(?:assert|float|limits|math|string|time)\.h|(?:cuda|vector|device)\w*\.h")
-_LIBRARY_NAME = re.compile(
-    r"(?<!size)_t\b|_(?:MAX|MIN|EPSILON|BIT)\b|\b(?:M_|std\b|cuda[A-Z]|tex|surf)|assert|offsetof|half|bfloat|<<<"
-)
 _NVRTC_FLAG = re.compile(
     r"-[DUIG].*|-Xptxas=.*|--?(?:std|maxrregcount|ftz|prec-div|prec-sqrt|fmad|rdc|relocatable-device-code|dopt)=.*"
     r"|--?(?:use_fast_math|restrict|extra-device-vectorization|device-debug)"
@@ -60,7 +57,7 @@ def whole(unit: Unit) -> NvccJob:
     return NvccJob(unit.main, tuple((path, str(text)) for path, text in unit.texts.items()), unit.flags, unit.arch)
 
 
-def _sliced_texts(unit: Unit, broken: Collection[str], nvrtc: bool, bare: bool = False) -> dict[Path, str]:
+def _sliced_texts(unit: Unit, broken: Collection[str], nvrtc: bool) -> dict[Path, str]:
     """Each text with the headers of others made optional. `broken` ones need a header that is missing."""
     code = "\n".join(re.sub(r"(?m)^[ \t\f]*+#\s*include.*", "", text) for text in unit.texts.values())
     texts = {}
@@ -82,8 +79,7 @@ def _sliced_texts(unit: Unit, broken: Collection[str], nvrtc: bool, bare: bool =
             parts += [text[done : found.start()], new]
             done = found.end()
         texts[path] = re.sub(r"(?m)^ ++$", "", "".join([*parts, text[done:]]))
-    prelude = _NVRTC_PRELUDE if bare else _prelude(code, nvrtc)
-    return texts | {unit.main: f"{prelude}\n#line 1\n{texts[unit.main]}"}
+    return texts | {unit.main: f"{_prelude(code, nvrtc)}\n#line 1\n{texts[unit.main]}"}
 
 
 def _prelude(code: str, nvrtc: bool) -> str:
@@ -102,24 +98,14 @@ def slice_for_nvcc(broken: Collection[str], unit: Unit) -> NvccJob:
     return NvccJob(unit.main, tuple(_sliced_texts(unit, broken, False).items()), unit.flags, unit.arch)
 
 
-def _is_bare(unit: Unit) -> bool:
-    """Whether the code shows no sign of needing a header of the toolkit's, a texture or the device's runtime."""
-    texts = unit.texts.values()
-    if any(_FOR_DEVICES.fullmatch(found[2]) for text in texts for found in includes(text)):
-        return False
-    code = (line for text in texts for line in text.split("\n") if line.strip() and not any(includes(line)))
-    return not any(map(_LIBRARY_NAME.search, code))
-
-
 def slice_for_nvrtc(broken: Collection[str], unit: Unit, quick: bool = False) -> AgentJob:
-    """A `quick` job goes without what it seems not to need, which halves the time of a small kernel."""
-    bare = quick and _is_bare(unit)
+    """`quick` has no effect."""
     named = {
         str(path): f"#line 1 {json.dumps(str(path), ensure_ascii=False)}\n{text}\n"
-        for path, text in _sliced_texts(unit, broken, True, bare).items()
+        for path, text in _sliced_texts(unit, broken, True).items()
     }
     flags = (re.sub(r"^-(?:isystem|idirafter)=", "-I", flag) for flag in unit.flags)
-    options = [flag for flag in flags if _NVRTC_FLAG.fullmatch(flag)] + ["-minimal"] * bare
+    options = [flag for flag in flags if _NVRTC_FLAG.fullmatch(flag)]
     return AgentJob(
         "nvrtc",
         json.dumps(NvrtcRequest(arch=unit.arch, source=named.pop(str(unit.main)), headers=named, options=options)),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 from kernelsight.binary.cubin import read_kernels
@@ -51,6 +51,7 @@ def _opening(text: str, pair: str) -> int:
     return len(text)
 
 
+@lru_cache(maxsize=4096)
 def read_entry(symbol: str) -> Entry:
     if private := re.match(r"__nv_static_(\d+)_", symbol):  # a static kernel in relocatable code
         symbol = symbol[private.end() + int(private[1]) + 1 :]

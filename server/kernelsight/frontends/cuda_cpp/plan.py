@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from kernelsight.frontends.api import Build, Compiler, Context, Outcome, Subject
 from kernelsight.frontends.cuda_cpp import instances, project
-from kernelsight.frontends.cuda_cpp.build import compile_unit
+from kernelsight.frontends.cuda_cpp.build import compile_unit, lacking_tool
 from kernelsight.frontends.cuda_cpp.edits import CppDialect
 from kernelsight.frontends.cuda_cpp.includes import gather
 from kernelsight.frontends.cuda_cpp.kernels import Reader
 from kernelsight.frontends.cuda_cpp.options import Options, options_for
-from kernelsight.frontends.cuda_cpp.preview import preview
 from kernelsight.frontends.cuda_cpp.unit import Unit
 from kernelsight.model.kernel import Kernel
 from kernelsight.model.text import Source, Span
@@ -40,9 +39,6 @@ class NvccBuild:
     @property
     def kernels(self) -> Sequence[Kernel]:
         return self.readers[0].kernels
-
-    async def preview(self, edited: Sequence[Kernel], symbols: Collection[str], compiler: Compiler) -> list[Kernel]:
-        return await preview(self.readers[0], edited, symbols, compiler)
 
     async def run(self, compiler: Compiler) -> Outcome:
         found: dict[object, Subject] = {}
@@ -69,7 +65,7 @@ class NvccBuild:
         return Outcome(subjects, list(dict.fromkeys(problems)))
 
 
-def _unit(main: Source, source: Source, context: Context) -> tuple[Unit, Options]:
+def unit_for(main: Source, source: Source, context: Context) -> tuple[Unit, Options]:
     options = options_for(main, source, context)
     unit = gather(main, options.flags, context.snapshot, context.target.arch)
     return instances.with_pins(unit, list(filter(None, map(context.snapshot.read, unit.texts)))), options
@@ -84,7 +80,7 @@ def _through_includers(source: Source, context: Context) -> Iterator[tuple[Unit,
     for main in [*users, *(each for each in mains if each not in users)][:MAX_TRIED]:
         if count and (count == MAX_INCLUDERS or main not in users):
             return
-        unit, options = _unit(context.snapshot.read(main.path) or main, source, context)
+        unit, options = unit_for(context.snapshot.read(main.path) or main, source, context)
         if source.path in unit.reached:
             yield unit, options
             count += 1
@@ -93,7 +89,7 @@ def _through_includers(source: Source, context: Context) -> Iterator[tuple[Unit,
                 return  # another file would give the same kernels
 
 
-def _reader(unit: Unit, source: Source, context: Context) -> Reader:
+def reader_for(unit: Unit, source: Source, context: Context) -> Reader:
     return Reader(
         unit,
         context.target,
@@ -122,8 +118,8 @@ def plan(source: Source, context: Context) -> list[Build]:
     if suffix not in SUFFIXES or (suffix not in (".cu", ".cuh") and not _DEVICE_CODE.search(source.text)):
         return []
     units = list(_through_includers(source, context)) if _is_fragment(source) else []
-    units = units or [_unit(source, source, context)]
-    readers = [_reader(unit, source, context) for unit, _ in units]
+    units = units or [unit_for(source, source, context)]
+    readers = [reader_for(unit, source, context) for unit, _ in units]
     if not any(_DEVICE_CODE.search(text) for text in readers[0].unit.texts.values()):
         return []
     return [NvccBuild(source, readers, units[0][1])]
@@ -136,3 +132,11 @@ def kernel_headers(source: Source, context: Context) -> list[Path]:
     unit = gather(source, options_for(source, source, context).flags, context.snapshot)
     headers = (path for path in unit.texts if path != source.path and path.suffix in SUFFIXES)
     return [path for path in headers if "__global__" in masked(unit.texts[path]) and path in unit.reached]
+
+
+def configuration(source: Source, context: Context) -> object:
+    if source.path.suffix not in SUFFIXES:
+        return None
+    options = options_for(source, source, context)
+    unit = gather(source, options.flags, context.snapshot)
+    return unit.flags, list(unit.texts), options.notes, project.find_root(source.path), lacking_tool()

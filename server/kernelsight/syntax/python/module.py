@@ -165,3 +165,11 @@ def free_references(function: ast.FunctionDef) -> dict[str, ast.expr]:
 
 def parameters(node: ast.FunctionDef) -> list[str]:
     return [each.arg for each in (*node.args.posonlyargs, *node.args.args)]
+
+
+def is_well_formed(source: Source) -> bool:
+    """False only for a Python file that does not parse."""
+    try:
+        return source.path.suffix != ".py" or bool(parse(source))
+    except PythonSyntaxError:
+        return False

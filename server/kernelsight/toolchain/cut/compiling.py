@@ -9,14 +9,16 @@ from kernelsight.model.jobs import CutJob, Result
 from kernelsight.toolchain import nvcc, scratch, tools
 from kernelsight.toolchain.cut.declarations import CannotCutError
 from kernelsight.toolchain.cut.preamble import BYTES_AS_TEXT, Preamble, in_order, preamble_of, write_own_texts
-from kernelsight.toolchain.cut.reach import cut
+from kernelsight.toolchain.cut.reach import cut, with_users
 from kernelsight.toolchain.identity import identity
 from kernelsight.toolchain.process import Limits, run
 
 
-def _write_cut(folder: Path, preamble: Preamble, code: str) -> None:
+def _write_cut(folder: Path, preamble: Preamble, job: CutJob) -> None:
     texts = in_order((folder / "own").read_text(encoding=BYTES_AS_TEXT), preamble)
-    kept = cut(texts, code.encode().decode(BYTES_AS_TEXT))
+    installed = {header.text for header in preamble.headers.values()}
+    whole = with_users([each for each in texts if each not in installed], job.edited, job.redeclared)
+    kept = cut(texts, job.references.encode().decode(BYTES_AS_TEXT), whole)
     (folder / preamble.steps.preprocessed).write_text(kept, encoding=BYTES_AS_TEXT)
 
 
@@ -32,7 +34,7 @@ async def _compile(job: CutJob, preamble: Preamble, limits: Limits) -> tuple[str
             if finished.status:
                 return log, b"", ""
             if command is preprocess:
-                await asyncio.to_thread(_write_cut, folder, preamble, job.references)
+                await asyncio.to_thread(_write_cut, folder, preamble, job)
         return log, *nvcc.read_outputs(folder, "nvcc")
 
 

@@ -39,7 +39,7 @@ _NOISE = re.compile(
     r"\b(?:__attribute__|__attribute|alignas|decltype|__decltype|__typeof__|typeof|__asm__|__asm|asm|noexcept|throw"
     rf"|explicit|__declspec)\s*(?=\(){_GROUP.pattern}|\[\[.*?\]\]|\b__extension__\b"
 )
-_OPERATOR = re.compile(r'\boperator\s*(?:\(\s*\)|""\s*\w*|[^\s\w(]+)?')
+_OPERATOR = re.compile(r'\boperator\b\s*(?:\(\s*\)|""\s*\w*|[^\s\w(]+)?')
 _ANGLES = re.compile(r"<[^<>]*+>")
 _POINTER_NAME = re.compile(r"\(\s*(?:\w+::)*[*&]+\s*(?:const\s+)?(\w+)\s*[)\[]")
 _FUNCTION = re.compile(r"[^=(]*?(?:(\w+)\s*::\s*)?~?\s*\b(\w+)\s*\(")
@@ -55,9 +55,10 @@ _OUTERMOST = re.compile(
 )
 _TYPE_PARAMETER = re.compile(r"\b(?:typename|class)\b[\s.]*(\w+)\s*[,>=]")
 _SPECIALISED_FOR = re.compile(r"<([^{;]*?)>\s*(?:final\s*)?(?:;|$|:[^:])")
-_PARAMETERS = re.compile(r"\b(?=(?:operator\s*(?:\(\s*\)|(?:new|delete)?[^\w(]*)|(\w+)\s*(?:<[^()]*>\s*)?)(\())")
+_PARAMETERS = re.compile(r"\b(?=(?:operator\b\s*(?:\(\s*\)|(?:new|delete)?[^\w(]*)|(\w+)\s*(?:<[^()]*>\s*)?)(\())")
 _LITERAL_OPERATOR = re.compile(r'\boperator\s*""\s*(\w+)')
-_DROPPED = re.compile(r"\s*(?:static_assert|_Static_assert|(?:extern\s+)?template\b(?!\s*<))")
+_USING = re.compile(r"using\s[\w:\s]*;")
+_NAMELESS = re.compile(r"\s*(?:static_assert|_Static_assert|(?:extern\s+)?template\b(?!\s*<))")
 _FOR_DEVICE = re.compile(r"\b(?:device|global|device_builtin|__device__|__global__)\b")
 _NO_PROTOTYPE = re.compile(r"\b(?:constexpr|consteval|auto)\b")
 
@@ -101,6 +102,14 @@ class Declaration:
     @property
     def in_library(self) -> bool:
         return self.scope.names[:1] in (("std",), ("__gnu_cxx",))
+
+    @property
+    def is_template(self) -> bool:
+        return self.text.text.startswith("template", self.start)
+
+    @property
+    def is_using(self) -> bool:
+        return _USING.match(self.text.text, self.start) is not None
 
     @cached_property
     def types_in_signature(self) -> set[str]:
@@ -234,10 +243,10 @@ class Preprocessed:
             if text[at : at + 1] != ";":
                 raise CannotCutError("a declaration does not end")
             at += 1
-        if _DROPPED.match(_DIRECTIVE.sub("", head)):
-            return at
         declaration = Declaration(self, start, at, scope, body=first_brace)
-        if function:
+        if _NAMELESS.match(_DIRECTIVE.sub("", head)):
+            pass
+        elif function:
             _as_function(declaration, function, head, body)
         else:
             tail = ";" if body is None else "{}" + _flat(text[after_body:at])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import takewhile
 
 from kernelsight.toolchain.cut.declarations import ALWAYS, Declaration, Preprocessed, words_in
@@ -36,8 +36,11 @@ class _Reach:
         self._library_is_open = False
         self._overloads: dict[str, list[Declaration]] = {}
         """By name, the functions that wait only for a class."""
-        self._declared: set[str] = set()
-        self._classes = {ALWAYS: ""}
+        self._declared: set[tuple[str, tuple[str, ...] | None]] = set()
+        """The names of kept functions: each with its namespace, and with None."""
+        self._imported: set[str] = set()
+        """The names in using-declarations, which need something to name."""
+        self._classes: dict[tuple[str, tuple[str, ...]], str] = {}
         self.kept: dict[Declaration, bool] = {}
         """With whether its prototype is enough."""
 
@@ -45,18 +48,20 @@ class _Reach:
         for text in self._texts:
             yield from text.by_name.get(name, ())
 
-    def _class_of(self, word: str) -> str:
-        """The class or enum that a word stands for wherever it is declared, or else nothing."""
-        if word not in self._classes:
-            self._classes[word] = ""
+    def _class_of(self, word: str, root: tuple[str, ...]) -> str:
+        """The class or enum that a word surely stands for in an outermost namespace, or else nothing."""
+        if (word, root) not in self._classes:
+            self._classes[word, root] = ""
+            # A deduction guide has its class's name.
+            named = [each for each in self._named(word) if not each.owner and each.kind != "function"]
             meanings = {
                 word if each.kind in ("record", "specialisation") and word == each.names[0] else each.alias_of
-                for each in self._named(word)
-                if not each.owner and each.kind != "function"  # a deduction guide has its class's name
+                for each in [each for each in named if each.scope.names[:1] == root] or named
+                if not each.is_using
             }
-            meaning = meanings.pop() if len(meanings) == 1 else ""
-            self._classes[word] = meaning if meaning in ("", word) else self._class_of(meaning)
-        return self._classes[word]
+            meaning = meanings.pop() if len(meanings) == 1 and word else ""
+            self._classes[word, root] = meaning if meaning in ("", word) else self._class_of(meaning, root)
+        return self._classes[word, root]
 
     def _mention(self, code: str, in_library: bool = False) -> None:
         words = words_in(code) | {f'""{suffix}' for suffix in _SUFFIX.findall(code)}
@@ -72,7 +77,7 @@ class _Reach:
     def _classes_of(self, declaration: Declaration) -> set[str]:
         if declaration.kind not in ("function", "specialisation") or declaration.owner:
             return set()
-        return set(map(self._class_of, declaration.types_in_signature)) - {""}
+        return {self._class_of(each, declaration.scope.names[:1]) for each in declaration.types_in_signature} - {""}
 
     def _consider(self, declaration: Declaration, name: str) -> None:
         if declaration in self.kept:
@@ -83,6 +88,8 @@ class _Reach:
             classes = self._classes_of(declaration)
             lacking = min(classes - self._words, default=None)
             by_argument = classes and declaration.kind == "function"
+            if declaration.in_library and declaration.host_only and name == ALWAYS and not classes:
+                return  # an operator for any temporary stream
             hidden = declaration.in_library and name and not self._library_is_open
             if hidden and _IN_LIBRARY + name not in self._words and (lacking or not by_argument):
                 self._waiting.setdefault(_IN_LIBRARY + name, []).append((declaration, name))
@@ -95,33 +102,60 @@ class _Reach:
         else:
             self._waiting.setdefault(lacking, []).append((declaration, name))
 
-    def _keep(self, declaration: Declaration) -> None:
+    def _keep(self, declaration: Declaration, whole: bool = False) -> None:
+        if declaration in self.kept:
+            return
         # The toolkit declares some of the host library's own functions for the device.
-        rivals = (each for each in self._named(declaration.names[0]) if each.kind == "function" and each.body is None)
-        prototype = declaration.host_only and all(each.host_only for each in rivals)
+        rivals = (each for name in declaration.names for each in self._named(name) if each.kind == "function")
+        prototype = declaration.host_only and not whole and all(each.host_only or each.body for each in rivals)
         self.kept[declaration] = prototype
         if declaration.kind == "function":
-            self._declared.update(declaration.names)
+            self._declared.update((declaration.names[0], each) for each in (declaration.scope.names, None))
+        elif declaration.is_using:
+            self._imported.update(declaration.names)
         self._mention(declaration.source(prototype), declaration.in_library)
 
-    def follow(self, code: str) -> None:
+    def _keep_lone_overloads(self) -> None:
+        """With no other overload, a call converts its argument to the class."""
+        for name in sorted(self._overloads.keys() - {ALWAYS}):
+            alone = (name, None) not in self._declared
+            for each in list(self._overloads[name]) if alone or name in self._imported else ():
+                if alone or (name, each.scope.names) not in self._declared:
+                    self._keep(each)
+
+    def follow(self, code: str, whole: Iterable[Declaration]) -> None:
         self._words.update((ALWAYS,), *(text.inline_namespaces for text in self._texts))
         self._pending.append(ALWAYS)
         self._mention(code)
+        for declaration in whole:
+            self._keep(declaration, whole=True)
+            self._mention(" ".join((*declaration.names, *declaration.scope.names)))
         while self._pending:
             word = self._pending.pop()
             for declaration, name in (*((each, word) for each in self._named(word)), *self._waiting.pop(word, ())):
                 self._consider(declaration, name)
-            # With no other overload, a call converts its argument to the class.
-            for name in () if self._pending else sorted(self._overloads.keys() - self._declared - {ALWAYS}):
-                for declaration in self._overloads.pop(name):
-                    self._keep(declaration)
+            if not self._pending:
+                self._keep_lone_overloads()
 
 
-def cut(texts: Sequence[Preprocessed], code: str) -> str:
-    """What `code` reaches of the texts, each declaration at its own file and line, and then `code` itself."""
+def with_users(texts: Sequence[Preprocessed], edited: Collection[str], redeclared: Collection[str]) -> set[Declaration]:
+    """What must be compiled whole to check edits to some functions.
+
+    That is those functions, what uses one whose head has changed, and what instantiates a template among all these.
+    """
+    found = {each for text in texts for name in edited for each in text.by_name.get(name, ())}
+    searched: set[str] = set()
+    while names := {*redeclared, *(name for each in found if each.is_template for name in each.names)} - searched:
+        searched |= names
+        used = re.compile(rf"\b(?:{'|'.join(map(re.escape, filter(None, names)))})\b")
+        found |= {each for text in texts for each in text.declarations if used.search(text.text, each.start, each.end)}
+    return found
+
+
+def cut(texts: Sequence[Preprocessed], code: str, whole: Iterable[Declaration] = ()) -> str:
+    """What `code` and the `whole` declarations reach, each at its own file and line, and then `code` itself."""
     reach = _Reach(texts)
-    reach.follow(code)
+    reach.follow(code, whole)
     order = {text: at for at, text in enumerate(texts)}
     lines: list[str] = []
     opened: tuple[str, ...] = ()

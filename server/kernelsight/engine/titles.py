@@ -1,0 +1,62 @@
+"""Makes a fix of a proposal that was proved, with a title that says what it does to the kernel."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from kernelsight.engine.verdicts import verdict_for
+from kernelsight.frontends.api import Subject
+from kernelsight.model.findings import Fix, Proposal
+from kernelsight.model.kernel import Kernel
+from kernelsight.rules.support.unrolling import fates
+
+
+class Proof(NamedTuple):
+    """It holds no line of the unedited text, so it stays true when the kernel moves."""
+
+    spelling: int
+    after: Kernel
+    loops: tuple[str, ...]
+    """What becomes of each loop after the edits."""
+
+
+def loop_fates(subject: Subject) -> tuple[str, ...]:
+    return tuple(each.label for each in fates(subject.kernel, subject.program).values()) if subject.program else ()
+
+
+def _unrolling(before: Subject, after: tuple[str, ...]) -> str:
+    """The first loop that is unrolled differently."""
+    old = fates(before.kernel, before.program) if before.program else {}
+    for (loop, was), now in zip(old.items(), after, strict=True) if len(old) == len(after) else ():
+        if loop.span and was.label != now:
+            return f"loop on line {loop.span.line + 1}: {was.label} -> {now}"
+    return ""
+
+
+def fix_of(proposal: Proposal, before: Subject, proof: Proof) -> Fix:
+    """What rests on assumed types must be asked for."""
+    old, new, assumed = before.kernel.binary, proof.after.binary, before.kernel.signature_source == "assumed"
+    assert new
+    instructions, registers = f"{new.instructions:,}", str(new.resources.registers)
+    if old:
+        instructions, registers = f"{old.instructions:,} -> {instructions}", f"{old.resources.registers} -> {registers}"
+    fix = Fix(
+        title="",
+        edits=proposal.edits,
+        before=before.kernel,
+        after=proof.after,
+        changes_results=proposal.changes_results,
+        action=proposal.title,
+        safe=proposal.safe and not assumed,
+    )
+    verdict = verdict_for(fix)
+    notes = (
+        f"{instructions} instructions, {registers} registers",
+        _unrolling(before, proof.loops),
+        proposal.assumes,
+        "with assumed types" if assumed else "",
+        "can change results" if proposal.changes_results else "",
+        verdict.text if verdict else "",
+    )
+    return replace(fix, title=f"{proposal.title} ({'; '.join(filter(None, notes))})", measured=verdict is not None)
