@@ -82,6 +82,13 @@ class Scope(NamedTuple):
     """Those that code must name to see inside. Inline and unnamed namespaces have none."""
 
 
+class Kept(NamedTuple):
+    """A declaration as it goes into a cut."""
+
+    text: str
+    mentions: frozenset[str]
+
+
 @dataclass(eq=False)
 class Declaration:
     text: Preprocessed
@@ -98,6 +105,11 @@ class Declaration:
     """A function that no device code and no constant expression can call."""
     alias_of: str = ""
     """The outermost name in the type of a plain alias."""
+
+    @cached_property
+    def kept(self) -> dict[bool, Kept]:
+        """By whether it is only a prototype. Each edit keeps much the same declarations."""
+        return {}
 
     @property
     def in_library(self) -> bool:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+import sys
+from collections.abc import Collection, Iterable, Sequence
 from itertools import takewhile
 
-from kernelsight.toolchain.cut.declarations import ALWAYS, Declaration, Preprocessed, words_in
+from kernelsight.toolchain.cut.declarations import ALWAYS, Declaration, Kept, Preprocessed, words_in
 
 # The compiler looks these up by itself: for brace lists, range loops, structured bindings, and launches.
 _IMPLICIT = {
@@ -16,9 +17,26 @@ _IMPLICIT = {
 }
 _IN_LIBRARY = "std::"
 """Before a word, it says that the word was met where it can mean a name of the C++ library."""
+_OPEN_LIBRARY = "using namespace std"
 _QUALIFIED = re.compile(r"::\s*(?:template\s+)?(\w+)")
 _OPENS_LIBRARY = re.compile(r"using\s+namespace\s+(?:::)?std\s*;")
 _SUFFIX = re.compile(r"(?:\b\d[\d.]*|[\"'])(_\w+)")
+
+
+def _mentions(code: str, in_library: bool) -> frozenset[str]:
+    words = words_in(code) | {f'""{suffix}' for suffix in _SUFFIX.findall(code)}
+    implicit = {name for sign, names in _IMPLICIT.items() if sign in code for name in names}
+    qualified = words if in_library else _QUALIFIED.findall(code)
+    words |= implicit | {_IN_LIBRARY + word for word in (*qualified, *implicit)}
+    return frozenset(map(sys.intern, words | {_OPEN_LIBRARY} if _OPENS_LIBRARY.search(code) else words))
+
+
+def _kept(declaration: Declaration, prototype: bool) -> Kept:
+    if prototype not in declaration.kept:
+        source = declaration.source(prototype)
+        placed = source and declaration.text.marker(declaration.start) + source
+        declaration.kept[prototype] = Kept(placed, _mentions(source, declaration.in_library))
+    return declaration.kept[prototype]
 
 
 class _Reach:
@@ -29,11 +47,11 @@ class _Reach:
 
     def __init__(self, texts: Sequence[Preprocessed]) -> None:
         self._texts = texts
+        self._by_name: dict[str, list[Declaration]] = {}
         self._words: set[str] = set()
         self._pending: list[str] = []
         self._waiting: dict[str, list[tuple[Declaration, str]]] = {}
         """By a word that has not been reached, each with the name that led to it."""
-        self._library_is_open = False
         self._overloads: dict[str, list[Declaration]] = {}
         """By name, the functions that wait only for a class."""
         self._declared: set[tuple[str, tuple[str, ...] | None]] = set()
@@ -44,9 +62,10 @@ class _Reach:
         self.kept: dict[Declaration, bool] = {}
         """With whether its prototype is enough."""
 
-    def _named(self, name: str) -> Iterator[Declaration]:
-        for text in self._texts:
-            yield from text.by_name.get(name, ())
+    def _named(self, name: str) -> list[Declaration]:
+        if name not in self._by_name:
+            self._by_name[name] = [each for text in self._texts for each in text.by_name.get(name, ())]
+        return self._by_name[name]
 
     def _class_of(self, word: str, root: tuple[str, ...]) -> str:
         """The class or enum that a word surely stands for in an outermost namespace, or else nothing."""
@@ -63,13 +82,8 @@ class _Reach:
             self._classes[word, root] = meaning if meaning in ("", word) else self._class_of(meaning, root)
         return self._classes[word, root]
 
-    def _mention(self, code: str, in_library: bool = False) -> None:
-        words = words_in(code) | {f'""{suffix}' for suffix in _SUFFIX.findall(code)}
-        implicit = {name for sign, names in _IMPLICIT.items() if sign in code for name in names}
-        qualified = words if in_library else _QUALIFIED.findall(code)
-        words |= implicit | {_IN_LIBRARY + word for word in (*qualified, *implicit)}
-        if not self._library_is_open and _OPENS_LIBRARY.search(code):
-            self._library_is_open = True
+    def _mention(self, words: frozenset[str]) -> None:
+        if _OPEN_LIBRARY in words and _OPEN_LIBRARY not in self._words:
             self._pending += (word for word in self._waiting if word.startswith(_IN_LIBRARY))
         self._pending += words - self._words
         self._words |= words
@@ -90,7 +104,7 @@ class _Reach:
             by_argument = classes and declaration.kind == "function"
             if declaration.in_library and declaration.host_only and name == ALWAYS and not classes:
                 return  # an operator for any temporary stream
-            hidden = declaration.in_library and name and not self._library_is_open
+            hidden = declaration.in_library and name and _OPEN_LIBRARY not in self._words
             if hidden and _IN_LIBRARY + name not in self._words and (lacking or not by_argument):
                 self._waiting.setdefault(_IN_LIBRARY + name, []).append((declaration, name))
                 if not by_argument:
@@ -113,7 +127,7 @@ class _Reach:
             self._declared.update((declaration.names[0], each) for each in (declaration.scope.names, None))
         elif declaration.is_using:
             self._imported.update(declaration.names)
-        self._mention(declaration.source(prototype), declaration.in_library)
+        self._mention(_kept(declaration, prototype).mentions)
 
     def _keep_lone_overloads(self) -> None:
         """With no other overload, a call converts its argument to the class."""
@@ -126,10 +140,10 @@ class _Reach:
     def follow(self, code: str, whole: Iterable[Declaration]) -> None:
         self._words.update((ALWAYS,), *(text.inline_namespaces for text in self._texts))
         self._pending.append(ALWAYS)
-        self._mention(code)
+        self._mention(_mentions(code, False))
         for declaration in whole:
             self._keep(declaration, whole=True)
-            self._mention(" ".join((*declaration.names, *declaration.scope.names)))
+            self._mention(frozenset((*declaration.names, *declaration.scope.names)))
         while self._pending:
             word = self._pending.pop()
             for declaration, name in (*((each, word) for each in self._named(word)), *self._waiting.pop(word, ())):
@@ -163,7 +177,6 @@ def cut(texts: Sequence[Preprocessed], code: str, whole: Iterable[Declaration] =
         wanted = declaration.scope.openings
         shared = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(opened, wanted, strict=False))))
         lines += ["}"] * (len(opened) - shared) + [f"{opening} {{" for opening in wanted[shared:]]
-        if source := declaration.source(reach.kept[declaration]):
-            lines.append(declaration.text.marker(declaration.start) + source)
+        lines.append(_kept(declaration, reach.kept[declaration]).text)
         opened = wanted
     return "\n".join([*lines, "}" * len(opened), '# 1 "kernelsight-references"', code, ""])
