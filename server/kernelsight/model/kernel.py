@@ -15,6 +15,10 @@ SignatureSource = Literal["pinned", "declared", "recorded", "launch", "assumed"]
 Passing = Literal["converted", "bytes", "numba", "generated", "unknown"]
 """How a launch's arguments reach a kernel: converted as in C++, copied as they are, as numba types them, or through
 code that CuPy generates for their types."""
+ArrayLibrary = Literal["numpy", "cupy", "numba", "torch", "unknown"]
+Guard = Literal["caught", "limits", "types"]
+"""What protects a launch: a handler that goes on after its failure, a test of its sizes or of the device's limits, or
+a test of its arguments' types."""
 
 
 class Related(NamedTuple):
@@ -70,7 +74,7 @@ class Argument:
     dtype: str | None = None
     """By NumPy's name."""
     shape: tuple[int | None, ...] | None = None
-    """Empty for a scalar."""
+    """Empty for a scalar, and for an array of no dimensions."""
     layout: str | None = None
     """`C`, `F`, or `A` for neither."""
     bounds: tuple[int, int] | None = None
@@ -80,7 +84,13 @@ class Argument:
     origin: Span | None = None
     """The expression that gave an array its dtype."""
     certain: bool = True
-    """False if what is said here is only likely."""
+    """False if some of what is said here is only likely. `Launch.proved` holds the rest."""
+    library: ArrayLibrary | None = None
+    """Whose array it is. None for a scalar."""
+
+    @property
+    def is_scalar(self) -> bool:
+        return self.shape == () and self.library is None
 
     @property
     def size(self) -> int | None:
@@ -101,6 +111,16 @@ class Launch:
     shared_span: Span | None = None
     certain: bool = field(default=True, kw_only=True)
     """False if it only may happen: under a condition that is not known, or where its failure is caught."""
+    guards: frozenset[Guard] = field(default=frozenset(), kw_only=True)
+    proof: Launch | None = field(default=None, kw_only=True, repr=False)
+    """Where some of its sizes or arguments are only likely: the same launch with those unknown."""
+    rests_on: str = field(default="", kw_only=True)
+    """A clause that says when the likely facts hold. Empty if code that could not be followed decides that."""
+
+    @property
+    def proved(self) -> Launch:
+        """Only what is certain to be true whenever the launch happens."""
+        return self.proof or self
 
     @property
     def threads(self) -> int | None:
