@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from kernelsight.model.tree import Function, Node
 from kernelsight.syntax.cpp import library, types
 from kernelsight.syntax.cpp.declarations import last_name
-from kernelsight.syntax.cpp.macros import Expanded, is_grouped, macro_arguments
+from kernelsight.syntax.cpp.macros import Expanded, escape, is_grouped, macro_arguments
 from kernelsight.syntax.cpp.text import Syntax, find, words
 
 if TYPE_CHECKING:
@@ -59,6 +59,10 @@ def _arguments(at: Lowering, name: str, listed: Sequence[Syntax]) -> list[Node]:
 def _macro(at: Lowering, call: Expanded, listed: Syntax) -> Node:
     macros, written = at.resolver.declarations.function_macros[call.op], (listed.text or b"").decode()
     text = macros[0].expand(macro_arguments(written)) if len({each.text for each in macros}) == 1 else None
+    pasted = re.findall(r"\w+", text) if text and "##" in macros[0].text else ()
+    hidden = at.note_hidden_uses(call, [call.op], pasted)
+    if text is None:
+        escape(hidden)
     # A launch in an argument is better read where it stands, unless the macro declares names for it.
     if text is None or ("<<<" in written and not _DECLARES.search(macros[0].text)):
         return call

@@ -191,6 +191,17 @@ class Declarations:
         """What a macro of either kind may stand for."""
         return [macro.text for table in (self.macros, self.function_macros) for macro in table.get(name, ())]
 
+    def words_behind(self, words: Iterable[str]) -> set[str]:
+        """The words that these bring in where they are macros, at any depth."""
+        found: set[str] = set()
+        pending = list(words)
+        for name in pending:
+            for macro in (*self.macros.get(name, ()), *self.function_macros.get(name, ())):
+                fresh = macro.words - found
+                found |= fresh
+                pending += fresh
+        return found
+
     def spellings(self, *marks: str) -> set[str]:
         """Some words, and the macros that hold one of them."""
         found = set(marks)

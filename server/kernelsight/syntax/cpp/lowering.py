@@ -25,7 +25,7 @@ from kernelsight.model.tree import (
 from kernelsight.syntax.cpp import library, types
 from kernelsight.syntax.cpp.calls import lower_call
 from kernelsight.syntax.cpp.declarations import Declarator, Declared, last_name, parameter_name, take_apart
-from kernelsight.syntax.cpp.macros import Expanded, may_regroup
+from kernelsight.syntax.cpp.macros import Expanded, escape, may_regroup
 from kernelsight.syntax.cpp.text import Syntax, reparsed, split_arguments, words
 
 if TYPE_CHECKING:
@@ -297,9 +297,29 @@ class Lowering:
         own = self.names.get(name) if syntax.type != "qualified_identifier" else None
         if name == "warpSize" and own is None:
             return self.node("builtin", syntax, op=name, type=INT32, value=32)
-        return self._use(
-            syntax, own if isinstance(own, Variable) else self._outer(name, words(syntax).rpartition("::")[0])
-        )
+        if isinstance(own, Variable):
+            return self._use(syntax, own)
+        node = self._use(syntax, self._outer(name, words(syntax).rpartition("::")[0]))
+        macros = self.resolver.declarations.macros.get(name, ())
+        if macros and (read := self.note_hidden_uses(node, [name])):
+            # What the macro is outside any function says nothing of it here.
+            here = self.resolver.expression(macros[0].text, self) if len(macros) == 1 else None
+            node.type, node.value = (here.type, here.value) if here else (UNKNOWN, None)
+            if here is None:
+                escape(read)
+        return node
+
+    def note_hidden_uses(self, macro: Node, named: Iterable[str], pasted: Iterable[str] = ()) -> list[Variable]:
+        """Give a macro's use an implied child for each variable of the function that only its expansion names."""
+        written = {each.variable for child in macro.children for each in child.walk()}
+        meanings = map(self.names.get, sorted({*self.resolver.declarations.words_behind(named), *pasted}))
+        hidden = [each for each in meanings if isinstance(each, Variable) and each not in written]
+        for variable in hidden:
+            use = Node("name", self.unit, macro.start, macro.end, op=variable.name, implied=True, parent=macro)
+            use.variable, use.type, use.value = variable, variable.type, variable.value
+            macro.children.append(use)
+            variable.uses += [] if self.phantom else [use]
+        return hidden
 
     _qualified_identifier = _identifier
 

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
 
 from kernelsight.model.mapped import MappedText
-from kernelsight.model.tree import Node
+from kernelsight.model.tree import Node, Variable
 from kernelsight.syntax.cpp.text import masked
 
 MAX_EXPANSION = 20_000
 BARE = "bare "
 """Starts the qualifier of a macro whose body is an operation without parentheses; the operator follows."""
+_LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %")
+_FREE_NAME = re.compile(r"(?<![\w.])(?<!->)[A-Za-z_]\w*")
 _PART = re.compile(r'"(?:\\.|[^"\\])*"|\s*##\s*|#\s*\w+|\w+')
 
 
@@ -25,6 +27,11 @@ class Macro(NamedTuple):
     at: int = 0
     """Where its name stands."""
     parameters: tuple[str, ...] = ()
+
+    @property
+    def words(self) -> set[str]:
+        """The names that its text takes from where it is used."""
+        return set(_FREE_NAME.findall(masked(self.text))) - set(self.parameters)
 
     def expand(self, arguments: Sequence[str]) -> str | None:
         given = dict(zip(self.parameters, arguments, strict=False))
@@ -48,6 +55,12 @@ class Expanded(Node):
     """The outermost operator of an expansion that has no parentheses around it."""
 
 
+def escape(variables: Iterable[Variable]) -> None:
+    """An expansion that could not be read may write what it names."""
+    for variable in variables:
+        variable.escapes |= variable.value is None
+
+
 def macro_arguments(text: str) -> list[str]:
     """The arguments in `(a, b)`, split as the preprocessor does: only parentheses protect a comma."""
     parts, depth, start = [], 0, 1
@@ -65,18 +78,24 @@ def is_grouped(text: str) -> bool:
     return all(depths)
 
 
+def bare_operator(node: Node) -> str | None:
+    """The outermost operator of a macro's text, where no parentheses keep it from the code around it."""
+    if node.grouped:
+        return None
+    if isinstance(node, Expanded):
+        return node.bare
+    marks = node.variable.qualifiers if node.variable else ()
+    return next((mark.removeprefix(BARE) for mark in marks if mark.startswith(BARE)), None)
+
+
+def _strength(op: str) -> int:
+    """`?:`, and an operator that is not known, bind least."""
+    return next((at for at, level in enumerate(_LEVELS) if op in level.split()), -1)
+
+
 def may_regroup(op: str, left: Node, right: Node) -> bool:
     """Whether an operand is a macro whose text may bind to `op` more tightly than within itself."""
-
-    def inner(node: Node) -> str | None:
-        if node.grouped:
-            return None
-        if isinstance(node, Expanded):
-            return node.bare
-        marks = node.variable.qualifiers if node.variable else ()
-        return next((mark.removeprefix(BARE) for mark in marks if mark.startswith(BARE)), None)
-
-    tighter = ("*", "/", "%")
-    safe_left = inner(left) in (None, *tighter) or (inner(left) in ("+", "-") and op not in tighter)
-    safe_right = inner(right) is None or (inner(right) in tighter and op not in tighter) or inner(right) == op == "*"
+    before, after = bare_operator(left), bare_operator(right)
+    safe_left = before is None or _strength(before) >= _strength(op)
+    safe_right = after is None or _strength(after) > _strength(op) or after == op == "*"
     return not (safe_left and safe_right)
