@@ -79,16 +79,19 @@ def _includes_of(text: str) -> list[re.Match[str]]:
 
 
 class _Search:
-    """Finds headers as the compiler would with some flags, and else anywhere in the project."""
+    """Finds headers as the compiler would with some flags and this environment, and else anywhere in the project."""
 
     def __init__(self, main: Path, flags: Sequence[str], snapshot: Snapshot) -> None:
         self.main, self.snapshot = main, snapshot
         self.folders = list(map(Path, _values(flags, "-I")))
-        self.system = list(map(Path, _values(flags, "-isystem=")))
+        self.inherited, inherited_system = project.environment_folders()
+        self.system = list(map(Path, _values(flags, "-isystem="))) + inherited_system
         self.discovered: dict[Path, None] = {}
 
     def find(self, name: str, quoted: bool, includer: Path) -> Source | None:
-        for folder in [includer.parent] * quoted + self.folders + self.system:
+        # nvcc names the toolkit's folders in flags, which come before the environment.
+        inherited = [] if self.inherited and project.in_toolkit(name) else self.inherited
+        for folder in [includer.parent] * quoted + self.folders + inherited + self.system:
             path = Path(os.path.normpath(folder / name))
             if (folder in self.system or project.is_library(path, self.main)) and path not in self.snapshot.overlays:
                 if os.path.lexists(path):

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 from functools import cache
 from pathlib import Path
 
+from kernelsight.frontends.cuda_cpp import flags
 from kernelsight.model.recent import recent
 from kernelsight.model.snapshot import Snapshot, project_root
 from kernelsight.model.text import Source
@@ -53,6 +54,25 @@ def _toolkit_folders() -> list[Path]:
 def _system_folders() -> list[Path]:
     patterns = ("include", "local/include", "include/*-linux-gnu", "lib/gcc/*/*/include")
     return [folder for pattern in patterns for folder in Path("/usr").glob(pattern)]
+
+
+def environment_folders() -> tuple[list[Path], list[Path]]:
+    """The include folders that the environment gives the compiler: the user's, and those of system headers."""
+
+    def listed(variable: str) -> list[str]:
+        return os.environ.get(variable, "").split(os.pathsep)
+
+    given: list[str] = []
+    for variable in ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"):
+        given += flags.normalised(os.environ.get(variable, "").split(), Path("/"))
+    own = [flag.removeprefix("-I") for flag in given if flag.startswith("-I")] + listed("CPATH")
+    system = [flag.removeprefix("-isystem=") for flag in given if flag.startswith("-isystem=")]
+    system += listed("CPLUS_INCLUDE_PATH")
+    return [Path(each) for each in own if each.startswith("/")], [Path(each) for each in system if each.startswith("/")]
+
+
+def in_toolkit(name: str) -> bool:
+    return any(os.path.lexists(folder / name) for folder in _toolkit_folders())
 
 
 def discover(name: str, quoted: bool, main: Path, snapshot: Snapshot, used: Collection[Path]) -> Path | None:
