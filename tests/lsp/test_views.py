@@ -82,7 +82,7 @@ def state(editor, name):
 
 async def test_the_lens_has_the_figures_and_their_change_since_saving(opened):
     saved, *commands = await titles(opened, "k.cu", "void first")
-    assert re.fullmatch(r"\d+ registers · \d+ instructions · \d+% occupancy", saved)
+    assert re.fullmatch(r"\d+ registers · \d+ instructions · \d+% occupancy assuming 256 threads per block", saved)
     assert saved in await opened.hover("k.cu", "first")
     assert (commands, state(opened, "k.cu")) == (["Report", "Measure"], "ready")
     assert (await titles(opened, "k.cu", "unused"))[0].startswith("No counts: ")

@@ -21,7 +21,7 @@ def range_of(span: Span) -> dict[str, int]:
 
 
 def _kernel(kernel: Kernel) -> dict[str, Any]:
-    binary, occupancy = kernel.binary, summary.occupancy_of(kernel)
+    binary, occupancy, block = kernel.binary, summary.occupancy_of(kernel), summary.block_of(kernel)
     return {
         "name": kernel.name,
         "line": kernel.span.line + 1,
@@ -37,7 +37,13 @@ def _kernel(kernel: Kernel) -> dict[str, Any]:
         "constant_bytes": binary and binary.resources.constant,
         "mix": kernel.listing and mix(kernel.listing.instructions),
         "occupancy": occupancy
-        and {"percent": occupancy.percent, "threads": summary.block_of(kernel).threads, "limiters": occupancy.limiters},
+        and {
+            "percent": occupancy.percent,
+            "threads": block.threads,
+            "limiters": occupancy.limiters,
+            "threads_assumed": not block.threads_known,
+            "dynamic_shared_unknown": not block.shared_known,
+        },
         "reason": kernel.reason,
         "notes": kernel.notes,
     }

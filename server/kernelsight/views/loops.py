@@ -27,7 +27,7 @@ def _text(loop: Node, fate: Fate, cpp: bool) -> str:
         return f"This loop is {fate.label}." + (
             f" Its counter `{counter.name}` is a run-time value." if counter else ""
         )
-    text = f"This loop is fully unrolled: {fate.factor} trips."
+    text = f"This loop is fully unrolled: {fate.factor} trips." if fate.factor else "This loop is fully unrolled."
     if counter and flow.trip_count(loop):
         text += f" Its counter `{counter.name}` is folded to constants"
         text += (

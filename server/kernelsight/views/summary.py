@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from kernelsight.binary import occupancy
 from kernelsight.binary.opcodes import mix
 from kernelsight.binary.sass import is_library_helper
 from kernelsight.model.kernel import Kernel
-from kernelsight.model.machine import Instruction
+from kernelsight.model.machine import Binary, Instruction
 from kernelsight.views.markdown import count
 
 ASSUMED_BLOCK = 256
@@ -20,6 +21,15 @@ class Block(NamedTuple):
     threads: int
     shared: int
     origin: str
+    threads_known: bool = True
+    shared_known: bool = True
+    """False where dynamic shared memory of an unknown size is left out."""
+
+
+def _has_dynamic_shared(binary: Binary) -> bool:
+    declared = re.findall(r"^\.extern \.shared .*?([\w$]+)\[\]", binary.ptx, re.MULTILINE)
+    body = binary.ptx.partition(f".entry {binary.symbol}(")[2].partition("\n}")[0] if declared else ""
+    return not set(declared).isdisjoint(re.findall(r"[\w$]+", body))
 
 
 def block_of(kernel: Kernel) -> Block:
@@ -28,10 +38,14 @@ def block_of(kernel: Kernel) -> Block:
         if launch.threads:
             origin = f"as launched on line {launch.span.line + 1}" if launch.span else "as recorded"
             origin += f" of {launch.span.path.name}" if launch.span and launch.span.path != kernel.span.path else ""
-            unknown = ", less dynamic shared memory of unknown size" if launch.shared is None else ""
-            return Block(launch.threads, launch.shared or 0, origin + unknown)
+            return Block(launch.threads, launch.shared or 0, origin, shared_known=launch.shared is not None)
+    if kernel.launches:
+        shared = kernel.launches[0].shared
+    else:
+        shared = None if kernel.binary and _has_dynamic_shared(kernel.binary) else 0
     bound = kernel.binary.resources.max_threads if kernel.binary else None
-    return Block(bound, 0, "from its launch bounds") if bound else Block(ASSUMED_BLOCK, 0, "assumed")
+    threads, origin = (bound, "from its launch bounds") if bound else (ASSUMED_BLOCK, "assumed")
+    return Block(threads, shared or 0, origin, threads_known=False, shared_known=shared is not None)
 
 
 def occupancy_of(kernel: Kernel) -> occupancy.Occupancy | None:
@@ -43,8 +57,14 @@ def occupancy_of(kernel: Kernel) -> occupancy.Occupancy | None:
 def headline(kernel: Kernel) -> str:
     assert kernel.binary
     parts = [f"{kernel.binary.resources.registers} registers", f"{kernel.binary.instructions} instructions"]
-    found = occupancy_of(kernel)
-    return " · ".join([*parts, f"{found.percent}% occupancy"] if found else parts)
+    if found := occupancy_of(kernel):
+        block, assumed = block_of(kernel), []
+        if not block.threads_known:
+            assumed.append(f"{block.threads} threads per block")
+        if not block.shared_known:
+            assumed.append("no dynamic shared memory")
+        parts.append(f"{found.percent}% occupancy" + (f" assuming {' and '.join(assumed)}" if assumed else ""))
+    return " · ".join(parts)
 
 
 def instruction_mix(instructions: Sequence[Instruction], zeros: bool = True) -> str:
@@ -56,7 +76,8 @@ def _occupancy(kernel: Kernel) -> str:
     if found is None or kernel.binary is None:
         return f"not known for {kernel.target.arch}"
     text = f"{found.percent}% ({found.warps} of {found.most_warps} warps) at {block.threads} threads a block, "
-    text += f"{block.origin}; limited by {' and '.join(found.limiters)}"
+    text += block.origin if block.shared_known else f"{block.origin}, less dynamic shared memory of unknown size"
+    text += f"; limited by {' and '.join(found.limiters)}"
     step = occupancy.next_step(kernel.target.capability, kernel.binary.resources, block.threads, block.shared)
     return f"{text}; shed {count(step[0], 'register')} to reach {step[1].percent}%" if step else text
 

@@ -10,7 +10,7 @@ from kernelsight.model.kernel import Kernel
 from kernelsight.model.machine import Instruction, Listing
 from kernelsight.model.text import Place
 from kernelsight.model.tree import Function, Node, Variable
-from kernelsight.syntax import flow
+from kernelsight.syntax import flow, liveness
 
 _ACCESSES = ("LDG", "STG", "LDS", "STS", "LD", "ST", "ATOMG", "ATOMS", "REDG", "RED")
 
@@ -19,7 +19,7 @@ class Fate(NamedTuple):
     kind: Literal["removed", "fully unrolled", "unrolled", "rolled", "kept"]
     """A loop is `kept` where it is not known whether it was partly unrolled."""
     factor: int | None = None
-    """The trips of one that is fully unrolled; the copies of the body in one that is partly."""
+    """The trips of one that is fully unrolled, where they are known; the copies of the body in one that is partly."""
 
     @property
     def label(self) -> str:
@@ -53,7 +53,24 @@ def _owner(
     if own := [loop for loop in loops if closing and closing[0] in headers[loop]]:
         return own[-1]
     inside = {each.places[0] for each in body if each.places}
-    return next((loop for loop in loops if closing and closing[0] in loops[loop] and headers[loop] & inside), None)
+    around = [loop for loop in loops if closing and closing[0] in loops[loop]]
+    if headed := [loop for loop in around if headers[loop] & inside]:
+        return headed[0]
+    # The header of `while True` has no instruction. What goes round within one line is a library function's loop.
+    endless = [loop for loop in around if loop.children[1].value or loop.children[1].kind == "block"]
+    return endless[-1] if endless and len(inside) > 1 else None
+
+
+def _is_copied(loop: Node, listing: Listing) -> bool:
+    """Whether the trips of a loop that is gone still stand in the machine code, and did not become a formula."""
+    if not listing.at(loop.places):
+        return False
+    run_time = ("builtin", "index", "member", "call")
+    counted = not any(
+        each.kind in run_time or (each.variable and each.variable.role == "parameter" and not each.variable.sources)
+        for each in flow.origins(loop.children[1])
+    )
+    return counted or any(map(liveness.has_effect, loop.children[3].walk()))
 
 
 def _moved_bits(loop: Node, counter: Variable) -> int:
@@ -108,6 +125,8 @@ def fates(kernel: Kernel, program: Function) -> dict[Node, Fate]:
             found[loop] = (
                 Fate("kept") if copies is None else Fate("rolled") if copies == 1 else Fate("unrolled", copies)
             )
+        elif (trips and kernel.listing.at(places)) or _is_copied(loop, kernel.listing):
+            found[loop] = Fate("fully unrolled", trips)
         else:
-            found[loop] = Fate("fully unrolled", trips) if trips and kernel.listing.at(places) else Fate("removed")
+            found[loop] = Fate("removed")
     return found
