@@ -17,7 +17,7 @@ from kernelsight.frontends.cupy.compiling import Code, ask
 from kernelsight.frontends.cupy.definitions import UnreadableError
 from kernelsight.frontends.cupy.edits import Host
 from kernelsight.frontends.cupy.jit_slice import JitSlice, jit_function
-from kernelsight.frontends.cupy.raw import read_launch
+from kernelsight.frontends.cupy.launch import read_launch
 from kernelsight.frontends.cupy.signatures import (
     Call,
     Signature,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,35 +13,16 @@ from kernelsight.frontends.cupy import options
 from kernelsight.frontends.cupy.compiling import Code
 from kernelsight.frontends.cupy.definitions import Definition
 from kernelsight.frontends.cupy.edits import Host
+from kernelsight.frontends.cupy.launch import read_launch
 from kernelsight.frontends.embedded.text import unit_of
 from kernelsight.frontends.outcomes import excused, noted
-from kernelsight.launches.python import arrays
 from kernelsight.launches.python.interpreter import Interpreter
-from kernelsight.launches.python.trace import arguments, dimensions, part_span
 from kernelsight.launches.python.values import Symbol, Value
 from kernelsight.model.kernel import Kernel, Launch, SignatureSource
 from kernelsight.syntax.cpp.declarations import Declared
 
 MAX_INSTANTIATIONS = 8
 """Of one template. A module that lists every pair of dtypes would take minutes."""
-
-
-def read_launch(event: Symbol) -> Launch:
-    """`kernel(grid, block, args, shared_mem=...)`."""
-    node = event.site.node if event.site else None
-    written = dict(zip(("grid", "block", "args", "shared_mem"), getattr(node, "args", ()), strict=False))
-    written |= {keyword.arg: keyword.value for keyword in getattr(node, "keywords", ())}
-    listed = written.get("args")
-    return Launch(
-        event.span,
-        arguments(
-            event.argument(2, "args"), event.site, listed.elts if isinstance(listed, ast.Tuple | ast.List) else []
-        ),
-        dimensions(event.argument(0, "grid")),
-        dimensions(event.argument(1, "block")),
-        arrays.as_int(event.argument(3, "shared_mem") or 0),
-        *(part_span(event.site, written.get(name)) for name in ("grid", "block", "shared_mem")),
-    )
 
 
 def _launched_name(callee: Symbol, made: Sequence[Symbol]) -> Value:

@@ -1,0 +1,28 @@
+"""What host code says at the call of a raw kernel."""
+
+from __future__ import annotations
+
+import ast
+
+from kernelsight.launches.python import arrays
+from kernelsight.launches.python.trace import arguments, dimensions, part_span
+from kernelsight.launches.python.values import Symbol
+from kernelsight.model.kernel import Launch
+
+
+def read_launch(event: Symbol) -> Launch:
+    """`kernel(grid, block, args, shared_mem=...)`."""
+    node = event.site.node if event.site else None
+    written = dict(zip(("grid", "block", "args", "shared_mem"), getattr(node, "args", ()), strict=False))
+    written |= {keyword.arg: keyword.value for keyword in getattr(node, "keywords", ())}
+    listed = written.get("args")
+    return Launch(
+        event.span,
+        arguments(
+            event.argument(2, "args"), event.site, listed.elts if isinstance(listed, ast.Tuple | ast.List) else []
+        ),
+        dimensions(event.argument(0, "grid")),
+        dimensions(event.argument(1, "block")),
+        arrays.as_int(event.argument(3, "shared_mem") or 0),
+        *(part_span(event.site, written.get(name)) for name in ("grid", "block", "shared_mem")),
+    )
