@@ -11,6 +11,7 @@ class Typist:
     def __init__(self, folder):
         self.folder, self.engine = folder, Engine({"arch": "sm_90"}, interactive=True)
         self.ran, self.reports, self.before_running = [], [], None
+        self.attention = None
         execute = self.engine.runner._execute
 
         async def counted(job, limits):
@@ -25,7 +26,10 @@ class Typist:
         self.ran, self.reports = [], []
         source = Source(self.folder / name, text)
         return await self.engine.analyse(
-            source, Snapshot({source.path: source}), lambda report: (self.reports.append(report), heard(report))
+            source,
+            Snapshot({source.path: source}),
+            lambda report: (self.reports.append(report), heard(report)),
+            attention=self.attention,
         )
 
 

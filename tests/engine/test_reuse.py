@@ -1,18 +1,21 @@
 """A result that comes sooner must be the same result."""
 
 import asyncio
+import re
 import sys
 
 import pytest
 
 from kernelsight.binary.identity import machine_code_digest
 from kernelsight.engine.engine import Engine
+from kernelsight.engine.jobs import store
 from kernelsight.engine.jobs.cache import Cache
 from kernelsight.engine.jobs.compiler import JobCompiler
 from kernelsight.engine.report import Stage
-from kernelsight.model.jobs import NvccJob, Result
+from kernelsight.model.jobs import DisassemblyJob, NvccJob, Result
 from kernelsight.model.settings import Settings
 from kernelsight.model.snapshot import Snapshot
+from kernelsight.rules.registry import CHECKS
 from kernelsight.toolchain import capacity
 
 CUDA = """#include "near.h"
@@ -143,3 +146,46 @@ def test_workers_are_bounded_by_cores_and_by_memory(free, workers, monkeypatch):
     monkeypatch.setattr("os.sched_getaffinity", lambda pid: range(16))
     monkeypatch.setattr(capacity, "free_memory", lambda: free)
     assert capacity.workers() == workers
+
+
+MOVED = """__device__ __noinline__ float far(float a) { return a / 3; }
+__device__ float near(float a) {
+    return far(a) * 2;
+}
+__global__ void first(float* a, long n) {
+    a[0] = near(a[1]);
+    a[2] = a[99 / n];
+}
+__global__ void second(float* a) { a[0] = 7; }
+"""
+
+
+@pytest.mark.parametrize("flags", [[], ["-rdc=true"]])
+def test_a_kept_listing_is_the_one_that_the_disassembler_gives_after_lines_move(flags, checker, monkeypatch):
+    checker.report("k.cu", MOVED, flags=flags)
+    text = "int unused;\n" + MOVED.replace("    return far", "    ;\n    return far")
+    text = text.replace("= 7", f"= a[{5 + len(flags)}]")
+    jobs, run = [], checker.engine.runner.run
+    monkeypatch.setattr(checker.engine.runner, "run", lambda job, *more: jobs.append(job) or run(job, *more))
+    kept = checker.report("k.cu", text, flags=flags).kernels
+    assert [len(job.functions) for job in jobs if isinstance(job, DisassemblyJob)] == [1]
+    monkeypatch.setattr(store, "get", lambda key: None)
+    fresh = checker.report("k.cu", flags=flags).kernels
+
+    def rows(kernel):
+        return [each._replace(text=re.sub(r"\.L_x_\d+", "", each.text)) for each in kernel.listing.instructions]
+
+    assert list(map(rows, kept)) == list(map(rows, fresh))
+
+
+def test_the_rules_run_again_only_on_the_kernel_that_an_edit_reaches(checker, monkeypatch):
+    text = "__device__ float step(float a) { return a + 1; }\n" + "".join(
+        f"__global__ void k{at}(float* a) {{ a[0] *= {at}.5f; }}\n" for at in range(3)
+    )
+    checker.report("k.cu", text)
+    seen = []
+    monkeypatch.setitem(CHECKS, "local-memory", lambda subject: seen.append(subject.kernel.name) or ())
+    checker.report("k.cu", text.replace("1.5f", "\nstep(a[1])"))
+    assert seen == ["k1"]
+    checker.report("k.cu", text + "void run(float* a) { k2<<<1, 2048>>>(a); }\n")
+    assert "k2" in seen

@@ -13,6 +13,7 @@ from typing import Any
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
+from kernelsight.binary.ptx.text import users_of_dynamic_shared
 from kernelsight.model.jobs import ToolError
 from kernelsight.model.machine import Binary, Resources
 
@@ -95,6 +96,7 @@ def _read_kernels(cubin: bytes, log: str, major: int, ptx: str) -> dict[str, Bin
         if attribute in (_REGCOUNT, _MIN_STACK_SIZE)
     }
     logged, kernels, numbers = _logged(log), {}, {name: at for at, name in enumerate(names)}
+    dynamic = users_of_dynamic_shared(ptx)
     for symbol, (_, _, other, *_) in zip(names, symbols, strict=True):
         if other & 0xF0 != _ENTRY or f".text.{symbol}" not in sections:
             continue
@@ -115,5 +117,8 @@ def _read_kernels(cubin: bytes, log: str, major: int, ptx: str) -> dict[str, Bin
         count = sum(count_instructions(each, major) for each in code.values())
         referred = ascii([_referred(sections, names, name) for name in code]).encode()
         digest = hashlib.sha256(b"".join(code.values()) + referred).hexdigest()
-        kernels[symbol] = Binary(symbol, resources, count, cubin, ptx, digest, tuple(numbers[name] for name in code))
+        functions = tuple(numbers[name] for name in code)
+        kernels[symbol] = Binary(
+            symbol, resources, count, cubin, ptx, digest, functions, dynamic_shared=symbol in dynamic
+        )
     return kernels

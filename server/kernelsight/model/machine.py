@@ -49,6 +49,8 @@ class Binary:
     instructions: int
     cubin: bytes = field(repr=False)
     ptx: str = field(default="", repr=False)
+    dynamic_shared: bool = field(default=False, kw_only=True)
+    """It uses shared memory whose size each launch gives."""
     digest: str = field(default="", repr=False, compare=False)
     """Of its instructions and the names that they refer to, whatever else is in the cubin."""
     functions: tuple[int, ...] = field(default=(), repr=False, compare=False)

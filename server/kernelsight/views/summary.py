@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from kernelsight.binary import occupancy
 from kernelsight.binary.opcodes import mix
 from kernelsight.binary.sass import is_library_helper
 from kernelsight.model.kernel import Kernel
-from kernelsight.model.machine import Binary, Instruction
+from kernelsight.model.machine import Instruction
 from kernelsight.views.markdown import count
 
 ASSUMED_BLOCK = 256
@@ -26,12 +25,6 @@ class Block(NamedTuple):
     """False where dynamic shared memory of an unknown size is left out."""
 
 
-def _has_dynamic_shared(binary: Binary) -> bool:
-    declared = re.findall(r"^\.extern \.shared .*?([\w$]+)\[\]", binary.ptx, re.MULTILINE)
-    body = binary.ptx.partition(f".entry {binary.symbol}(")[2].partition("\n}")[0] if declared else ""
-    return not set(declared).isdisjoint(re.findall(r"[\w$]+", body))
-
-
 def block_of(kernel: Kernel) -> Block:
     """The block that occupancy is given for."""
     for launch in kernel.launches:
@@ -42,7 +35,7 @@ def block_of(kernel: Kernel) -> Block:
     if kernel.launches:
         shared = kernel.launches[0].shared
     else:
-        shared = None if kernel.binary and _has_dynamic_shared(kernel.binary) else 0
+        shared = None if kernel.binary and kernel.binary.dynamic_shared else 0
     bound = kernel.binary.resources.max_threads if kernel.binary else None
     threads, origin = (bound, "from its launch bounds") if bound else (ASSUMED_BLOCK, "assumed")
     return Block(threads, shared or 0, origin, threads_known=False, shared_known=shared is not None)

@@ -8,6 +8,7 @@ from functools import lru_cache
 _PART = re.compile(r"\.(entry|func)\b\s*(?:\([^)]*\)\s*)?([\w$]+)|\.loc\s+(\d+) (\d+)")
 _FUNCTION = re.compile(r"\.(?:entry|func)\b\s*(?:\([^)]*\)\s*)?([\w$]+)")
 _CALL = re.compile(r"\scall[.\w]*\s+(?:\([^)]*\),\s*)?([\w$]+)")
+_DYNAMIC_SHARED = re.compile(r"^\.extern \.shared .*?([\w$]+)\[\]", re.MULTILINE)
 _MARK = re.compile(r"(?:\.loc|inlined_at)\s+(\d+) (\d+)")
 
 
@@ -44,3 +45,13 @@ def line_marks(ptx: str, symbol: str) -> list[tuple[str, int]]:
         reached += (each for each in callees if each not in reached)
     marks = (mark for name in reached for mark in _MARK.findall(bodies.get(name, "")))
     return [(files.get(file, ""), int(line)) for file, line in marks]
+
+
+def users_of_dynamic_shared(ptx: str) -> set[str]:
+    """The functions that name an array of shared memory without a size."""
+    names = _DYNAMIC_SHARED.findall(ptx)
+    return {symbol for symbol, body in _bodies(ptx).items() if _names_one_of(body, names)} if names else set()
+
+
+def _names_one_of(body: str, names: list[str]) -> bool:
+    return re.search(rf"(?<![\w$])(?:{'|'.join(map(re.escape, names))})(?![\w$])(?!\[\])", body) is not None

@@ -30,14 +30,16 @@ def _own_code() -> bytes:
 class _Describer(pickle.Pickler):
     """Describes a span by its text, so that a key outlasts edits above it."""
 
-    def reducer_override(self, value: object) -> Any:
+    def persistent_id(self, value: object) -> str | None:
         if isinstance(value, Span):
-            return str, (value.text,)
+            return value.text
         if isinstance(value, Source):
-            return str, (f"{value.path} {value.digest.hex()}",)
+            return f"{value.path} {value.digest.hex()}"
         if isinstance(value, Path):
-            return str, (str(value),)
-        return NotImplemented
+            return f"path {value}"
+        if isinstance(value, frozenset | set):  # their order differs from run to run
+            return " ".join(sorted(map(key, value)))
+        return None
 
 
 def key(*parts: object) -> str:
