@@ -124,7 +124,7 @@ def test_so_it_has_in_a_file_as_windows_saves_it_and_in_a_header(checker):
         "déjà vu/include/step.cuh",
         "#pragma once\n__global__ void step(char* a) { a[1] = 3; }",
     )
-    text = '#include "include/step.cuh"\n// é\n__global__ void k(float* a) {\n\tfloat \u03b1 = a[1];\n\ta[0] = \u03b1;\n}\n'
+    text = '#include "include/step.cuh"\n__global__ void k(float* a) {\n\tfloat \u03b1 = a[1];\n\ta[0] = \u03b1;\n}\n'
     saved = ("\ufeff" + text.replace("\n", "\r\n")).encode()
     assert_same_alone(checker, checker.report("déjà vu/k.cu", saved, until=Stage.COMPILED))
     assert_same_alone(checker, checker.report("déjà vu/include/step.cuh", until=Stage.COMPILED))

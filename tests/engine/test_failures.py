@@ -87,3 +87,9 @@ def test_the_log_says_why_something_is_silent(checker):
     assert (quiet.stderr, quiet.stdout) == ("", told.stdout)
     for why in ("none.py: no front end found", "k.cu:2: float64-promotion is silenced", "k has no counts: nothing"):
         assert why in told.stderr
+
+
+def test_a_file_with_no_kernel_of_its_own_that_a_tool_fails_on_is_not_clean(checker):
+    checker.write("fill.cuh", "template <int N> __global__ void fill(int* a) { a[N] = 9; }")
+    report = checker.report("k.cu", '#include "fill.cuh"\ntemplate __global__ void fill<2>(int*);', timeout=0.01)
+    assert ([each.rule for each in report.findings], report.result.failed) == (["tool-error"], True)

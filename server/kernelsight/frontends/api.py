@@ -215,7 +215,7 @@ class Outcome:
     subjects: Sequence[Subject] = ()
     problems: Sequence[Problem] = ()
     crashes: Sequence[Finding] = ()
-    """A `tool-error` for each exception of our own."""
+    """A `tool-error` for each exception of our own, and for a failure that no kernel can show."""
 
 
 class Build(Protocol):

@@ -13,6 +13,7 @@ from typing import NamedTuple
 SKIPPED_FOLDERS = frozenset({"node_modules", "site-packages", "__pycache__", "CMakeFiles"})
 MAX_PROJECT_FILES = 20_000
 MAX_LISTINGS = 256
+MAX_INDEXES = 8
 SETTLED_NANOSECONDS = 50_000_000
 """File times are coarse: what changed more recently than this could change again without a new time."""
 
@@ -39,6 +40,7 @@ class _Listing(NamedTuple):
 
 
 _listings: dict[tuple[Path, bool], _Listing] = {}
+_names: dict[int, tuple[tuple[Path, ...], dict[str, list[Path]]]] = {}
 _words: dict[Path, tuple[Stamp, bytes]] = {}
 
 
@@ -68,6 +70,18 @@ def files(folder: Path, deep: bool) -> tuple[Path, ...]:
     if all(map(_is_settled, listing.folders.values())):
         _listings[folder, deep] = listing
     return listing.files
+
+
+def by_name(listing: tuple[Path, ...]) -> dict[str, list[Path]]:
+    """A folder that has not changed gives the very same listing, which would take long to hash."""
+    if (known := _names.get(id(listing))) is None:
+        known = listing, {}
+        for path in listing:
+            known[1].setdefault(path.name, []).append(path)
+        if len(_names) > MAX_INDEXES:
+            _names.clear()
+        _names[id(listing)] = known
+    return known[1]
 
 
 def distinct_words(content: bytes) -> bytes:

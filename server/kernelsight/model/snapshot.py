@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -86,6 +86,10 @@ class Snapshot:
             unsaved = [path for path in self.overlays if path.parent == folder and not path.exists()]
             self._listings[folder, deep] = tuple(sorted([*found, *unsaved])) if unsaved else found
         return self._listings[folder, deep]
+
+    def named(self, folder: Path, name: str) -> Sequence[Path]:
+        """The files under a folder that have a name."""
+        return project_index.by_name(self.files(folder)).get(name, ())
 
     def holding(self, paths: Iterable[Path], words: Iterable[str]) -> list[Path]:
         """Those of some files that hold one of some whole words. It reads only files that have changed."""

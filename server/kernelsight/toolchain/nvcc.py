@@ -6,7 +6,7 @@ import contextlib
 import os
 import re
 import struct
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from kernelsight.model.jobs import DisassemblyJob, NvccJob, Result, ToolError
@@ -158,8 +158,15 @@ def _contents(path: Path) -> bytes:
 def _dependencies(folder: Path, nvcc: Path) -> set[Path]:
     rule = os.fsdecode(_contents(folder / "depends")).partition(":")[2]
     names = (re.sub(r"\\([ #])|\$(\$)", r"\1\2", name) for name in re.findall(r"(?:\\[^\n]|[^\s\\])+", rule))
-    paths = {(folder / name).resolve() for name in names}
-    return {path for path in paths if not path.is_relative_to(folder.resolve()) and not is_toolkits(path, nvcc)}
+    own = folder.resolve()
+    paths = (_installed(name, nvcc) if name.startswith("/") else (own / name).resolve() for name in names)
+    return {path for path in paths if path and not path.is_relative_to(own)}
+
+
+@lru_cache(maxsize=4096)
+def _installed(name: str, nvcc: Path) -> Path | None:
+    """Each compile names the same few hundred. None for one of the toolkit's."""
+    return None if is_toolkits(Path(name).resolve(), nvcc) else Path(name)
 
 
 async def disassemble(job: DisassemblyJob, limits: Limits) -> Result:

@@ -13,7 +13,7 @@ from typing import Literal
 from kernelsight.frontends.api import Compiler, Outcome, Subject
 from kernelsight.frontends.cuda_cpp import absent, flags, jobs
 from kernelsight.frontends.cuda_cpp.errors import MAX_ERRORS, Error, locate_error, parse_errors
-from kernelsight.frontends.cuda_cpp.guard import Guarded, compile_guarded
+from kernelsight.frontends.cuda_cpp.guard import TOO_LARGE_TO_WAIT, Guarded, compile_guarded
 from kernelsight.frontends.cuda_cpp.kernels import Reader
 from kernelsight.frontends.cuda_cpp.slices import Slice
 from kernelsight.frontends.cuda_cpp.unit import Unit
@@ -63,8 +63,11 @@ class _Attempt:
     async def _compile(self, unit: Unit, job_of: Callable[[Unit], Job], for_nvcc: Callable[[Unit], NvccJob]) -> Guarded:
         while True:
             flagged = replace(unit, flags=tuple(flags.settled([*unit.flags, *self.added])))
-            probe = replace(await asyncio.to_thread(for_nvcc, flagged), stage="probe")
-            guarded = await compile_guarded(self.compiler, flagged, self.reader.target, job_of, probe)
+            if self.reader.kernels or self.reader.unlisted:
+                probe = replace(await asyncio.to_thread(for_nvcc, flagged), stage="probe")
+                guarded = await compile_guarded(self.compiler, flagged, self.reader.target, job_of, probe)
+            else:  # its loops are other files', and are reported there
+                guarded = Guarded(await self.compiler.run(await asyncio.to_thread(job_of, flagged)), {})
             log = "" if guarded.result.cubin else guarded.result.log
             needed = [flag for flag, sign in _NEEDED.items() if flag not in flagged.flags and sign.search(log)]
             if not needed:
@@ -184,7 +187,8 @@ def _listing(folder: os.PathLike[str]) -> list[str]:
 
 def _can_go_alone(kernel: Kernel) -> bool:
     """Only the whole file's compile is guarded against a loop that explodes."""
-    return kernel.binary is not None and all(each.kind != "too large" for each in kernel.loops)
+    sizes = (each.amount for each in kernel.loops if each.kind == "too large")
+    return kernel.binary is not None and all(size < TOO_LARGE_TO_WAIT // 2 for size in sizes)
 
 
 async def compile_unit(reader: Reader, compiler: Compiler) -> Outcome:

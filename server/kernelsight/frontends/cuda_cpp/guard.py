@@ -21,6 +21,8 @@ TOO_LARGE_TO_WAIT = 16_000
 """The probe's estimate from which a compile is given up. 11,000 takes about 10 s, and 45,000 about a minute."""
 # The probe is a second compile, so it is spared where the first is both quick and small.
 PROBE_AFTER_SECONDS = 2.0
+CHARACTERS_PER_SECOND = 20_000
+"""A compile gets a second more for each so much of the user's text, before it counts as slow."""
 PROBE_FROM_INSTRUCTIONS = 1500
 
 _PRAGMA = re.compile(r"#[ \t]*pragma[ \t]+unroll\b(?![ \t]*\(?\d\d?\)?[ \t]*$)[^\r\n]*\s*", re.MULTILINE)
@@ -63,7 +65,9 @@ async def compile_guarded(
     real.add_done_callback(lambda _: started.set())
     try:
         await started.wait()
-        await asyncio.wait([real], timeout=PROBE_AFTER_SECONDS)
+        await asyncio.wait(
+            [real], timeout=PROBE_AFTER_SECONDS + sum(map(len, unit.texts.values())) / CHARACTERS_PER_SECOND
+        )
         if real.done():
             result = real.result()
             kernels = read_kernels(result.cubin, result.log, target.capability[0], result.ptx) if result.cubin else {}

@@ -16,6 +16,8 @@ from kernelsight.frontends.cuda_cpp.includes import gather
 from kernelsight.frontends.cuda_cpp.kernels import Reader
 from kernelsight.frontends.cuda_cpp.options import Options, options_for
 from kernelsight.frontends.cuda_cpp.unit import Unit
+from kernelsight.model.findings import TOOL_ERROR, Finding
+from kernelsight.model.jobs import ToolError
 from kernelsight.model.kernel import Kernel
 from kernelsight.model.text import Source, Span
 from kernelsight.syntax.cpp.names import template_parameters
@@ -44,7 +46,13 @@ class NvccBuild:
         found: dict[object, Subject] = {}
         problems = list(self.options.problems)
         for reader in self.readers:
-            outcome = await compile_unit(reader, compiler)
+            try:
+                outcome = await compile_unit(reader, compiler)
+            except ToolError as error:
+                if self.kernels:
+                    raise
+                message = f"This file was not checked: {error}."  # with no kernel to say so, it would read as clean
+                return Outcome(crashes=[Finding(TOOL_ERROR, "warning", reader.anchor, message)])
             notes = list(self.options.notes)
             if reader.unit.main != self.source.path:
                 notes.append(f"Compiled through {reader.unit.main.name}.")

@@ -84,7 +84,7 @@ def discover(name: str, quoted: bool, main: Path, snapshot: Snapshot, used: Coll
     if "." not in name or name.removesuffix(".h") in _STANDARD or any(os.path.lexists(f / name) for f in installed):
         return None
     root, ending = find_root(main), "/" + os.path.normpath(name)
-    holders = (path for path in (snapshot.files(root) if root else ()) if str(path).endswith(ending))
+    holders = (path for path in (snapshot.named(root, Path(ending).name) if root else ()) if str(path).endswith(ending))
     beside = {folder / name for folder in used}
     return min(holders, key=lambda path: (path not in beside, nearness(path, main)), default=None)
 
