@@ -248,7 +248,7 @@ def _nvdisasm(cubin: bytes) -> float:
 
 def plain_nvcc(path: Path, flags: Sequence[str]) -> tuple[float, bytes]:
     """Seconds for `nvcc -cubin`, and the cubin."""
-    flags = [each.replace("-idirafter=", "-I") for each in flags]
+    flags = [each.replace("-idirafter=", "-Xcompiler=-idirafter,") for each in flags]
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
         seconds, run = timed(
             [tools.find("nvcc"), "-cubin", f"-arch={ARCH}", "-lineinfo", *flags, path, "-o", file.name]

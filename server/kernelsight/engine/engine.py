@@ -143,6 +143,8 @@ class Engine:
                 if typing and not before.result:
                     group.create_task(previews.warm_up(checked.kernels, context, spare))
                 done = await _verified(verifier, progress.cursor(), publish)
+        if typing:
+            self._earlier.note_checked(done.result)
         publish(done)
         return done
 

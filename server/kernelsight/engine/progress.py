@@ -27,7 +27,7 @@ from kernelsight.model.text import Source, Span
 log = logging.getLogger(__name__)
 GATHER_SECONDS = 0.25
 """How long news from the cache waits for more. Each report makes the editor ask for every lens again."""
-PAUSE_SECONDS = 0.2
+PAUSE_SECONDS = 0.15
 """With no edit for this long, typing has paused, and the work that one more key would waste begins."""
 PREVIEW_SECONDS = 2.0
 """The longest that the whole file waits for a preview, which has no guard against a loop that explodes."""
@@ -233,9 +233,8 @@ class Progress:
         names = {each.name for each in self._before.kernels}
         python = self._source.path.suffix == ".py"
         if python and (part := await asyncio.to_thread(focus, self._before.source, self._source, names)):
-            watched = _Watched(compiler)
-            self._ahead(self._show(previews.of_focus(part, context, watched))).add_done_callback(watched.ended)
-            await _at_most(PREVIEW_SECONDS, watched.under_way)
+            self._ahead(self._show(previews.of_focus(part, context, compiler)))
+            await _at_most(PREVIEW_SECONDS, self._counted)
 
     async def leave_room(self, cores: int) -> None:
         """While kernels are compiled alone, the whole file waits for a pause, and on few cores for their findings."""

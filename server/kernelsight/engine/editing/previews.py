@@ -14,7 +14,7 @@ from kernelsight.engine.editing.focus import Focus, reached
 from kernelsight.engine.editing.versions import PreviousVersion
 from kernelsight.engine.listings import disassembly_job
 from kernelsight.engine.report import Report, Stage
-from kernelsight.engine.trials import Attempt, Trials, best_first, overlap
+from kernelsight.engine.trials import Attempt, Trials, overlap
 from kernelsight.engine.verification import Verifier, nearest, spellings
 from kernelsight.frontends.api import Alone, Build, Compiler, Context, Outcome, Subject
 from kernelsight.frontends.registry import COMPILE_ALONE
@@ -159,18 +159,25 @@ class Continuation:
 
         So the disassembler need not run twice in a row: once to find the fault, and once to see it gone.
         """
-        places = {each: carried_finding(each, self._move) for each in self.last.findings if each.kernel in names}
-        moved = [replace(now, proposals=then.proposals) for then, now in places.items() if now]
+        own = [each for each in self.last.findings if each.kernel in names]
+        moved = [
+            replace(now, proposals=each.proposals, fixes=each.fixes)
+            for each in own
+            if (now := carried_finding(each, self._move))
+        ]
         if (finding := nearest(moved, self.cursor)) is None:
             return
-        kernels = self.kernels()
+        kernels, won = self.kernels(), {fix.edits for fix in finding.fixes}
         named = tuple(each for each in kernels if each.name == finding.kernel)
-        own = tuple(each for each in named if each.signature == finding.signature)[:1]
-        proposals = [carried_proposal(each, self._move) for each in finding.proposals]
-        for group in spellings([each for each in proposals if each and not overlap(each.edits)]) if own else ():
-            sizes = await trials.sizes([Attempt(each.edits, own) for each in group]) if len(group) > 1 else [0]
-            for best in best_first(sizes)[:1]:
-                await trials.prove(Attempt(group[best].edits, named), kernels)
+        judged = tuple(each for each in named if each.signature == finding.signature)[:1]
+        async with asyncio.TaskGroup() as group:
+            for rivals in spellings(finding.proposals) if judged else ():
+                carried = {each.edits: carried_proposal(each, self._move) for each in rivals}
+                edits = {old: new.edits for old, new in carried.items() if new and not overlap(new.edits)}
+                for old in won & edits.keys():
+                    group.create_task(trials.prove(Attempt(edits[old], named), kernels))
+                if len(rivals) > 1:
+                    group.create_task(trials.sizes([Attempt(each, judged) for each in edits.values()]))
 
 
 async def _disassemble_ahead(alone: Alone, compiler: Compiler) -> None:
