@@ -188,8 +188,8 @@ def test_many_integer_literals_are_many_compiles(checker):
     ("code", "then"),
     [
         ('f"#define GAIN {gain}f\\n" + HEAD + "{ x[0] *= GAIN; }"', "(x, cp.float32(gain))"),
-        ('HEAD + "{ x[0] *= %ff; }" % gain', "(x, cp.float32(gain))"),
-        ('HEAD + "{ x[0] *= %(by)ff; }" % {"by": gain}', "(x, cp.float32(gain))"),
+        ('HEAD + "{ x[0] *= %ff; }" % gain', "(x, cp.float32(round(gain, 6)))"),
+        ('HEAD + "{ x[0] *= %(by)ff; }" % {"by": gain}', "(x, cp.float32(round(gain, 6)))"),
         ('HEAD + "{{ x[0] *= {by}f; }}".format(by=gain / 2)', "(x, cp.float32(gain / 2))"),
     ],
 )

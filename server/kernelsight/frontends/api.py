@@ -105,6 +105,15 @@ class ForcedInlining(Protocol):
         """The value that asks for it."""
 
 
+class Rewrite(NamedTuple):
+    """Edits, and how far they are known to keep the results."""
+
+    edits: tuple[Edit, ...]
+    assumes: str = ""
+    """A condition that is not proved, and that the edits assert before each launch."""
+    changes_results: bool = False
+
+
 class BakedValue(NamedTuple):
     """A value of host code that becomes a constant of the kernel."""
 
@@ -118,9 +127,10 @@ class BakedValue(NamedTuple):
     """The kernels are memoised, or are a table of specialisations."""
     in_function: bool
     """Callers that are not in view may give it more values."""
-    edits: Callable[[], list[Edit]]
+    rewrite: Callable[[], Rewrite]
     """Pass it at run time instead. Raises RefusedError."""
-    rounds: bool = False
+    together: Sequence[str] = ()
+    """The names of all that the rewrite passes, where one value cannot go without the others."""
 
 
 class BakedValues(Protocol):

@@ -11,7 +11,14 @@ from kernelsight.model.text import Edit
 from kernelsight.model.tree import Function, Node, Variable
 from kernelsight.syntax import flow
 
-_CPP_KEYWORDS = {"auto", "case", "char", "const", "default", "double", "float", "int", "long", "new", "short", "signed"}
+_CPP_WORDS = frozenset(
+    """alignas alignof asm auto bitand bitor bool case catch char compl concept const constexpr decltype default delete
+    do double enum explicit export extern false float friend goto inline int long mutable namespace new noexcept nullptr
+    operator private protected public register requires short signed sizeof static struct switch template this throw
+    true typedef typeid typename union unsigned using virtual void volatile xor
+    errno linux unix stdin stdout stderr""".split()
+)
+"""The keywords that Python lacks, and the lower-case macros of the compiler and the C library."""
 
 
 def needing(program: Function, uses: Collection[Node]) -> list[Function]:
@@ -32,12 +39,21 @@ def uses_of(program: Function, constants: Collection[Variable]) -> list[Node]:
     return [node for node in program.nodes() if node.variable in constants]
 
 
-def fresh_name(old: str, functions: Iterable[Function], reusable: bool) -> str:
-    """A constant's name in lower case, made different from every other word in the functions."""
+def means_only(name: str, functions: Iterable[Function], uses: Collection[Node]) -> bool:
+    """Whether, in the functions, a name stands for nothing but these uses."""
+    return not any(
+        any(each.name == name for each in function.parameters)
+        or any(node.variable and node.variable.name == name and node not in uses for node in function.body.walk())
+        for function in functions
+    )
+
+
+def fresh_name(old: str, functions: Iterable[Function], reusable: bool, hidden: Collection[str] = ()) -> str:
+    """A constant's name in lower case, made different from every other word in the functions and from `hidden`."""
     taken = {word for each in functions for word in re.findall(r"\w+", each.definition.text)}
-    taken = (taken - {old} if reusable else taken) | _CPP_KEYWORDS
-    name = old.rpartition(".")[2]
-    name = (name[1:] if re.match(r"k[A-Z]", name) else name).lower()
+    taken = (taken - {old} if reusable else taken) | _CPP_WORDS | set(hidden)
+    name = re.sub(r"^_+(?=[^\W\d])|^k(?=[A-Z])", "", old.rpartition(".")[2])
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
     while name in taken or keyword.iskeyword(name):
         name += "_value"
     return name
@@ -59,6 +75,10 @@ def check_free(program: Function, uses: Collection[Node], passed_on: Collection[
             parts, why = node.children[:1], f"`{node.op.partition('cuda.')[2]}` needs it at compile time"
         elif node.kind == "call" and node.detail:
             parts, why = node.detail.children, f"it is a template argument of `{node.op}`"
+        elif node.op == "case_statement" and node.text.startswith("case"):
+            parts, why = node.children[:1], "it is the label of a `case`"
+        elif node.op == "gnu_asm_input_operand" and node.text.startswith(('"n"', '"C"')):
+            parts, why = node.children, "it is an immediate operand of `asm`"
         else:
             continue
         if any(origin in uses for part in parts if part not in passed_on for origin in flow.origins(part)):

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import copy
+import stat
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 
@@ -40,6 +41,15 @@ def project_root(path: Path) -> Path | None:
         if any((folder / marker).exists() for marker in PROJECT_MARKERS):
             return folder
     return None
+
+
+def own_folders(path: Path) -> Iterator[Path]:
+    """The folders above a file, up to one that many projects share."""
+    for folder in path.parents:
+        shared = folder.exists() and folder.stat().st_mode & stat.S_ISVTX
+        if shared or folder == Path.home() or folder.name == "site-packages" or folder in (Path("/"), Path("/usr")):
+            return
+        yield folder
 
 
 class Cancelled(BaseException):

@@ -40,14 +40,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import partial
 from math import prod
 
 from kernelsight.frontends.api import Subject
 from kernelsight.model.findings import Finding, Proposal, Severity
 from kernelsight.model.kernel import MemoryLimit, Related
 from kernelsight.model.tree import Function, Node, Variable
-from kernelsight.rules.support import own_span, propose, quote
+from kernelsight.rules.support import own_span, parameters, quote
 from kernelsight.syntax import flow
 
 NAME = "compile-explosion"
@@ -60,13 +59,6 @@ LITERAL_VARIANTS = 32
 INLINED_COPIES = 256
 FORCED_COPIES = 32
 BOUNDED_UNROLL = 8
-
-
-def _to_parameter(subject: Subject, program: Function, constant: Variable) -> tuple[Proposal, ...]:
-    if subject.dialect is None:
-        return ()
-    edits = partial(subject.dialect.runtime_parameter, program, constant)
-    return (propose(f"Make {constant.name} a runtime parameter", edits),)
 
 
 def _bounded(loop: Node) -> tuple[Proposal, ...]:
@@ -116,7 +108,7 @@ def _loops(subject: Subject, program: Function) -> Iterator[Finding]:
             own_span(subject, flow.loop_bound(widest) or widest),
             f"{cause}`#pragma unroll` {copies}: {result}. With a run-time bound it stays a loop.",
             _defined(constant),
-            proposals=(*(_to_parameter(subject, program, constant) if constant else ()), *_bounded(widest)),
+            proposals=(*([parameters.of_constant(subject, program, constant)] if constant else ()), *_bounded(widest)),
         )
 
 
@@ -153,7 +145,7 @@ def _tables(subject: Subject, program: Function) -> Iterator[Finding]:
             continue
         seen.add(table)
         explains = overflow if table.type.kind == "array" else ()
-        proposals = _to_parameter(subject, program, table)
+        proposals = (parameters.of_constant(subject, program, table),)
         severity: Severity = "error" if explains else "warning"
         yield Finding(
             NAME, severity, own_span(subject, node), message, _defined(table), explains=explains, proposals=proposals

@@ -13,7 +13,7 @@ from kernelsight.launches.ranges import Ranges
 from kernelsight.model.findings import Proposal
 from kernelsight.model.text import Span
 from kernelsight.model.tree import Function, Variable
-from kernelsight.rules.support import blocks, narrowing, propose
+from kernelsight.rules.support import blocks, narrowing, parameters
 from kernelsight.rules.support.divisions import index_arithmetic, wide_divisions
 
 
@@ -65,14 +65,13 @@ def _proposals(
         and variable.role in ("global", "macro", "template")
         and (variable.value is not None or (variable.shape and dialect.language == "python"))
     ):
-        single.append(
-            propose(f"Make {variable.name} a runtime parameter", partial(dialect.runtime_parameter, program, variable))
-        )
+        single.append(parameters.of_constant(subject, program, variable))
     elif baking := subject.can.baked_values:
         single += (
-            propose(f"Make {each.name} a runtime parameter", each.edits, changes_results=each.rounds)
+            parameters.of_baked(each)
             for each in baking.baked_values(program)
-            if each.how == "formatted" and each.span and each.span.contains(point)
+            if each.how == "formatted"
+            and any(at and at.contains(point) for at in (each.span, *(use.span for use in each.uses)))
         )
     yield from ((each.title, (each,)) for each in single)
     if variable and variable.role in ("local", "parameter") and variable.type.wide:

@@ -31,8 +31,9 @@ Pass the value as an argument.
 
 ## Fix safety
 
-The fix adds the parameter and updates the launches; a numba kernel also moves out of its factory. Where the format
-rounded the value, as `{gain:.3f}` does, the fix drops that rounding and is marked as changing results.
+The fix adds the parameter and updates every launch; a numba kernel also moves out of its factory. A launch passes
+the number that was formatted in, rounded as the format rounded it. It is in the fix-all where one type is proved to
+hold every value with the same results. [Runtime parameters](../runtime-parameters.md) has the other cases.
 """
 
 from __future__ import annotations
@@ -43,7 +44,7 @@ from kernelsight.frontends.api import RefusedError, Subject
 from kernelsight.frontends.parameters import check_free
 from kernelsight.model.findings import Finding
 from kernelsight.model.tree import Function, Node
-from kernelsight.rules.support import in_file, propose
+from kernelsight.rules.support import in_file, parameters
 
 NAME = "recompile-per-value"
 MANY = 3
@@ -67,7 +68,7 @@ def check(subject: Subject) -> Iterator[Finding]:
         open_ended = None in baked.values
         if baked.meant or not (known >= MANY or (open_ended and baked.in_function)) or _must_stay(program, baked.uses):
             continue
-        fix = propose(f"Make {baked.name} a runtime parameter", baked.edits, changes_results=baked.rounds)
+        fix = parameters.of_baked(baked)
         span, what = in_file(subject, baked.span), f"`{baked.name}` {_HOW[baked.how]}"
         if known >= MANY:
             seen = f"at least {known}" if open_ended else str(known)

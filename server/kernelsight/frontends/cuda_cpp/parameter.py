@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from kernelsight.frontends.api import RefusedError, required
-from kernelsight.frontends.cuda_cpp.unit import Unit
-from kernelsight.frontends.parameters import check_free, fresh_name, needing, rename, uses_of
+from kernelsight.frontends.cuda_cpp.constants import Constant, check_is_value
+from kernelsight.frontends.cuda_cpp.dependants import dependants
+from kernelsight.frontends.cuda_cpp.users import Users as Users
+from kernelsight.frontends.embedded.launching import PythonLaunches, loaded_by_python
+from kernelsight.frontends.parameters import check_free, fresh_name, means_only, needing, rename, uses_of
 from kernelsight.frontends.spelling import remove_line
 from kernelsight.model.mapped import MappedText
-from kernelsight.model.snapshot import Snapshot, project_root
 from kernelsight.model.text import Edit
 from kernelsight.model.tree import Function, Node, Variable
-from kernelsight.syntax import flow
 from kernelsight.syntax.cpp import types
-from kernelsight.syntax.cpp.declarations import Declarations, Declared, last_name
-from kernelsight.syntax.cpp.names import parameter_name, template_parameters
-from kernelsight.syntax.cpp.text import Syntax, find, parse, without_comments, words
-
-_SOURCES = (".cu", ".cuh", ".h", ".hpp", ".cpp", ".cc")
+from kernelsight.syntax.cpp.declarations import Declared
+from kernelsight.syntax.cpp.names import Resolver, parameter_name, template_parameters
+from kernelsight.syntax.cpp.text import Syntax, find, masked, words
 
 
 def _append(unit: MappedText, listed: Syntax, text: str) -> Edit | None:
@@ -48,63 +48,13 @@ def _drop_template_parameter(declared: Declared, index: int) -> Edit | None:
     return remove_line(Node("other", declared.unit, declared.template.parent.start_byte, declared.template.end_byte))
 
 
-@dataclass(frozen=True)
-class Users:
-    """The texts that may declare or call a function: those of its compile, and the project's others."""
-
-    unit: Unit
-    snapshot: Snapshot
-
-    def _others(self, name: str) -> Iterator[Declarations]:
-        root = project_root(self.unit.main)
-        files = self.snapshot.files(root or self.unit.main.parent, deep=root is not None)
-        others = (path for path in files if path.name.endswith(_SOURCES) and path not in self.unit.texts)
-        for path in self.snapshot.holding(others, [name]):
-            if source := self.snapshot.read(path):
-                found = Declarations([without_comments(MappedText.of(source))])
-                reaches = found.functions.get(name) or any(each.name in source.text for each in self.unit.texts)
-                if reaches and not any(each.body for each in found.functions.get(name, ())):
-                    yield found
-
-    def of(self, name: str) -> tuple[list[Declared], list[tuple[MappedText, Syntax]]]:
-        """Its declarations and its calls. Any other use, as in a macro or by address, is refused."""
-        declared: list[Declared] = []
-        calls: list[tuple[MappedText, Syntax]] = []
-        for index in (self.unit.declarations, *self._others(name)):
-            declared += index.functions.get(name, ())
-            for text in index.units:
-                callees = {
-                    call: last_name(call.child_by_field_name("function") or call)
-                    for call in find(parse(text), "call_expression")
-                }
-                calls += ((text, call) for call, callee in callees.items() if words(callee) == name)
-                seen = {each.name_node.start_byte for each in declared if each.unit is text}
-                seen |= {callee.start_byte for callee in callees.values()}
-                for use in re.finditer(rf'"(?:\\.|[^"\\\n])*"|#[ \t]*include.*|\b({re.escape(name)})\b', text):
-                    if use[1] and use.start() not in seen and (span := text.locate(*use.span())):
-                        raise RefusedError(
-                            f"line {span.line + 1} of {span.path.name} uses `{name}` in a way that cannot be edited"
-                        )
-        if sum(each.body is not None for each in declared) > 1:
-            raise RefusedError(f"`{name}` is overloaded")
-        return declared, calls
+def _place(text: MappedText, offset: int) -> object:
+    """The same for one place of a file in each unit that holds it."""
+    return text.locate(offset, offset + 1) or (id(text), offset)
 
 
-def _depends(node: Node, uses: Collection[Node]) -> bool:
-    return any(origin in uses for each in node.walk() for origin in flow.origins(each))
-
-
-def _dependants(program: Function, uses: Collection[Node], old: str) -> Iterator[Edit | None]:
-    """A loop can no longer be unrolled in full, and a local is no longer a constant expression."""
-    for node in program.nodes():
-        if node.kind == "loop" and node.detail:
-            full = not node.detail.op and any(_depends(part, uses) for part in node.children[:3])
-            if full or re.search(rf"\b{re.escape(old)}\b", node.detail.op):
-                yield remove_line(node.detail)
-        elif node.kind == "assign" and node.parent:
-            at = node.unit.find("constexpr", node.parent.start, node.start)
-            if at >= 0 and node.parent.op == ";" and _depends(node, uses):
-                yield node.unit.edit(at, at + len("constexpr"), "const")
+def _ungrouped_start(node: Node) -> int:
+    return node.end - len(node.unit[node.start : node.end].lstrip("( \t\n"))
 
 
 @dataclass(frozen=True)
@@ -119,48 +69,129 @@ class Threading:
     positions: Mapping[str, int]
     """Of its template parameter, in the functions that have it as one."""
     passed_on: Sequence[Node] = ()
+    constant: Constant | None = None
+    """What a call names to pass the value that was compiled in."""
+    rewritten: Sequence[Node] | None = None
+    """The text that the name replaces, where that is not just the uses."""
+    reserved: Collection[str] = ()
+    own_name: bool = False
+    """`old` is a local that the parameter takes the place of."""
+    nvrtc: bool = False
+    """NVRTC compiles this text, if perhaps not it alone."""
 
-    @property
+    @cached_property
+    def _functions(self) -> list[Function]:
+        return needing(self.program, self.uses)
+
+    @cached_property
     def name(self) -> str:
-        return fresh_name(self.old, needing(self.program, self.uses), bool(self.positions))
+        """It hides nothing that the functions name, through a macro either, and no macro replaces it."""
+        if self.own_name:
+            return self.old
+        known = self.users.unit.declarations
+        written = {word for each in self._functions for word in re.findall(r"\w+", each.definition.text)}
+        listed = (p for f in self._functions for each in known.functions.get(f.name, ()) for p in each.parameters)
+        hidden = {*known.macros, *known.function_macros, *known.words_behind(written), *self.reserved}
+        hidden |= {word for parameter in listed for word in re.findall(r"\w+", words(parameter))}
+        reusable = bool(self.positions) and means_only(self.old, self._functions, self.uses)
+        return fresh_name(self.old, self._functions, reusable, hidden)
+
+    def definition(self, function: Function) -> Declared:
+        whole, found = function.definition, self.users.unit.declarations.functions[function.name]
+        return next(each for each in found if each.unit is whole.unit and each.outer.start_byte == whole.start)
+
+    def body_edits(self) -> list[Edit | None]:
+        """The uses, and what needed them to be constant."""
+        check_free(self.program, self.uses, self.passed_on)
+        renamed = (use for use in self.uses if use not in self.passed_on) if self.rewritten is None else self.rewritten
+        return [
+            *rename(renamed, self.name),
+            *dependants(self.users.unit, self.program, self.uses, self.old, self.nvrtc),
+        ]
+
+    def _check_template(self, function: Function, own: Declared, index: int) -> None:
+        """A mention that is left would be an error, or would come to mean a global of the same name."""
+        name, text = words(parameter_name(template_parameters(own)[index])), masked(own.unit)
+        nodes = [n for each in self._functions if each.name == function.name for n in each.body.walk()]
+        edited = [use for use in self.uses if use.unit is own.unit and not use.implied]
+        edited += (node.detail for node in nodes if node.kind == "loop" and node.detail)
+        mentions = re.compile(rf"(?<![\w.]){name}\b").finditer(text, own.outer.start_byte, own.outer.end_byte)
+        left = [each.start() for each in mentions if not any(n.start <= each.start() < n.end for n in edited)][1:]
+        for offset in [*left, *(use.start for use in self.uses if use.implied and use in nodes)]:
+            span = own.unit.locate(offset, offset + 1)
+            raise RefusedError(f"line {span.line + 1 if span else 1} needs `{name}` at compile time")
+        for local in (node.variable for node in nodes if node.variable and node.variable.role == "local"):
+            if "static" in local.qualifiers and not local.qualifiers & {"const", "constexpr", "__shared__"}:
+                raise RefusedError(f"each instantiation has its own `{local.name}`")
 
     def device_edits(self) -> list[Edit | None]:
         """Every edit but those of the kernel's launches."""
-        check_free(self.program, self.uses, self.passed_on)
-        functions, name = needing(self.program, self.uses), self.name
-        edits = rename((use for use in self.uses if use not in self.passed_on), name)
-        edits += _dependants(self.program, self.uses, self.old)
-        own = {(id(call.unit), call.end - call.grouped) for function in functions for call in function.calls}
-        for function in dict.fromkeys(each.name for each in functions):
-            declared, calls = self.users.of(function)
+        edits = self.body_edits()
+        inside = {node for function in self._functions for node in function.body.walk()}
+        calls_inside = (call for function in self._functions for call in function.calls if call in inside)
+        own_calls = {_place(call.unit, _ungrouped_start(call)) for call in calls_inside}
+        for own, function in {self.definition(each): each for each in self._functions}.items():
+            declared, calls = self.users.of(own.name, own)
+            if own.name in self.positions:
+                self._check_template(function, own, self.positions[own.name])
             for each in declared:
-                if each.declarator.parameters is None or any("optional" in p.type for p in each.parameters):
-                    raise RefusedError(f"`{function}` has default arguments")
-                edits.append(_append(each.unit, each.declarator.parameters, f"{self.spelling} {name}"))
+                listed = each.declarator.parameters
+                if listed is None or "..." in words(listed) or any("optional" in p.type for p in each.parameters):
+                    raise RefusedError(f"`{own.name}` has default or variable arguments")
+                edits.append(_append(each.unit, listed, f"{self.spelling} {self.name}"))
                 edits += (
-                    [_drop_template_parameter(each, self.positions[function])] if function in self.positions else []
+                    [_drop_template_parameter(each, self.positions[own.name])] if own.name in self.positions else []
                 )
-            for text, call in calls if function != self.program.name else ():
-                edits += self.call_edits(text, call, declared[0], name if (id(text), call.end_byte) in own else None)
+            for text, call in calls if function is not self.program else ():
+                edits += self.call_edits(
+                    text, call, own, self.name if _place(text, call.start_byte) in own_calls else None
+                )
         return list(dict.fromkeys(edits))
+
+    def _named(self, constant: Constant, text: MappedText, call: Syntax, callee: Declared) -> str:
+        unit = self.users.unit_of(text)
+        return constant.at(unit, text, call.start_byte, self.users.compiles(unit, callee))
+
+    def _default(self, text: MappedText, call: Syntax, callee: Declared, index: int) -> str:
+        """A default argument is written in the scope of its template."""
+        written = words(template_parameters(callee)[index].child_by_field_name("default_value"))
+        if written and not re.search(r"(?<![\w.])(?!true\b|false\b)[A-Za-z_]", written):
+            return written
+        variable = Resolver(self.users.unit.declarations).outer(written, callee.scope)
+        if variable is None or written in (words(parameter_name(each)) for each in template_parameters(callee)):
+            raise RefusedError(f"a call of `{callee.name}` leaves it to be worked out")
+        constant = Constant(self.users.unit, variable)
+        constant.check_host_has_it()
+        return self._named(constant, text, call, callee)
 
     def call_edits(self, text: MappedText, call: Syntax, callee: Declared, value: str | None) -> list[Edit | None]:
         """With no `value`, the call passes what it had at compile time."""
         edits: list[Edit | None] = []
-        before = self.old
         if (index := self.positions.get(callee.name)) is not None:
-            listed = next(find(call.child_by_field_name("function") or call, "template_argument_list"), None)
-            given = listed.named_children[index : index + 1] if listed else []
-            written = given[0] if given else template_parameters(callee)[index].child_by_field_name("default_value")
-            if written is None:
-                raise RefusedError(f"a call of `{callee.name}` leaves it to be deduced")
-            before = (text if given else callee.unit)[written.start_byte : written.end_byte]
-            edits += [_remove_item(text, listed, index)] if listed and given else []
-            passes = any(node.unit is text and node.start == written.start_byte for node in self.passed_on)
-            value = value if passes else None
-        elif value is None and not re.fullmatch(r"\w+", before):
+            function = call.child_by_field_name("function") or call
+            listed = next(
+                (e for e in find(function, "template_argument_list") if e.end_byte == function.end_byte), None
+            )
+            if listed and (given := listed.named_children[index : index + 1]):
+                edits.append(_remove_item(text, listed, index))
+                place = _place(text, given[0].start_byte)
+                passes = any(_place(node.unit, node.start) == place for node in self.passed_on)
+                value = value if passes else text[given[0].start_byte : given[0].end_byte]
+            else:
+                value = self._default(text, call, callee, index)
+                if listed and len(template_parameters(callee)) == 1:
+                    edits.append(text.edit(listed.start_byte, listed.end_byte, ""))
+        elif value is None and self.constant:
+            value = self._named(self.constant, text, call, callee)
+        if value is None:
             raise RefusedError(f"other code calls `{callee.name}` too")
-        return [*edits, _append(text, call.child_by_field_name("arguments") or call, value or before)]
+        return [*edits, _append(text, call.child_by_field_name("arguments") or call, value)]
+
+    def launch_edits(self) -> list[Edit | None]:
+        """Of the launches that are written in C++."""
+        kernel = self.definition(self.program)
+        launches = self.users.of(kernel.name, kernel)[1]
+        return [edit for text, call in launches for edit in self.call_edits(text, call, kernel, None)]
 
 
 def _template_position(declared: Declared, variable: Variable) -> int | None:
@@ -176,15 +207,26 @@ def _template_position(declared: Declared, variable: Variable) -> int | None:
     )
 
 
+def _spelling(constant: Variable) -> str | None:
+    """As it was declared, where that means the same everywhere."""
+    written = constant.type_node.text if constant.type_node else ""
+    if constant.role == "template":
+        return written if written not in ("", "auto") else None
+    plain = constant.type.bits and types.parse_type(written, lambda _: None) == constant.type
+    return written if plain else types.spell(constant.type)
+
+
 def threading_of(users: Users, kernel: Declared, program: Function, constant: Variable) -> Threading:
-    if constant.role not in ("template", "macro", "global") or not (spelling := types.spell(constant.type)):
+    if constant.role not in ("template", "macro", "global") or not (spelling := _spelling(constant)):
         raise RefusedError("it is not a number that is defined outside the kernel or as its template parameter")
     positions, constants, passed_on = {}, [constant], []
-    if constant.role == "template":
-        if (position := _template_position(kernel, constant)) is None:
-            raise RefusedError("it is a template parameter of a device function")
+    outer = None if constant.role == "template" else Constant(users.unit, constant)
+    if outer:
+        outer.check_host_has_it()
+    elif (position := _template_position(kernel, constant)) is None:
+        raise RefusedError("it is a template parameter of a device function")
+    else:
         positions[kernel.name] = position
-        spelling = constant.type_node.text if constant.type_node else spelling
     # A template argument that is the constant itself makes the callee's template parameter a part of the same value.
     for call in (node for node in program.nodes() if node.kind == "call" and node.callee and node.detail):
         assert call.callee and call.detail
@@ -193,26 +235,30 @@ def threading_of(users: Users, kernel: Declared, program: Function, constant: Va
             if argument.variable in constants and (
                 received := next((v for v in inner if any(s.variable in constants for s in v.sources)), None)
             ):
-                positions[call.callee.name] = at
+                if received.type != constant.type or positions.setdefault(call.callee.name, at) != at:
+                    raise RefusedError(f"it is a template argument of `{call.op}`")
                 constants.append(received)
                 passed_on.append(argument)
-    return Threading(
-        users, program, [*uses_of(program, constants), *passed_on], constant.name, spelling, positions, passed_on
-    )
+    uses = uses_of(program, constants)
+    for use in uses:
+        check_is_value(use)
+    return Threading(users, program, [*uses, *passed_on], constant.name, spelling, positions, passed_on, outer)
+
+
+def python_launch_edits(threading: Threading, launches: PythonLaunches, edits: Sequence[Edit]) -> list[Edit]:
+    """Python cannot name a constant of C++, so its launches write the value out. `edits` are those of the C++."""
+    constant = threading.constant
+    if constant is None:
+        raise RefusedError("it is part of the name that Python looks the kernel up by")
+    spans = [*(each.span for each in constant.definitions), *(edit.span for edit in edits)]
+    launches.check_same_source((span for span in spans if span and span.path.suffix == ".py"), edits)
+    if constant.conditional:
+        launches.check_options(constant.words, constant.unit.flags)
+    return launches.passing_constant(constant.as_python(), constant.variable.type)
 
 
 def runtime_parameter(users: Users, kernel: Declared, program: Function, constant: Variable) -> list[Edit]:
-    threading = threading_of(users, kernel, program, constant)
-    edits = threading.device_edits()
-    defined = constant.declaration.span if constant.declaration else None
-    for text, call in users.of(kernel.name)[1]:
-        elsewhere = all(text is not own for own in users.unit.texts.values())
-        if (
-            elsewhere
-            and constant.role != "template"
-            and constant.name not in text
-            and not (defined and defined.path.name in text)
-        ):
-            raise RefusedError(f"a launch in another file cannot name `{constant.name}`")
-        edits += threading.call_edits(text, call, kernel, None)
-    return required(edits)
+    launches = loaded_by_python(users.snapshot, kernel.span, kernel.name) if kernel.span else None
+    threading = replace(threading_of(users, kernel, program, constant), nvrtc=launches is not None)
+    edits = required([*threading.device_edits(), *threading.launch_edits()])
+    return list(dict.fromkeys([*edits, *(python_launch_edits(threading, launches, edits) if launches else ())]))

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import os
-import stat
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 
 from kernelsight.frontends.cuda_cpp import flags
 from kernelsight.model.recent import recent
-from kernelsight.model.snapshot import Snapshot, project_root
+from kernelsight.model.snapshot import Snapshot, own_folders, project_root
 from kernelsight.model.text import Source
 from kernelsight.syntax.cpp.text import includes
 
@@ -21,18 +20,9 @@ _BUILD_FILES = ("CMakeLists.txt", "Makefile", "makefile", "GNUmakefile", "meson.
 _STANDARD = "assert ctype errno float inttypes limits math memory stddef stdint stdio stdlib string time".split()
 
 
-def _own_folders(path: Path) -> Iterator[Path]:
-    """The folders above a file, up to one that many projects share."""
-    for folder in path.parents:
-        shared = folder.exists() and folder.stat().st_mode & stat.S_ISVTX
-        if shared or folder == Path.home() or folder.name == "site-packages" or folder in (Path("/"), Path("/usr")):
-            return
-        yield folder
-
-
 def find_root(path: Path) -> Path | None:
     """With no mark of a project, the outermost folder with a build file, or a near one with an include folder."""
-    folders = list(_own_folders(path))
+    folders = list(own_folders(path))
     built = (folder for folder in reversed(folders) if any(os.path.lexists(folder / name) for name in _BUILD_FILES))
     laid_out = (folder for folder in folders[:3] if any(os.path.lexists(folder / name) for name in ("include", "inc")))
     return project_root(path) or next(built, None) or next(laid_out, None)
@@ -103,17 +93,28 @@ def _included_names(source: Source) -> frozenset[str]:
     return frozenset(include[2].rpartition("/")[2] for include in includes(source.plain))
 
 
-def includers(header: Path, snapshot: Snapshot) -> list[Path]:
-    """The `.cu` files that seem to include a header, by its last name and through other headers; nearest first."""
-    root = find_root(header)
-    near = snapshot.files(root) if root else snapshot.files(header.parent, deep=False)
-    if not root and header.parent.parent in _own_folders(header):
-        near += snapshot.files(header.parent.parent, deep=False)
-    paths = [path for path in near if path.name.endswith((".cu", *HEADER_SUFFIXES))]
+def nearby(path: Path, snapshot: Snapshot) -> tuple[Path, ...]:
+    """The files of a file's project; with none, those of its folder and of the one above."""
+    root = find_root(path)
+    near = snapshot.files(root) if root else snapshot.files(path.parent, deep=False)
+    if not root and path.parent.parent in own_folders(path):
+        near += snapshot.files(path.parent.parent, deep=False)
+    return near
+
+
+def including(header: Path, snapshot: Snapshot) -> list[Path]:
+    """The files that seem to include a header, by its last name and through other headers."""
+    paths = [path for path in nearby(header, snapshot) if path.name.endswith((".cu", *HEADER_SUFFIXES))]
     if len(paths) > MAX_SEARCHED:
         paths = sorted(paths, key=lambda path: nearness(path, header))[:MAX_SEARCHED]
     found = [header]
     for path in found:
         users = filter(None, map(snapshot.peek, snapshot.holding(paths, [path.stem])))
         found += (user.path for user in users if user.path not in found and path.name in _included_names(user))
-    return sorted((path for path in found[1:] if path.suffix == ".cu"), key=lambda path: nearness(path, header))
+    return found[1:]
+
+
+def includers(header: Path, snapshot: Snapshot) -> list[Path]:
+    """The `.cu` files among those, nearest first."""
+    found = (path for path in including(header, snapshot) if path.suffix == ".cu")
+    return sorted(found, key=lambda path: nearness(path, header))

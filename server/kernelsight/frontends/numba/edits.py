@@ -9,8 +9,8 @@ from functools import partial
 from typing import Literal
 
 from kernelsight.frontends import spelling
-from kernelsight.frontends.api import BakedValue, Capabilities, RefusedError, required
-from kernelsight.frontends.numba.hoisting import hoist
+from kernelsight.frontends.api import BakedValue, Capabilities, RefusedError, Rewrite, required
+from kernelsight.frontends.numba.hoisting import captured, out_of_factory
 from kernelsight.frontends.numba.parameter import made_alike, runtime_parameter
 from kernelsight.frontends.numba.program import Globals
 from kernelsight.frontends.parameters import uses_of
@@ -48,16 +48,17 @@ class NumbaDialect:
         return always_inlined(function)
 
     def baked_values(self, program: Function) -> Iterator[BakedValue]:
-        constants = dict.fromkeys(node.variable for node in program.nodes() if node.variable and node.value is not None)
+        constants = captured(self.globals, program)
+        names = [each.name for each in constants]
         for constant in constants:
-            if constant.role == "global" and (found := self.closure_values(constant)):
+            if found := self.closure_values(constant):
                 uses, values = (
                     uses_of(program, [constant]),
                     {v if isinstance(v, int | float) else None for v in found[0]},
                 )
-                edits = partial(self.out_of_factory, program, constant)
+                edits = partial(self._hoisted, program, constant)
                 yield BakedValue(
-                    constant.name, "captured", uses[0].span, uses, values, is_memoised(found[1]), True, edits
+                    constant.name, "captured", uses[0].span, uses, values, is_memoised(found[1]), True, edits, names
                 )
 
     def arithmetic(self, op: str, a: Type, b: Type) -> Type:
@@ -95,7 +96,10 @@ class NumbaDialect:
         ], owner
 
     def out_of_factory(self, program: Function, constant: Variable) -> list[Edit]:
-        return hoist(self.globals.kernel, constant.name, self.runtime_parameter(program, constant))
+        return out_of_factory(self.run, self.globals, program, constant)
+
+    def _hoisted(self, program: Function, constant: Variable) -> Rewrite:
+        return Rewrite(tuple(self.out_of_factory(program, constant)))
 
     def narrow_floats(self, starters: Sequence[Node], like: Node | None) -> list[Edit]:
         return self.cast([(node, FLOAT32) for node in starters])

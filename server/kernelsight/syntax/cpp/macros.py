@@ -93,9 +93,12 @@ def _strength(op: str) -> int:
     return next((at for at, level in enumerate(_LEVELS) if op in level.split()), -1)
 
 
-def may_regroup(op: str, left: Node, right: Node) -> bool:
-    """Whether an operand is a macro whose text may bind to `op` more tightly than within itself."""
+def may_regroup(op: str, left: Node, right: Node, reassociate: bool = True) -> bool:
+    """Whether an operand is a macro whose text may bind to `op` more tightly than within itself.
+
+    With `reassociate`, `a * (b * c)` counts as `a * b * c`, though a float may round and an int overflow otherwise.
+    """
     before, after = bare_operator(left), bare_operator(right)
     safe_left = before is None or _strength(before) >= _strength(op)
-    safe_right = after is None or _strength(after) > _strength(op) or after == op == "*"
+    safe_right = after is None or _strength(after) > _strength(op) or (reassociate and after == op == "*")
     return not (safe_left and safe_right)
