@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import gc
 import logging
 import sys
 
 from pygls.exceptions import JsonRpcException
 
-from kernelsight.lsp import actions, commands, documents, hover, inline, measure, status, views
+from kernelsight.lsp import actions, collector, commands, documents, hover, inline, measure, status, views
 from kernelsight.lsp.session import Session
 
 
@@ -24,5 +23,5 @@ def serve() -> None:
     server = Session()
     for feature in (documents, hover, actions, inline, status, views, commands, measure):
         feature.register(server)
-    gc.freeze()  # or each full collection would walk every imported module, and hold up a hover
+    collector.defer()
     server.start_io()

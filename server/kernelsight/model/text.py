@@ -101,6 +101,9 @@ class Span:
     start: int
     end: int
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return Span, (self.source, self.start, self.end)
+
     @property
     def path(self) -> Path:
         return self.source.path
@@ -117,7 +120,7 @@ class Span:
     def place(self) -> Place:
         return Place(self.path, self.line)
 
-    @property
+    @cached_property
     def places(self) -> frozenset[Place]:
         last = self.source.lines.position(max(self.start, self.end - 1))[0]
         return frozenset(Place(self.path, line) for line in range(self.line, last + 1))

@@ -21,6 +21,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from kernelsight.model.mapped import MappedText
@@ -101,7 +102,7 @@ class Node:
         """None in generated code."""
         return self.unit.locate(self.start, self.end)
 
-    @property
+    @cached_property
     def places(self) -> frozenset[Place]:
         return frozenset(place for span in self.unit.extent(self.start, self.end) for place in span.places)
 
@@ -170,15 +171,23 @@ class Function:
     def returns(self) -> list[Node]:
         return [node.children[0] for node in self.body.walk() if node.kind == "jump" and node.children]
 
+    @cached_property
+    def _nodes(self) -> list[Node]:
+        """Ask only once the function is lowered."""
+        return list(self.body.walk())
+
+    @cached_property
+    def _callees(self) -> list[Function]:
+        return list(dict.fromkeys(node.callee for node in self._nodes if node.callee))
+
     def reached(self) -> list[Function]:
         """This function and all that it calls."""
         found = [self]
         for function in found:
-            callees = dict.fromkeys(node.callee for node in function.body.walk() if node.callee)
-            found += (callee for callee in callees if callee not in found)
+            found += (callee for callee in function._callees if callee not in found)
         return found
 
     def nodes(self) -> Iterator[Node]:
         """Every node of this function and of those that it calls."""
         for function in self.reached():
-            yield from function.body.walk()
+            yield from function._nodes

@@ -13,6 +13,7 @@ from kernelsight.model.jobs import DisassemblyJob, NvccJob, Result, ToolError
 from kernelsight.toolchain import scratch, tools
 from kernelsight.toolchain.backoff import Backoff
 from kernelsight.toolchain.process import Limits, run
+from kernelsight.toolchain.scratch import in_thread
 
 PROBE_THRESHOLD = 1024
 LINK = "kernelsight-include"
@@ -42,7 +43,7 @@ async def compile_with_nvcc(job: NvccJob, limits: Limits) -> Result:
     tools.find_host_compiler()
     compiler = f"nvcc {await tools.version(nvcc)}"
     with _backoff.attempt(hash((job, limits, nvcc))), scratch.folder() as folder:
-        command, folders = command_in(folder, job)
+        command, folders = await in_thread(command_in, folder, job)
         command.append("-Xcompiler=-MD,-MF,depends")  # nvcc's own -MD would preprocess the file a second time
         env = {"TMPDIR": str(folder), "LC_ALL": "C"}
         finished = await run([*command, REMARKS], limits, cwd=folder, env=env)
@@ -59,7 +60,7 @@ async def compile_with_nvcc(job: NvccJob, limits: Limits) -> Result:
             ptx=ptx,
             compiler=compiler,
             details={"folders": folders},
-            dependencies=tuple(sorted(_dependencies(folder, nvcc) - dict(job.files).keys())),
+            dependencies=tuple(sorted(await in_thread(_dependencies, folder, nvcc) - dict(job.files).keys())),
         )
 
 

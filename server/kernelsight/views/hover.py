@@ -11,6 +11,7 @@ from kernelsight.frontends.api import Subject
 from kernelsight.model.kernel import Kernel
 from kernelsight.model.moves import Move
 from kernelsight.model.text import Source, Span
+from kernelsight.rules.support.unrolling import header_places
 from kernelsight.views import line_costs, summary
 from kernelsight.views.device_types import launch_types, type_at
 from kernelsight.views.loops import loop_outcomes
@@ -55,29 +56,41 @@ def _inside(subject: Subject, point: Span, named: bool) -> list[str]:
         title = f"{sentence(where)}: {_title(kernel)}. The host's types are not the device's:"
         return [title, "\n".join(f"- {sentence(each)}" for each in arguments)]
     typed = type_at(subject, point)
-    loops = [each.text for each in loop_outcomes(subject) if point.place in each.span.places]
+    nodes = subject.program.nodes() if subject.program and subject.kernel.listing else ()
+    on_loop = any(node.kind == "loop" and point.place in header_places(node) for node in nodes)
+    loops = [each.text for each in loop_outcomes(subject) if point.place in each.span.places] if on_loop else []
     return [
         sentence(text)
         for text in (*([typed[1]] if typed else ()), *loops, *line_costs.sentences(subject, point, where))
     ]
 
 
-def _near(subject: Subject, point: Span) -> bool:
-    kernel = subject.kernel
-    spans = [*kernel.extent, *(launch.span for launch in kernel.launches), *kernel.types]
-    if any(span and span.touches(point.source.line_span(point.line)) for span in spans):
-        return True
-    functions = subject.program.reached() if subject.program else []
-    return any(point.place in function.definition.places for function in functions) or bool(
-        kernel.listing and kernel.listing.at([point.place])
-    )
+def _near(subjects: Sequence[Subject], point: Span) -> list[Subject]:
+    """Those whose text, launches or device functions are on a line. Reading a kernel's source comes last."""
+    line = point.source.line_span(point.line)
+
+    def is_at(kernel: Kernel) -> bool:
+        spans = [*kernel.extent, *(launch.span for launch in kernel.launches), *kernel.types]
+        listed = kernel.listing is not None and point.place in kernel.listing.by_place
+        return listed or any(span and span.touches(line) for span in spans)
+
+    def calls_it(subject: Subject) -> bool:
+        functions = subject.program.reached() if subject.program else []
+        return any(point.place in function.definition.places for function in functions)
+
+    found = [each for each in subjects if is_at(each.kernel)]
+    if any(span.contains(point) for each in found for span in each.kernel.extent):
+        return found
+    one_of_each = {each.kernel.span: each for each in reversed(subjects) if not is_at(each.kernel)}
+    callers = {span for span, each in one_of_each.items() if calls_it(each)}
+    return [each for each in subjects if is_at(each.kernel) or (each.kernel.span in callers and calls_it(each))]
 
 
 def hover(report: Report, offset: int) -> Hover | None:
     point = Span(report.source, offset, offset)
     if named := [kernel for kernel in report.kernels if kernel.span.contains(point)]:
         return Hover(named[0].span, _kernels(named))
-    near = [subject for subject in report.subjects if _near(subject, point)][:MAX_LISTED]
+    near = _near(report.subjects, point)[:MAX_LISTED]
     names = Counter(subject.kernel.name for subject in near)
     parts = list(dict.fromkeys(text for each in near for text in _inside(each, point, names[each.kernel.name] > 1)))
     for finding in (each for each in report.findings if point.place in each.span.places):

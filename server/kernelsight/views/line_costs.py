@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from kernelsight.binary.sass import is_library_helper
 from kernelsight.frontends.api import Subject
 from kernelsight.model.machine import Listing
+from kernelsight.model.recent import recent
 from kernelsight.model.text import Place, Span
 from kernelsight.model.tree import Function, Node
 from kernelsight.syntax import liveness
@@ -26,16 +27,19 @@ def _assignments(function: Function, nodes: set[Node]) -> set[Place]:
     return {place for node in own for place in node.places}
 
 
+@recent(256)
+def _hanging(function: Function, line: Place) -> set[Place]:
+    """The lines whose work only the effects on one line need."""
+    effects = liveness.effects(function) if line in function.definition.places else []
+    if not (here := [node for node in effects if line in node.places]):
+        return set()
+    others = _assignments(function, liveness.needed_by(function, [node for node in effects if node not in here]))
+    return _assignments(function, liveness.needed_by(function, here)) - others - {line}
+
+
 def _kept_alive(program: Function, listing: Listing, line: Place) -> Iterator[str]:
     for function in program.reached():
-        effects = liveness.effects(function)
-        here = [node for node in effects if line in node.places]
-        others = (
-            _assignments(function, liveness.needed_by(function, [node for node in effects if node not in here]))
-            if here
-            else set()
-        )
-        hanging = _assignments(function, liveness.needed_by(function, here)) - others - {line}
+        hanging = _hanging(function, line)
         if (amount := len(listing.at(hanging))) >= WORTH_SAYING:
             first, last = min(hanging).line + 1, max(hanging).line + 1
             lines = f"line {first}" if first == last else f"lines {first} to {last}"

@@ -97,13 +97,19 @@ class Workspace:
         for document in self.documents.values():
             self._restart(document, 0)
 
-    def watch(self) -> None:
-        """Look at the files that reports depend on from now on. Editors watch only their own folders, if any."""
-        self._start(self._poll())
+    def watch(self, idle: Callable[[], None] = lambda: None) -> None:
+        """Look at the files that reports depend on from now on. Editors watch only their own folders, if any.
 
-    async def _poll(self) -> None:
+        `idle` is called whenever nothing was analysed between two looks.
+        """
+        self._start(self._poll(idle))
+
+    async def _poll(self, idle: Callable[[], None]) -> None:
         while True:
+            before = {each.task for each in self.documents.values() if each.task and each.task.done()}
             await asyncio.sleep(POLL_SECONDS)
+            if all(each.task in before for each in self.documents.values()):
+                idle()
             for document in list(self.documents.values()):
                 if report := document.report:
                     paths = report.dependencies - self.documents.keys()

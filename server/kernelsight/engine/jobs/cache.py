@@ -7,6 +7,7 @@ import base64
 import contextlib
 import hashlib
 import json
+import threading
 import time
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable
@@ -53,6 +54,7 @@ class Cache:
         self._shelf = Shelf(platformdirs.user_cache_path("kernelsight") / "results", DISK_BYTES)
         self._memory: OrderedDict[str, _Entry] = OrderedDict()
         self._held = 0
+        self._lock = threading.Lock()
         self._asking: defaultdict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def key(self, job: Job) -> str:
@@ -94,8 +96,9 @@ class Cache:
         return None
 
     def _remember(self, key: str, entry: _Entry) -> None:
-        old = self._memory.pop(key, None)
-        self._memory[key] = entry
-        self._held += entry.size - (old.size if old else 0)
-        while len(self._memory) > 1 and self._held > MEMORY_BYTES:
-            self._held -= self._memory.popitem(last=False)[1].size
+        with self._lock:
+            old = self._memory.pop(key, None)
+            self._memory[key] = entry
+            self._held += entry.size - (old.size if old else 0)
+            while len(self._memory) > 1 and self._held > MEMORY_BYTES:
+                self._held -= self._memory.popitem(last=False)[1].size

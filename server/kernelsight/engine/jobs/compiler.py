@@ -115,7 +115,7 @@ class Runner:
                 raise ToolError(f"a compiler could not be run: {error}") from error
         log.debug("%s of %s took %.2f s", type(job).__name__, _subject_of(job), time.time() - began)
         if _is_lasting(job, result):
-            self._cache.put(key, result, began)
+            await asyncio.to_thread(self._cache.put, key, result, began)
         return result
 
     async def _execute(self, job: Job, limits: Limits) -> Result:

@@ -51,7 +51,7 @@ async def _probe(compiler: Compiler, unit: Unit, job: Job) -> dict[str, tuple[Lo
         result = await compiler.run(job)
     except ToolError:
         return {}  # the real compile still has its deadline
-    remarks = read_remarks(result.log, unit.locator(result))
+    remarks = await asyncio.to_thread(read_remarks, result.log, unit.locator(result))
     return {symbol: tuple(each for each in found if each.kind == "too large") for symbol, found in remarks.items()}
 
 
@@ -70,7 +70,8 @@ async def compile_guarded(
         )
         if real.done():
             result = real.result()
-            kernels = read_kernels(result.cubin, result.log, target.capability[0], result.ptx) if result.cubin else {}
+            given = result.cubin, result.log, target.capability[0], result.ptx
+            kernels = await asyncio.to_thread(read_kernels, *given) if result.cubin else {}
             if all(kernel.instructions < PROBE_FROM_INSTRUCTIONS for kernel in kernels.values()):
                 return Guarded(result, {})
         estimates = await _probe(compiler, unit, probe)

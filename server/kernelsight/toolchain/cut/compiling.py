@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from pathlib import Path
 
 from kernelsight.model.jobs import CutJob, Result
@@ -34,7 +33,7 @@ async def _compile(job: CutJob, preamble: Preamble, limits: Limits) -> tuple[str
             if finished.status:
                 return log, b"", ""
             if command is preprocess:
-                await asyncio.to_thread(_write_cut, folder, preamble, job)
+                await scratch.in_thread(_write_cut, folder, preamble, job)
         return log, *nvcc.read_outputs(folder, "nvcc")
 
 

@@ -97,12 +97,17 @@ def _headers(output: str, own: set[str]) -> Iterator[tuple[int, Header, list[str
         yield number, Header(_shared(_MACRO.sub("", text)), macros), _ENTERED.findall(text)
 
 
+def _stamps(names: set[str], folders: list[str]) -> dict[Path, Stamp | None]:
+    where, program = Result(details={"folders": folders}), tools.find("nvcc")
+    paths = {nvcc.real_path(where, os.fsdecode(name.encode(BYTES_AS_TEXT))) for name in names}
+    return {path: stamp(path) for path in sorted(paths) if not nvcc.is_toolkits(path, program)}
+
+
 async def _make(job: NvccJob, limits: Limits) -> Preamble:
     texts = _rewritten(job, lambda _: None, lambda n, line: f"#pragma kernelsight {n}\n{line}\n#pragma kernelsight end")
     marked = [(path, "#pragma kernelsight end\n" + text) for (path, _), text in zip(job.files, texts, strict=True)]
-    program = tools.find("nvcc")
     with scratch.folder() as folder:
-        command, folders = nvcc.command_in(folder, replace(job, files=tuple(marked)))
+        command, folders = await scratch.in_thread(nvcc.command_in, folder, replace(job, files=tuple(marked)))
         steps = read_steps((await run([*command, nvcc.REMARKS, "--dryrun"], limits, cwd=folder)).output)
         preprocess = [*steps.preprocess, "-dD", f"{nvcc.MAIN}.cu", "-o", "all"]
         finished = await run(preprocess, limits, cwd=folder, env=steps.env)
@@ -115,9 +120,7 @@ async def _make(job: NvccJob, limits: Limits) -> Preamble:
         if headers.setdefault(number, header) is not header:
             raise CannotCutError("one `#include` is read twice, with different results")
         read.update(names)
-    where = Result(details={"folders": folders})
-    paths = {nvcc.real_path(where, os.fsdecode(name.encode(BYTES_AS_TEXT))) for name in read}
-    return Preamble(steps, headers, folders, {p: stamp(p) for p in sorted(paths) if not nvcc.is_toolkits(p, program)})
+    return Preamble(steps, headers, folders, await asyncio.to_thread(_stamps, read, folders))
 
 
 @recent(512)
