@@ -81,11 +81,11 @@ def diagonal(out, width):
     out[i] = abs(x - y)
 """
     _, text = checker.fixed("k.py", source, "wide-index")
-    assert "y = int64(uint32(i) // uint32(width))" in text
+    assert "y = int64(i // width)" in text
     assert "numpy" not in text
 
 
-def test_divmod_and_division_in_place_are_narrowed_and_numpy_is_imported_for_it(checker):
+def test_divmod_and_division_in_place_are_narrowed_and_the_types_are_imported_for_it(checker):
     source = """
 from numba import cuda
 @cuda.jit("void(float32[:, :, ::1])")
@@ -97,7 +97,7 @@ def fill(a):
     a[i, y, x] = 1
 """
     fix, text = checker.fixed("k.py", source, "wide-index")
-    assert text.startswith("import numpy as np\n")
+    assert text.startswith("from numba import cuda, int64, uint32\n")
     assert not any("64" in each.callee for each in fix.after.listing.instructions)
 
 
@@ -150,7 +150,7 @@ def test_a_cupy_index_array_changes_in_the_kernel_and_where_it_is_made(checker):
     source = """
 import cupy as cp
 k = cp.RawKernel('extern "C" __global__ void k(const long long* at, float* a) { a[at[threadIdx.x]] = 1; }', "k")
-k((1,), (32,), (cp.zeros(32, dtype=cp.int64), cp.ones(9, cp.float32)))
+k((1,), (32,), (cp.arange(32, dtype=cp.int64), cp.ones(32, cp.float32)))
 """
     _, text = checker.fixed("k.py", source, "wide-index")
     assert "const int* at" in text

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
 from kernelsight.binary.sass import Locator
+from kernelsight.launches.bounds.polynomials import Polynomial, Quantity
 from kernelsight.model.findings import Finding, Proposal
 from kernelsight.model.jobs import Job, Result
 from kernelsight.model.kernel import Kernel, Launch, Problem
@@ -139,6 +140,63 @@ class BakedValues(Protocol):
     def baked_values(self, program: Function) -> Iterable[BakedValue]: ...
 
 
+class LaunchPlace(Protocol):
+    """One launch in the text of host code."""
+
+    @property
+    def span(self) -> Span: ...
+
+    @property
+    def launches(self) -> Sequence[Launch]:
+        """The runs of it that are in view, of any signature. What other callers could change is not `proved`."""
+
+    @property
+    def shared(self) -> bool:
+        """Whether it launches other kernels too."""
+
+    def numbers(self, position: int) -> Collection[float]:
+        """The floats that it is seen to pass as an argument."""
+
+    def can_name(self, quantity: Quantity) -> bool: ...
+
+    def asserting(self, conditions: Sequence[Polynomial], why: str) -> list[Edit]:
+        """Check some conditions before it. Raises RefusedError."""
+
+    def sole_origin(self, position: int) -> Span:
+        """What makes an array that nothing but this parameter of the kernel sees. Raises RefusedError."""
+
+
+class KernelUses(NamedTuple):
+    places: Sequence[LaunchPlace]
+    unfollowed: str = ""
+    """A clause that names a use of the kernel which is no such place."""
+
+
+class Callers(Protocol):
+    """The project's code that runs a kernel's text."""
+
+    @property
+    def uses(self) -> KernelUses: ...
+
+    def calls_elsewhere(self, helper: Function) -> bool:
+        """Whether a device function has uses besides `helper.calls`."""
+
+    def varying(self, program: Function) -> Collection[Node]:
+        """The constants that may differ between the kernels that are made from this text."""
+
+    def comment(self, program: Function, lines: Sequence[str]) -> list[Edit]:
+        """A comment above the kernel."""
+
+
+class Naming(NamedTuple):
+    """A variable is converted once, before a statement, under a new name or in Python under its own."""
+
+    name: str
+    kind: Type
+    uses: Sequence[Node]
+    before: Node
+
+
 @dataclass(frozen=True)
 class Capabilities:
     """What only some ways of writing a kernel have. A rule asks for one of these, never for a front end."""
@@ -150,6 +208,7 @@ class Capabilities:
     device_tables: DeviceTables | None = None
     forced_inlining: ForcedInlining | None = None
     baked_values: BakedValues | None = None
+    callers: Callers | None = None
 
 
 class Dialect(Protocol):
@@ -166,8 +225,11 @@ class Dialect(Protocol):
 
     def spell(self, kind: Type) -> str: ...
 
-    def cast(self, casts: Sequence[tuple[Node, Type]]) -> list[Edit]:
-        """Convert these expressions, which may stand inside each other."""
+    def cast(self, casts: Sequence[tuple[Node, Type]], named: Sequence[Naming] = ()) -> list[Edit]:
+        """Convert these expressions, which may stand inside each other. Of two casts of one, the first is the outer.
+
+        The target of `a /= b` is converted as it is read, and the result is converted back.
+        """
 
     def retype(self, variable: Variable, kind: Type) -> list[Edit]:
         """Change a declared type."""
@@ -175,7 +237,7 @@ class Dialect(Protocol):
     def runtime_parameter(self, program: Function, constant: Variable) -> list[Edit]:
         """Pass a compile-time constant to the kernel instead, from every launch."""
 
-    def narrow_floats(self, starters: Sequence[Node], like: Node | None) -> list[Edit]:
+    def narrow_floats(self, starters: Sequence[Node], like: Node | None, named: Sequence[Naming] = ()) -> list[Edit]:
         """Make these values float32, or of the type that the expression `like` is declared with."""
 
     def keep_alive(self, variable: Variable, after: Node, real: bool) -> list[Edit]:

@@ -12,6 +12,9 @@ from kernelsight.launches.python.values import Module, Scope, Site, Value, libra
 from kernelsight.model.text import Edit, Source, Span
 from kernelsight.syntax.python.module import dotted_name, parse, parse_expression, span_of
 
+_DTYPE_POSITIONS = dict.fromkeys("zeros ones empty array device_array zeros_like ones_like empty_like".split(), 1)
+_DTYPE_POSITIONS |= {"astype": 0, "full": 2, "arange": 3, "randint": 3, "integers": 3}
+
 
 def _visible(scope: Scope) -> list[str]:
     return [name for each in scope.chain() for name in each.values if name.isidentifier()]
@@ -113,18 +116,26 @@ def at_launch(expression: str, made: Site, launch: Site) -> str | None:
 
 def retype_array(scope: Scope, made: Span, dtype: str) -> Edit:
     """Change the dtype in the call that gives an array its own, or convert its result."""
-    if named := re.search(
-        r"(?<![\w.])(?:(?:np|numpy|cp|cupy)\.|['\"])((?:u?int|float)(?:8|16|32|64|p))\b(?![^()]*\()", made.text
-    ):
-        return Span(made.source, made.start + named.start(1), made.start + named.end(1)).replace(dtype)
     library = "cupy" if re.match(r"cp\.|cupy\.", made.text) else "numpy"
     name = spell_library(scope, [f"{library}.{dtype}"]) or repr(dtype)
-    if "dtype" not in made.text and re.match(
-        r"[\w.]*\.(?:zeros|ones|empty|full|arange|randint|integers|array|device_array)\(", made.text
-    ):
-        return append_argument(made, f"dtype={name}")
-    if "device" in made.text.partition("(")[0]:
+    calls = (node for node in ast.walk(parse(made.source)) if isinstance(node, ast.Call))
+    call = next((node for node in calls if span_of(made.source, node) == made), None)
+    maker = getattr(call.func, "attr", getattr(call.func, "id", "")) if call else ""
+    if call and maker in _DTYPE_POSITIONS:
+        keyword = next((each.value for each in call.keywords if each.arg == "dtype"), None)
+        if (written := keyword or next(iter(call.args[_DTYPE_POSITIONS[maker] :]), None)) is None:
+            return append_argument(made, f"dtype={name}")
+        span = span_of(made.source, written)
+        sized = re.search(r"(?<=[.'\"])(?:u?int|float)(?:8|16|32|64|p)\b", span.text)
+        return (
+            Span(span.source, span.start + sized.start(), span.start + sized.end()).replace(dtype)
+            if sized
+            else span.replace(name)
+        )
+    if "device" in maker:
         raise RefusedError(
             f"the array on line {made.line + 1} is made on the device with a dtype that cannot be edited"
         )
-    return made.append(f".astype({name})")
+    if is_primary(made.text):
+        return made.append(f".astype({name})")
+    return Edit(made, f"({made.source.text[made.start : made.end]}).astype({name})")

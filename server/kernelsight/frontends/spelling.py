@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import ast
 import re
+from collections.abc import Collection, Sequence
 
-from kernelsight.frontends.api import RefusedError
+from kernelsight.frontends.api import Naming, RefusedError
 from kernelsight.model.kernel import Launch
+from kernelsight.model.mapped import MappedText
 from kernelsight.model.text import Edit, Span
-from kernelsight.model.tree import Node
+from kernelsight.model.tree import Node, Type
 from kernelsight.syntax.cpp.text import split_arguments
+from kernelsight.syntax.python import forms
+from kernelsight.syntax.python.scopes import scopes_of
 
 
 def remove_line(node: Node) -> Edit | None:
@@ -44,38 +49,105 @@ def line_before(statement: Span, text: str) -> Edit:
     return statement.prepend(f"{text}\n{statement.indent}")
 
 
+def line_above(unit: MappedText, start: int, text: str) -> Edit | None:
+    """Before a statement of device code: on a line of its own, above its comments and pragmas, if it starts a line."""
+    line = unit.lines.position(start)[0]
+    first = unit.lines.starts[line]
+    first += unit.startswith("\f", first)  # a BOM stays first
+    indent = unit[first:start]
+    if indent.strip():
+        return unit.edit(start, start, f"{text} ")
+    while line and re.match(r"\s*#\s*pragma\s+unroll", unit[slice(*unit.lines.bounds(line - 1))]):
+        line -= 1
+        first = unit.lines.starts[line]
+    edit = unit.edit(first, first, f"{indent}{text}\n")
+    if edit is None or edit.span.source.line_span(edit.span.line).start != edit.span.start:
+        return edit
+    source, line = edit.span.source, edit.span.line
+    comment = (
+        r"[ \t]*#(?!!|.*coding[:=])" if len(unit) == len(source.text) and source.path.suffix == ".py" else r"[ \t]*//"
+    )
+    while line and re.match(comment, source.line_span(line - 1).text):
+        line -= 1
+    return Edit(Span(source, source.lines.starts[line], source.lines.starts[line]), edit.text)
+
+
+def spelt_out(assignment: Node, left: str, closing: str, cast: Collection[Node]) -> list[Edit | None]:
+    """`a /= b` as `a = left / b`, followed by `closing`. The nodes in `cast` are being converted."""
+    target, value = assignment.children
+    at = assignment.unit.index(assignment.op, target.end)
+    loose = value.kind in ("binary", "select") and not value.grouped and value not in cast
+    text = f"= {left} {assignment.op[:-1]}"
+    return [
+        assignment.unit.edit(at, at + len(assignment.op), text),
+        *(value.wrap("(", ")") if loose else ()),
+        *assignment.wrap("", closing),
+    ]
+
+
+def by_statement(named: Sequence[Naming]) -> list[list[Naming]]:
+    """Those that can share a line."""
+    groups: dict[tuple[Node, Type], list[Naming]] = {}
+    for each in named:
+        groups.setdefault((each.before, each.kind), []).append(each)
+    return list(groups.values())
+
+
+def renamed(named: Sequence[Naming]) -> list[Edit | None]:
+    return [
+        use.replace(f"({each.name})" if use.grouped else each.name)
+        for each in named
+        for use in each.uses
+        if use.text != each.name
+    ]
+
+
 def _scaled(extent: str, old: int, new: int) -> str:
     """A grid's extent, for a block whose extent goes from `old` to `new`."""
-    if extent.isdigit() and int(extent) * old % new == 0:
+    if re.fullmatch(r"[1-9]\d*", extent) and int(extent) * old % new == 0:
         return str(int(extent) * old // new)
     if new > old:
         raise RefusedError("the grid is not written as a number that the larger block divides")
-    return f"{extent if re.fullmatch(r'[A-Za-z_0-9.]+', extent) else f'({extent})'} * {old // new}"
+    factor = extent if re.fullmatch(r"[\w.]+(\[\d\])?", extent) else f"({extent})"
+    return f"{factor} * {old // new}"
+
+
+def _python_extents(written: Span) -> tuple[list[str], bool] | None:
+    """The text for each axis of a grid or a block, and whether it is a tuple."""
+    file = scopes_of(written.source)
+    node = next((each for each in file.nodes if isinstance(each, ast.expr) and file.span(each) == written), None)
+    if node is None or (count := forms.length(file, node)) is None:
+        return None
+    if isinstance(node, ast.Tuple):
+        return [file.span(each).text for each in node.elts], True
+    return [f"{written.text}[{axis}]" for axis in range(count)] or [written.text], count > 0
+
+
+def _cpp_extents(launch: Launch, grid: Span) -> list[str]:
+    """What is taken for a number here and is none does not compile."""
+    listed = re.fullmatch(r"dim3\s*[({](.*)[)}]", grid.text, re.DOTALL)
+    if listed and not re.search(r"[<>]", grid.text):
+        return split_arguments(listed[1])
+    declared = grid.text.isidentifier() and re.search(rf"\bdim3\b[^;{{}}]*?\b{grid.text}\b", grid.source.plain)
+    if declared or len(launch.grid or ()) > 1:
+        return [f"{grid.text}.{axis}" for axis in "xyz"[: len(launch.grid or "xyz")]]
+    return [grid.text]
 
 
 def reshape(launch: Launch, block: tuple[int, ...], axis: int, python: bool) -> list[Edit]:
+    """The launch's grid, if it is known, has to be certain."""
     if not launch.block or not launch.grid_span or not launch.block_span:
         raise RefusedError("its grid and block are not written at the launch")
-    grid = launch.grid_span.text
-    listed = re.fullmatch(r"\((.*,.*)\)" if python else r"dim3\s*[({](.*)[)}]", grid, re.DOTALL)
-    if listed and re.search(r"[<>]", grid) is None:
-        extents = split_arguments(listed[1])
-    elif not re.fullmatch(r"[\w.]+", grid) or grid.isdigit():
-        extents = [grid]
-    elif launch.grid and len(launch.grid) > 1:
-        extents = [f"{grid}[{at}]" if python else f"{grid}.{'xyz'[at]}" for at in range(len(launch.grid))]
-    elif launch.grid and not re.search(
-        rf"\bdim3\b[^;]*\b{grid}\b|\b{grid}\s*=\s*\([^()]*,\s*\)", launch.grid_span.source.plain
-    ):
-        extents = [grid]
-    else:
-        raise RefusedError(f"the shape of `{grid}` is not known")
+    found = _python_extents(launch.grid_span) if python else (_cpp_extents(launch, launch.grid_span), False)
+    if found is None:
+        raise RefusedError(f"the shape of `{launch.grid_span.text}` is not known")
+    extents, tuples = found
     extents += ["1"] * (axis + 1 - len(extents))
     extents[axis] = _scaled(extents[axis], launch.block[axis], block[axis])
 
     def spell(parts: list[str], was: Span) -> Edit:
-        if python and (len(parts) > 1 or re.fullmatch(r"\(.*,\s*\)", was.text, re.DOTALL)):
-            return was.replace(f"({', '.join(parts)}{',' * (len(parts) == 1)})")
-        return was.replace(parts[0] if len(parts) == 1 else f"dim3({', '.join(parts)})")
+        if len(parts) == 1:
+            return was.replace(f"({parts[0]},)" if tuples else parts[0])
+        return was.replace(f"{'' if python else 'dim3'}({', '.join(parts)})")
 
     return [spell(extents, launch.grid_span), spell(list(map(str, block)), launch.block_span)]

@@ -1,6 +1,7 @@
-"""The values that a kernel's integers can take, given what its launches say.
+"""Estimates of the values that a kernel's integers take, given what its launches are likely to say.
 
-Where nothing is known of a parameter it is taken to be a size: not negative, and with no known limit.
+Where nothing is known of a parameter it is taken to be a size: not negative, and with no known limit. That is good
+enough to choose what to report, or to refuse an edit. What allows an edit is proved in `bounds/`.
 """
 
 from __future__ import annotations
@@ -69,8 +70,8 @@ class Ranges:
     """For one launch of a kernel, or for an unknown one."""
 
     def __init__(self, kernel: Function, launch: Launch | None) -> None:
-        self._launch = launch or Launch(None)
-        self._arguments = dict(zip(kernel.parameters, self._launch.arguments or (), strict=False))
+        self.launch = launch or Launch(None)
+        self._arguments = dict(zip(kernel.parameters, self.launch.arguments or (), strict=False))
         self._variables: dict[Variable, Range] = {}
         self._nodes: dict[Node, Range] = {}
         self._open: set[Variable] = set()
@@ -142,7 +143,7 @@ class Ranges:
         def extent(dimensions: tuple[int, ...] | None) -> float:
             return (*dimensions, 1, 1)["xyz".index(axis or "x")] if dimensions else inf
 
-        block, grid = extent(self._launch.block), extent(self._launch.grid)
+        block, grid = extent(self.launch.block), extent(self.launch.grid)
         count = {"threadIdx": block, "blockDim": block, "blockIdx": grid, "gridDim": grid}.get(name, block * grid)
         if name in ("blockDim", "gridDim", "gridsize"):
             return Range.of(1 if count == inf else count, count)

@@ -24,7 +24,7 @@ Store the result, or delete the work.
 ## Fix safety
 
 "Keep alive" stores the value to a `volatile` variable in C++, and adds it atomically to shared memory in numba.
-No output changes, but the store costs a little time.
+No output changes, but the kernel then does work that it did not, so the fix is in no fix-all.
 """
 
 from __future__ import annotations
@@ -157,5 +157,5 @@ def check(subject: Subject) -> Iterator[Experiment]:
         except RefusedError:
             continue
         names = either([each.name for each in results])
-        fix = Proposal(f"Keep {names.replace('`', '')} alive", variants[0])
+        fix = Proposal(f"Keep {names.replace('`', '')} alive", variants[0], safe=False)
         yield Experiment(variants, partial(_conclude, subject, _statements(dead, function), fix, names))

@@ -5,9 +5,10 @@
 Most GPUs run FP64 at 1/32 or 1/64 of their FP32 rate, and every GPU pays in registers and conversions. In C++ it
 starts at `0.5` for `0.5f`. In numba every Python float is a float64, and so is a float32 times an integer.
 
-Each chain is reported once, at what starts it, and only where FP64 instructions result. A chain that reads or
-writes float64 memory, or casts to it, is taken as meant. It is information, not a warning, where
-a local is declared `double`, or where float32 values are only compared or stored.
+A kernel's chains of float64 arithmetic are reported together, at the first thing that starts one, and only where
+FP64 instructions result. A chain that reads or writes float64 memory, or casts to it, is taken as meant. It is
+information, not a warning, where a local is declared `double`, where float32 values are only compared or stored, or
+where float32 would not do.
 
 ## Example
 
@@ -27,8 +28,9 @@ Write `0.5f`, or `np.float32(0.5)`. In a template, write `T(0.5)`.
 
 ## Fix safety
 
-The fix narrows everything that starts the chain. It changes results within float32 rounding, so it is marked, and
-is in no fix-all. A long sum may lose more than that.
+The fix narrows everything that starts the chains. It changes results within float32 rounding, so it is marked, and
+is in no fix-all. A long sum may lose more than that, and so may data that is very large or very small. It is refused
+for a chain with an index, or with a number that float32 cannot hold: see [Fixes](../fixes.md#float32).
 """
 
 from __future__ import annotations
@@ -36,17 +38,20 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
-from kernelsight.frontends.api import Dialect, Subject
-from kernelsight.model.findings import Finding
+from kernelsight.frontends.api import Dialect, Naming, Subject
+from kernelsight.model.findings import Finding, Proposal
 from kernelsight.model.kernel import Related
 from kernelsight.model.machine import Listing, Target
 from kernelsight.model.text import Edit
 from kernelsight.model.tree import COMPARISONS, FLOAT32, FLOAT64, Function, Node, Variable
-from kernelsight.rules.support import own_span, propose, quote
+from kernelsight.rules.support import naming, own_span, precision, propose, quote
+from kernelsight.rules.support.conditions import Prover
 from kernelsight.syntax import flow
 
 NAME = "float64-promotion"
+MAX_RELATED = 64
 _FULL_RATE = ((6, 0), (7, 0), (8, 0), (9, 0), (10, 0))
 _UNPUBLISHED = ((10, 1), (10, 7))
 
@@ -115,6 +120,10 @@ def _made(chain: Sequence[Node], listing: Listing) -> int:
     return 0 if borrowed and not any(".F64.F32" in each.opcode for each in made) else len(made)
 
 
+def _order(starter: Node) -> tuple[bool, int]:
+    return starter.type.integer and starter.value is None, starter.start
+
+
 def _starters(chain: Sequence[Node], program: Function, python: bool) -> list[Node]:
     """The float64 values that enter a chain; in numba also the integers, as int64 with float32 is float64."""
     entering = [each for node in chain for each in _operands(node) if not flow.is_target(each)]
@@ -129,7 +138,7 @@ def _starters(chain: Sequence[Node], program: Function, python: bool) -> list[No
             and not (node.parent and node.parent.op == "**" and node is node.parent.children[1])
         )
     ]
-    return sorted(found, key=lambda node: (node.type.integer and node.value is None, node.start))
+    return sorted(found, key=_order)
 
 
 def _role(starter: Node, program: Function) -> str:
@@ -155,37 +164,113 @@ def _role(starter: Node, program: Function) -> str:
     )
 
 
-def _narrowed(dialect: Dialect, starters: Sequence[Node], declared: Sequence[Variable], like: Node) -> list[Edit]:
-    return [
-        *dialect.narrow_floats(starters, like),
-        *(edit for each in declared for edit in dialect.retype(each, FLOAT32)),
+class _Cause(NamedTuple):
+    """Chains that are reported together, and mended together."""
+
+    chain: list[Node]
+    starters: list[Node]
+    declared: list[Variable]
+
+    @property
+    def computes(self) -> bool:
+        """Whether float32 values are more than compared or stored."""
+        work = (node for node in self.chain if node.op not in ("=", *COMPARISONS))
+        return any(each.type == FLOAT32 for node in work for each in _operands(node))
+
+    @classmethod
+    def of(cls, causes: Sequence[_Cause]) -> _Cause:
+        starters = sorted((node for each in causes for node in each.starters), key=_order)
+        declared = dict.fromkeys(variable for each in causes for variable in each.declared)
+        return cls([node for each in causes for node in each.chain], starters, list(declared))
+
+
+def _own_constants(starters: Sequence[Node], python: bool) -> dict[Variable, Node]:
+    """The `const double` locals that nothing else reads, each with its value. They are changed where they stand."""
+    named = dict.fromkeys(node.variable for node in starters if node.kind == "name" and node.variable and not python)
+    return {
+        each: each.sources[0].children[1]
+        for each in named
+        if each.role == "local"
+        and each.type_node
+        and each.type_node.text == "double"
+        and all(flow.is_target(use) or use in starters for use in each.uses)
+    }
+
+
+def _named(program: Function, starters: Sequence[Node], python: bool) -> list[Naming]:
+    """A Python parameter that only these nodes read is converted at the top, under its own name."""
+    whole = [
+        each
+        for each in (program.parameters if python else ())
+        if len(each.uses) > 1 and not each.sources and all(use in starters for use in each.uses)
     ]
+    rebound = [found._replace(uses=each.uses) for each in whole if (found := naming.rebinding(program, each, FLOAT32))]
+    rest = [node for node in starters if not any(node in each.uses for each in rebound)]
+    return [*rebound, *naming.namings(program, rest, FLOAT32, python)]
 
 
-def _finding(
-    subject: Subject, dialect: Dialect, program: Function, chain: Sequence[Node], made: int
-) -> Iterator[Finding]:
-    starters = [node for node in _starters(chain, program, dialect.language == "python") if node.span]
-    declared = _declared(chain)
-    if declared:
-        first, cause = declared[0].declaration, f"`{declared[0].name}` is declared `double`"
-    elif starters:
-        first = next((node for node in starters if own_span(subject, node) == node.span), starters[0])
-        cause = _role(first, program)
-    else:
-        return
-    computes = any(
-        each.type == FLOAT32 for node in chain if node.op not in ("=", *COMPARISONS) for each in _operands(node)
+def _narrowed(dialect: Dialect, program: Function, cause: _Cause) -> list[Edit]:
+    python = dialect.language == "python"
+    # A template is lowered once for each instantiation, and the middle of `a < b < c` twice.
+    starters = list(
+        {
+            (id(each.unit), each.start, each.end): each
+            for each in sorted(cause.starters, key=lambda each: not each.implied)
+        }.values()
     )
-    edits = partial(_narrowed, dialect, starters, declared, _singles(chain)[0])
-    yield Finding(
+    constants = _own_constants(starters, python)
+    starters = [node for node in starters if node.variable not in constants]
+    starters += (value for value in constants.values() if value.type == FLOAT64)
+    named = _named(program, starters, python)
+    starters = [node for node in starters if not any(node in each.uses for each in named)]
+    retyped = dict.fromkeys(edit for each in (*cause.declared, *constants) for edit in dialect.retype(each, FLOAT32))
+    return [*dialect.narrow_floats(starters, _singles(cause.chain)[0], named), *retyped]
+
+
+def _objection(prover: Prover, cause: _Cause) -> str:
+    """In numba another kernel may give a device function float64 data, which a float32 constant would spoil."""
+    program = prover.program
+    edited = [*cause.starters, *(use for each in cause.declared for use in each.uses)]
+    for helper in dict.fromkeys(naming.owner(program, node) for node in edited):
+        declared = prover.dialect.language == "cpp" and all(each.type != FLOAT64 for each in helper.parameters)
+        if not declared and prover.is_shared(helper):
+            return f"other code calls `{helper.name}` too"
+    for position, parameter in enumerate(program.parameters if prover.dialect.language == "python" else ()):
+        given = (launch.arguments or () for place in prover.uses.places for launch in place.launches)
+        dtypes = {each.dtype for arguments in given for each in arguments[position : position + 1]}
+        if FLOAT32 in (parameter.type, parameter.type.element) and {"float32", "float64"} <= dtypes:
+            return f"another launch passes `{parameter.name}` in float64"
+    return precision.objection(cause.chain, cause.starters, program, prover)
+
+
+def _finding(subject: Subject, dialect: Dialect, program: Function, cause: _Cause, objection: str) -> Finding:
+    starters, declared = cause.starters, cause.declared
+    if declared:
+        first, text = declared[0].declaration, f"`{declared[0].name}` is declared `double`"
+    else:
+        first = next((node for node in starters if own_span(subject, node) == node.span), starters[0])
+        text = _role(first, program)
+    assert subject.kernel.listing
+    made, title = _made(cause.chain, subject.kernel.listing), "Compute in float32"
+    fix = (
+        Proposal(title, (), refusal=objection)
+        if objection
+        else propose(title, partial(_narrowed, dialect, program, cause), changes_results=True)
+    )
+    return Finding(
         NAME,
-        "warning" if computes and not declared else "information",
+        "warning" if cause.computes and not declared and not objection else "information",
         own_span(subject, first),
-        f"{cause}, so float32 data is computed in float64: {made:,} FP64 "
-        f"instruction{'s' * (made > 1)} on these lines{_rate(subject.kernel.target)}.",
-        tuple(Related(node.span, "this widens it too") for node in starters[:12] if node.span and node is not first),
-        proposals=(propose("Compute in float32", edits, changes_results=True),),
+        f"{text}, so float32 data is computed in float64: {made:,} FP64 "
+        f"instruction{'s' * (made > 1)} on these lines{_rate(subject.kernel.target)}."
+        + f" That may be meant, as {objection}."
+        * bool(objection),
+        tuple(
+            Related(node.span, "this widens it too")
+            for node in starters[:MAX_RELATED]
+            if node.span and node is not first
+        ),
+        proposals=(fix,),
     )
 
 
@@ -193,6 +278,20 @@ def check(subject: Subject) -> Iterator[Finding]:
     listing, dialect = subject.kernel.listing, subject.dialect
     if not listing or not dialect or not any(each.category == "FP64" for each in listing.instructions):
         return
-    for chain in _chains(program) if (program := subject.program) else ():
-        if program and _singles(chain) and not any(map(_is_meant, chain)) and (made := _made(chain, listing)):
-            yield from _finding(subject, dialect, program, chain, made)
+    if not (program := subject.program):
+        return
+    prover = Prover(program, dialect, ())
+    groups: dict[tuple[bool, bool], list[tuple[_Cause, str]]] = {}
+    for chain in _chains(program):
+        starters = [node for node in _starters(chain, program, dialect.language == "python") if node.span]
+        cause = _Cause(chain, starters, _declared(chain))
+        if (
+            (starters or cause.declared)
+            and _singles(chain)
+            and not any(map(_is_meant, chain))
+            and _made(chain, listing)
+        ):
+            objection = _objection(prover, cause)
+            groups.setdefault((bool(objection), bool(cause.declared)), []).append((cause, objection))
+    for group in groups.values():
+        yield _finding(subject, dialect, program, _Cause.of([cause for cause, _ in group]), group[0][1])

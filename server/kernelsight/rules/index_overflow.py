@@ -26,8 +26,8 @@ Widen one factor before multiplying: `(size_t)row * width`.
 
 ## Fix safety
 
-The fix widens the product, and the 32-bit variables between it and the subscript. It changes only results that
-overflowed.
+The fix widens a kernel's products, and the 32-bit variables between them and the subscripts. It changes only results
+that overflowed. It leaves alone what may be meant to wrap round, such as a hash that `%`, `&` or `^` reduces.
 """
 
 from __future__ import annotations
@@ -35,16 +35,25 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import partial
 from math import inf
+from typing import NamedTuple
 
-from kernelsight.frontends.api import Dialect, Subject
+from kernelsight.frontends.api import Dialect, RefusedError, Subject
 from kernelsight.launches.ranges import Ranges
 from kernelsight.model.findings import Finding
+from kernelsight.model.kernel import Related
 from kernelsight.model.text import Edit
-from kernelsight.model.tree import INT64, UINT64, Function, Node
+from kernelsight.model.tree import INT64, UINT32, UINT64, Function, Node, Type
 from kernelsight.rules.support import own_span, propose, quote
 from kernelsight.syntax import flow
 
 NAME = "index-overflow"
+
+
+class _Overflow(NamedTuple):
+    top: Node
+    wide: Node | None
+    """The assignment or cast that widens it too late."""
+    evidence: str
 
 
 def _narrow(node: Node | None, *ops: str) -> bool:
@@ -68,19 +77,48 @@ def _carries(node: Node) -> bool:
     return not node.type.wide and (node.kind != "binary" or node.op in ("+", "-", "*", "<<"))
 
 
-def _widen(dialect: Dialect, program: Function, top: Node, wide: Node | None) -> list[Edit]:
-    kind = wide.type if wide else INT64 if top.type.kind == "int" else UINT64
-    innermost = [each for each in _products(top) if not any(_products(child) for child in each.children)]
-    on_the_way = [
-        n.variable for n in flow.consumers(top, program, _carries) if n.variable and n.variable.role == "local"
-    ]
-    narrow = [
-        v
-        for v in dict.fromkeys(on_the_way)
-        if v.type.integer and v.type.bits < 64 and not (v.type_node and v.type_node.text == "auto")
-    ]
-    retyped = [edit for variable in narrow for edit in dialect.retype(variable, kind)]
-    return [*retyped, *dialect.cast([(each.children[0], kind) for each in innermost])]
+def _sums(top: Node) -> list[Node]:
+    """The innermost operations of a 32-bit sum that have to be wide: products, and what is unsigned and may wrap."""
+    if not _narrow(top, "+", "-", "*", "<<") or top.value is not None:
+        return []
+    inner = [each for child in top.children[: 1 if top.op == "<<" else 2] for each in _sums(child)]
+    if inner:
+        return inner
+    may_wrap = top.type.kind == "uint" and (top.op == "-" or any(each.type.kind == "int" for each in top.children))
+    return [top] if top.op in ("*", "<<") or may_wrap else []
+
+
+def _wraps_on_purpose(top: Node, program: Function) -> bool:
+    """A hash or a random number is reduced afterwards, and keeps only low bits anyway."""
+    reducing = ("%", "&", "^", "%=", "&=", "^=", *((">>",) if top.type.kind == "uint" else ()))
+    reached = flow.consumers(top, program)
+    unused = top.type.kind == "uint" and not any(map(flow.subscripted, reached))
+    return unused or any(each.parent and each.parent.op in reducing for each in reached)
+
+
+def _widen(dialect: Dialect, program: Function, found: Sequence[_Overflow]) -> list[Edit]:
+    """Each variable keeps its sign."""
+    casts: dict[tuple[int, int], tuple[Node, Type]] = {}
+    retyped: list[Edit] = []
+    for top, wide, _ in found:
+        if _wraps_on_purpose(top, program):
+            raise RefusedError(f"{quote(top)} may be meant to wrap round")
+        names = (each for each in top.walk() if each.kind == "name" and each.type == UINT32)
+        if wrapped := next((n for n in names if any(e.op in ("-", "-=") for e in flow.origins(n))), None):
+            raise RefusedError(f"{quote(wrapped)} may have wrapped round, which only a 32-bit sum undoes")
+        kind = wide.type if wide else INT64 if top.type.kind == "int" else UINT64
+        casts |= {(id(each.unit), each.start): (each.children[0], kind) for each in _sums(top)}
+        for variable in dict.fromkeys(each.variable for each in flow.consumers(top, program, _carries)):
+            inferred = variable and variable.type_node and variable.type_node.text == "auto"
+            if (
+                variable
+                and variable.role == "local"
+                and variable.type.integer
+                and variable.type.bits < 64
+                and not inferred
+            ):
+                retyped += dialect.retype(variable, INT64 if variable.type.kind == "int" else UINT64)
+    return [*dict.fromkeys(retyped), *dialect.cast(list(casts.values()))]
 
 
 def _limit(top: Node) -> int:
@@ -107,39 +145,45 @@ def _evidence(top: Node, program: Function, ranges: Sequence[Ranges]) -> str:
     return ""
 
 
+def _overflows(subject: Subject, program: Function, python: bool) -> Iterator[_Overflow]:
+    ranges = Ranges.for_launches(program, subject.kernel.launches)
+    for top in program.nodes():
+        parent = top.parent
+        if python:
+            narrows = top.kind == "cast" and top.type.integer and top.type.bits == 32
+            if narrows and (why := _evidence(top, program, ranges)) and not _wraps_on_purpose(top, program):
+                yield _Overflow(top, None, why)
+        elif parent and not _narrow(parent, "+", "-", "*", "<<") and (products := _products(top)):
+            wide = parent if parent.kind in ("assign", "cast") and parent.type.wide else None
+            why = _evidence(top, program, ranges) if subject.kernel.launches else ""
+            late = wide and not all(map(_is_usual, products)) and any(r(top).high > top.type.largest for r in ranges)
+            if (why or late) and not (top.type.kind == "uint" and _wraps_on_purpose(top, program)):
+                yield _Overflow(top, wide, why)
+
+
+def _finding(subject: Subject, dialect: Dialect, program: Function, found: Sequence[_Overflow]) -> Finding:
+    top, wide, why = next((each for each in found if own_span(subject, each.top) == each.top.span), found[0])
+    if dialect.language == "python":
+        message = f"{quote(top)} has 32 bits, but {why}."
+        fix = propose("Keep this index in 64 bits", partial(dialect.cast, [(each.top, INT64) for each in found]))
+    else:
+        late = " before it is widened" if wide else ""
+        message = f"{quote(top)} is computed in 32 bits{late}, so it overflows above {top.type.largest:,}"
+        message += f", and {why}." if why else "."
+        fix = propose("Widen before multiplying", partial(_widen, dialect, program, found))
+    related = tuple(
+        Related(each.top.span, "this overflows too") for each in found if each.top.span and each.top is not top
+    )
+    return Finding(
+        NAME, "warning" if why else "information", own_span(subject, top), message, related, proposals=(fix,)
+    )
+
+
 def check(subject: Subject) -> Iterator[Finding]:
     dialect = subject.dialect
     if not subject.kernel.binary or not dialect or not (program := subject.program):
         return
-    ranges = Ranges.for_launches(program, subject.kernel.launches)
-    for top in program.nodes():
-        parent = top.parent
-        if dialect.language == "python":
-            if (
-                top.kind == "cast"
-                and top.type.integer
-                and top.type.bits == 32
-                and (why := _evidence(top, program, ranges))
-            ):
-                fix = propose("Keep this index in 64 bits", partial(dialect.cast, [(top, INT64)]))
-                yield Finding(
-                    NAME, "warning", own_span(subject, top), f"{quote(top)} has 32 bits, but {why}.", proposals=(fix,)
-                )
-            continue
-        if parent is None or _narrow(parent, "+", "-", "*", "<<") or not (products := _products(top)):
-            continue
-        wide = parent if parent.kind in ("assign", "cast") and parent.type.wide else None
-        why = _evidence(top, program, ranges) if subject.kernel.launches else ""
-        if not why and not (
-            wide and not all(map(_is_usual, products)) and any(r(top).high > top.type.largest for r in ranges)
-        ):
-            continue
-        late = " before it is widened" if wide else ""
-        yield Finding(
-            NAME,
-            "warning" if why else "information",
-            own_span(subject, top),
-            f"{quote(top)} is computed in 32 bits{late}, so it overflows above "
-            f"{top.type.largest:,}{f', and {why}' if why else ''}.",
-            proposals=(propose("Widen before multiplying", partial(_widen, dialect, program, top, wide)),),
-        )
+    groups: dict[tuple[bool, bool], list[_Overflow]] = {}
+    for each in _overflows(subject, program, dialect.language == "python"):
+        groups.setdefault((bool(each.evidence), _wraps_on_purpose(each.top, program)), []).append(each)
+    yield from (_finding(subject, dialect, program, group) for group in groups.values())

@@ -13,8 +13,11 @@ from kernelsight.launches.ranges import Ranges
 from kernelsight.model.findings import Proposal
 from kernelsight.model.text import Span
 from kernelsight.model.tree import Function, Variable
-from kernelsight.rules.support import blocks, narrowing, parameters
+from kernelsight.rules import type_instability
+from kernelsight.rules.support import blocks, index_arrays, parameters
+from kernelsight.rules.support.conditions import Prover
 from kernelsight.rules.support.divisions import index_arithmetic, wide_divisions
+from kernelsight.rules.support.narrowing import Narrowing
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,31 @@ def _better_block(subject: Subject, program: Function, dialect: Dialect, point: 
             return
 
 
+def _narrowings(
+    subject: Subject, program: Function, dialect: Dialect, point: Span, variable: Variable | None
+) -> Iterator[tuple[str, tuple[Proposal, ...]]]:
+    """What a quick fix does already is left out, but for a variable that is asked for."""
+
+    def titled(title: str, proposal: Proposal) -> tuple[str, tuple[Proposal, ...]]:
+        return title + " (can change results)" * proposal.changes_results, (proposal,)
+
+    if not any(each.definition.span and each.definition.span.contains(point) for each in program.reached()):
+        return
+    ranges = Ranges.for_launches(program, subject.kernel.launches)
+    wide = variable if variable and variable.role in ("local", "parameter") and variable.type.wide else None
+    inside = any(each.node.span and each.node.span.contains(point) for each in wide_divisions(program))
+    if wide or inside:
+        divisions = index_arithmetic(wide_divisions(program), program, ranges)
+        if divisions or (wide and dialect.language == "cpp"):
+            found = Narrowing(Prover(program, dialect, ranges), divisions, wide, asked=True).proposal()
+            yield from [titled("Narrow the index type", found)] if wide or found.changes_results else []
+    if variable and variable in program.parameters and variable in (arrays := index_arrays.find(program, ranges)):
+        unsure = index_arrays.proposals(subject, program, arrays, ranges, asked=True)
+        yield from (titled(each.title, each) for each in unsure if each.changes_results)
+    if variable and variable.role == "local":
+        yield from (titled(each.title, each) for each in type_instability.on_demand(subject, variable))
+
+
 def _proposals(
     subject: Subject, program: Function, dialect: Dialect, point: Span
 ) -> Iterator[tuple[str, tuple[Proposal, ...]]]:
@@ -74,10 +102,7 @@ def _proposals(
             and any(at and at.contains(point) for at in (each.span, *(use.span for use in each.uses)))
         )
     yield from ((each.title, (each,)) for each in single)
-    if variable and variable.role in ("local", "parameter") and variable.type.wide:
-        ranges = Ranges.for_launches(program, subject.kernel.launches)
-        divisions = index_arithmetic(wide_divisions(program), program, ranges)
-        yield "Narrow the index type", tuple(narrowing.proposals(program, dialect, ranges, divisions, variable))
+    yield from _narrowings(subject, program, dialect, point, variable)
 
 
 def offers(subject: Subject, point: Span) -> Iterator[Offer]:

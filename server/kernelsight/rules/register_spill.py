@@ -27,7 +27,8 @@ Ask for fewer blocks on each multiprocessor, or keep fewer values alive at once.
 ## Fix safety
 
 "Relax" drops the minimum number of blocks, or `max_registers`. Results stay the same. Occupancy may fall, so
-measure it.
+measure it. Without a cap a large block may no longer fit, so that fix is in the fix-all only if every launch's block
+is certain.
 """
 
 from __future__ import annotations
@@ -48,11 +49,20 @@ _BALANCED = r"(?:[^()]|\((?:[^()]|\([^()]*\))*\))*"
 _CAP = rf"__(?:launch_bounds|maxnreg)__\s*\({_BALANCED}\)|(?:max_registers|launch_bounds)\s*=\s*(?:\([^()]*\)|\w+)"
 
 
-def _relaxed(cap: Span) -> tuple[Proposal, ...]:
+def _blocks_are_known(subject: Subject) -> bool:
+    """Then the compile of the fix shows whether each launch still fits."""
+    places, unfollowed = subject.can.callers.uses if subject.can.callers else ((), "")
+    certain = (place.launches and all(each.proved.block for each in place.launches) for place in places)
+    return bool(places) and not unfollowed and all(certain)
+
+
+def _relaxed(subject: Subject, cap: Span) -> tuple[Proposal, ...]:
     if cap.text.startswith(("max_registers", "__maxnreg__")):
         after = re.compile(r"\s*,?\s*").match(cap.source.plain, cap.end)
         whole = Span(cap.source, cap.start, after.end() if after else cap.end)
-        return (Proposal("Drop the cap on registers", (whole.replace(""),)),)
+        safe = _blocks_are_known(subject)
+        assumes = "" if safe else "needs blocks that fit these registers"
+        return (Proposal("Drop the cap on registers", (whole.replace(""),), assumes, safe=safe),)
     if minimum := re.search(r"\((?:[^(),]|\([^()]*\))*(,.*)\)$", cap.text, re.DOTALL):
         rest = Span(cap.source, cap.start + minimum.start(1), cap.start + minimum.end(1))
         return (Proposal("Relax the launch bounds", (rest.replace(""),)),)
@@ -88,5 +98,5 @@ def check(subject: Subject) -> Iterator[Finding]:
         f"{cause}, so it spills: {resources.spill_stores:,} bytes stored and {resources.spill_loads:,} loaded "
         "a thread.",
         related,
-        proposals=_relaxed(cap) if cap else (),
+        proposals=_relaxed(subject, cap) if cap else (),
     )

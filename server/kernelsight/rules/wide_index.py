@@ -23,28 +23,33 @@ def unflatten(flat, image, width):
 
 ## Remedy
 
-Divide in 32 bits. In numba a cast is lost at the next operator, so each operand needs its own, and unsigned pays most.
+Divide in 32 bits. In numba both operands have to be unsigned.
 
 ## Fix safety
 
-The title states the bound that the fix assumes; under it, results are identical. A size that no launch gives is
-taken not to be negative. No value that can be negative is made unsigned. The helper is skipped at run time when
-its operands fit 32 bits, so fewer instructions are not always faster: measure it.
+The fix keeps every value as it was, on a GPU and in numba's simulator, if the operands fit 32 bits. It is in the
+fix-all only where that is proved for every launch. Otherwise it asserts its conditions before each launch, and its
+title names them. A division whose operands depend on an array's contents is narrowed only on demand. See
+[Fixes](../fixes.md#narrowing-indices). The helper is skipped at run time when its operands fit 32 bits, so fewer
+instructions are not always faster: measure it.
 """
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from kernelsight.frontends.api import Subject
 from kernelsight.launches.ranges import Ranges
-from kernelsight.model.findings import Finding
+from kernelsight.model.findings import Finding, Proposal
 from kernelsight.model.kernel import Related
 from kernelsight.model.machine import Listing
 from kernelsight.model.tree import Function
-from kernelsight.rules.support import either, index_arrays, narrowing, own_span, quote
+from kernelsight.rules.support import either, index_arrays, own_span, quote
+from kernelsight.rules.support.conditions import Prover
 from kernelsight.rules.support.divisions import Division, index_arithmetic, wide_divisions
+from kernelsight.rules.support.narrowing import Narrowing
 
 NAME = "wide-index"
 _HELPER = re.compile(r"__cuda_sm\d+_(?:div|rem)_[su]64")
@@ -71,6 +76,25 @@ def _emulated(listing: Listing, program: Function, indexing: Sequence[Division],
     )
 
 
+def _finding(subject: Subject, group: Sequence[Division], count: int, fix: Proposal) -> Finding:
+    first = min(
+        group, key=lambda each: (own_span(subject, each.node) != each.node.span, each.node.start, each.node.end)
+    )
+    node, span = first.node, own_span(subject, first.node)
+    if span == node.span and any(each.op in ("/", "//", "%") for each in first.dividend.walk()):
+        # The division inside it may have a finding of its own.
+        sign = node.unit.find(node.op, first.dividend.end, node.end)
+        span = (node.unit.locate(sign, node.end) if sign >= 0 else None) or span
+    return Finding(
+        NAME,
+        "warning",
+        span,
+        f"{quote(node)} is a 64-bit division, which the GPU emulates ({count} in this kernel).",
+        tuple(Related(each.node.span, "a 64-bit division") for each in group if each.node.span and each is not first),
+        proposals=(fix,),
+    )
+
+
 def _divisions(subject: Subject) -> Iterator[Finding]:
     listing = subject.kernel.listing
     if not listing or not any(_HELPER.match(each.callee) for each in listing.instructions):
@@ -82,24 +106,17 @@ def _divisions(subject: Subject) -> Iterator[Finding]:
     indexing = index_arithmetic(divisions, program, ranges)
     if not indexing or not _emulated(listing, program, indexing, [each for each in divisions if each not in indexing]):
         return
-    # Python's division of a negative number has no cheap 32-bit spelling, so it must not hold up the fix of the rest.
-    python = subject.dialect.language == "python"
-    signed = [d for d in indexing if python and any(each(operand).low < 0 for each in ranges for operand in d.operands)]
-    for group in filter(None, ([each for each in indexing if each not in signed], signed)):
-        first = min(group, key=lambda each: (own_span(subject, each.node) != each.node.span, each.node.start))
-        message = f"{quote(first.node)} is a 64-bit division, which the GPU emulates ({len(indexing)} in this kernel)."
-        if group is signed:
-            message += " An operand may be negative, so it cannot simply be made unsigned."
-        yield Finding(
-            NAME,
-            "information" if group is signed else "warning",
-            own_span(subject, first.node),
-            message,
-            tuple(
-                Related(each.node.span, "a 64-bit division") for each in group if each.node.span and each is not first
-            ),
-            proposals=tuple(narrowing.proposals(program, subject.dialect, ranges, group)),
-        )
+    prover = Prover(program, subject.dialect, ranges)
+    narrowing = Narrowing(prover, indexing)
+    # A division that has to stay as it is must not hold up the fix of the rest.
+    if mended := narrowing.plan.divisions:
+        yield _finding(subject, mended, len(indexing), narrowing.proposal())
+    if rest := [each for each in indexing if each not in mended]:
+        finding = _finding(subject, rest, len(indexing), Narrowing(prover, rest).proposal())
+        if any(each(operand).low < 0 for each in ranges for division in rest for operand in division.operands):
+            message = f"{finding.message} An operand may be negative, so it cannot simply be made unsigned."
+            finding = replace(finding, severity="information", message=message)
+        yield finding
 
 
 def _index_arrays(subject: Subject) -> Iterator[Finding]:

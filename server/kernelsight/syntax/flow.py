@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 
 from kernelsight.model.tree import COMPARISONS, Function, Node, Variable
 
-_NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
-_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
+NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
+MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 
 
 def is_target(node: Node) -> bool:
@@ -102,6 +102,18 @@ def root_variable(node: Node) -> Variable | None:
     return node.variable
 
 
+def is_only_read(structure: Variable) -> bool:
+    """Whether nothing is done with a variable but to read its fields."""
+    for node in structure.uses:
+        whole = node
+        while node.parent and node.parent.kind == "member":
+            node = node.parent
+        taken = node.parent is not None and node.parent.kind == "unary" and node.parent.op == "&"
+        if "const" not in structure.qualifiers and (node is whole or taken or is_target(node) or not node.type.bits):
+            return False
+    return not structure.escapes
+
+
 def _facts(test: Node, holds: bool) -> Iterator[tuple[Node, str, Node]]:
     if test.kind == "unary" and test.op == "!":
         yield from _facts(test.children[0], not holds)
@@ -109,8 +121,8 @@ def _facts(test: Node, holds: bool) -> Iterator[tuple[Node, str, Node]]:
         for child in test.children:
             yield from _facts(child, holds)
     elif test.kind == "binary" and test.op in COMPARISONS:
-        (a, b), op = test.children, test.op if holds else _NEGATED[test.op]
-        yield from ((a, op, b), (b, _MIRRORED[op], a))
+        (a, b), op = test.children, test.op if holds else NEGATED[test.op]
+        yield from ((a, op, b), (b, MIRRORED[op], a))
 
 
 def _leaves(node: Node) -> bool:
@@ -183,6 +195,10 @@ def in_loop_header(node: Node) -> bool:
             return node is not parent.children[3]
         node = parent
     return False
+
+
+def is_counter(node: Node) -> bool:
+    return node.variable is not None and any(map(in_loop_header, node.variable.sources))
 
 
 def inlined_copies(program: Function) -> dict[Function, int]:

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from kernelsight.frontends import spelling
-from kernelsight.frontends.api import Capabilities, RefusedError, required
+from kernelsight.frontends.api import Callers, Capabilities, Naming, RefusedError, required
+from kernelsight.frontends.cuda_cpp.callers import CppCallers
 from kernelsight.frontends.cuda_cpp.parameter import Users, runtime_parameter
 from kernelsight.frontends.cuda_cpp.unit import Unit
 from kernelsight.model.kernel import Launch
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import Edit
-from kernelsight.model.tree import FLOAT32, Function, Node, Type, Variable
+from kernelsight.model.tree import FLOAT32, FLOAT64, INT32, Function, Node, Type, Variable
 from kernelsight.syntax import flow
 from kernelsight.syntax.cpp import types
 from kernelsight.syntax.cpp.declarations import Declared
+from kernelsight.syntax.cpp.macros import bare_operator
 
 _PRIMARY = ("name", "number", "builtin", "member", "index", "call", "cast", "unary")
 
@@ -26,6 +29,21 @@ def declared_type(variable: Variable | None) -> str | None:
     """A variable's type in the user's own words, such as `T`; of a pointer, its element's."""
     text = variable.type_node.text if variable and variable.type_node else ""
     return text if re.fullmatch(r"[\w ]+", text) and text != "auto" else None
+
+
+def _is_plain_literal(node: Node) -> bool:
+    """A number that is formatted in may have no point the next time, and then takes no suffix."""
+    written = all(piece.kind != "hole" for piece in node.unit.between(node.start, node.end))
+    return node.kind == "number" and written and not node.text.rstrip(" )").endswith(("l", "L"))
+
+
+def _hides_doubles(node: Node) -> bool:
+    return node.type == FLOAT64 and node.kind in ("cast", "call")
+
+
+def _suffixed(literal: Node) -> Edit | None:
+    end = literal.start + len(literal.unit[literal.start : literal.end].rstrip(") \t\r\n"))
+    return literal.unit.edit(end, end, "f")
 
 
 @dataclass(frozen=True)
@@ -37,7 +55,11 @@ class CppDialect:
 
     @property
     def capabilities(self) -> Capabilities:
-        return Capabilities(device_tables=self)
+        return Capabilities(device_tables=self, callers=self.callers)
+
+    @cached_property
+    def callers(self) -> Callers:
+        return CppCallers(self.users, self.kernel)
 
     @property
     def users(self) -> Users:
@@ -51,46 +73,70 @@ class CppDialect:
             raise RefusedError("its type is not known")
         return name
 
-    def cast(self, casts: Sequence[tuple[Node, Type]]) -> list[Edit]:
-        edits: list[Edit | None] = []
+    def _own_name(self, kind: Type, near: Node) -> str:
+        """As the operands beside it are declared, or else as the file spells the type."""
+        operands = (each.variable for each in near.walk() if each.type == kind == near.type)
+        if declared := next(filter(None, map(declared_type, operands)), None):
+            return declared
+        sized = kind.integer and kind != INT32 and re.search(rf"(?<![:\w]){kind}_t\b", near.unit[: near.end])
+        return f"{kind}_t" if sized else self.spell(kind)
+
+    def _converted(self, node: Node, name: str) -> list[Edit | None]:
+        bare = node.grouped or (node.kind in _PRIMARY and not bare_operator(node))
+        return node.wrap(f"({name})" + ("" if bare else "("), "" if bare else ")")
+
+    def _definitions(self, named: Sequence[Naming], spelling_of: Callable[[Naming], str]) -> list[Edit | None]:
+        edits = []
+        for group in spelling.by_statement(named):
+            values = ", ".join(f"{each.name} = {each.uses[0].text.strip('( )')}" for each in group)
+            before = group[0].before
+            edits.append(spelling.line_above(before.unit, before.start, f"const {spelling_of(group[0])} {values};"))
+        return edits
+
+    def cast(self, casts: Sequence[tuple[Node, Type]], named: Sequence[Naming] = ()) -> list[Edit]:
+        edits = self._definitions(named, lambda each: self._own_name(each.kind, each.before))
         for node, kind in sorted(casts, key=lambda cast: (cast[0].start, -cast[0].end)):
-            name = self.spell(kind)
-            if node.kind == "cast" and node.detail:
+            name = self._own_name(kind, node)
+            if node.parent and flow.is_target(node):
+                edits += spelling.spelt_out(node.parent, f"({name}){node.text}", "", [each for each, _ in casts])
+            elif node.kind == "cast" and node.detail and node.type.wide and kind.integer:
                 functional = node.detail.start == node.start + node.grouped
                 edits.append(node.detail.replace(f"({name})" if functional and " " in name else name))
             else:
-                bare = node.grouped or node.kind in _PRIMARY
-                edits += node.wrap(f"({name})" + ("" if bare else "("), "" if bare else ")")
-        return required(edits)
+                edits += self._converted(node, name)
+        return required([*edits, *spelling.renamed(named)])
 
     def retype(self, variable: Variable, kind: Type) -> list[Edit]:
         if variable.type_node is None:
             raise RefusedError(f"`{variable.name}` is declared together with other variables")
-        edits = [variable.type_node.replace(self.spell(kind))]
+        name = self._own_name(kind, variable.type_node)
+        edits = [variable.type_node.replace(name)]
         own = [each.start_byte <= variable.type_node.start < each.end_byte for each in self.kernel.parameters]
         if variable.role == "parameter" and (variable.type_node.unit is not self.kernel.unit or not any(own)):
             raise RefusedError(f"`{variable.name}` is a parameter of a device function")
         for declared in self.users.of(self.kernel.name)[0] if variable.role == "parameter" else ():
             written = declared.parameters[own.index(True)].child_by_field_name("type")
-            edits += [declared.unit.edit(written.start_byte, written.end_byte, self.spell(kind))] if written else []
+            edits += [declared.unit.edit(written.start_byte, written.end_byte, name)] if written else []
         return required(dict.fromkeys(edits))
 
     def runtime_parameter(self, program: Function, constant: Variable) -> list[Edit]:
         return runtime_parameter(self.users, self.kernel, program, constant)
 
-    def narrow_floats(self, starters: Sequence[Node], like: Node | None) -> list[Edit]:
+    def narrow_floats(self, starters: Sequence[Node], like: Node | None, named: Sequence[Naming] = ()) -> list[Edit]:
         """Beside a `T`, a literal becomes `T(1e-9)`: a suffix would cost a `double` instantiation its precision."""
-        named = (
-            declared_type(flow.root_variable(node))
-            for node in (flow.origins(like) if like else ())
-            if node.type == FLOAT32
-        )
-        generic = next((name for name in named if name and not re.fullmatch(r"float\d?", name)), None)
-        literals = [node for node in starters if node.kind == "number"]
-        if generic:
-            return required(edit for node in starters for edit in node.wrap(f"{generic}(", ")"))
-        suffixes = (node.unit.edit(node.end - node.grouped, node.end - node.grouped, "f") for node in literals)
-        return [*required(suffixes), *self.cast([(node, FLOAT32) for node in starters if node not in literals])]
+        origins = flow.origins(like) if like else ()
+        declared = (declared_type(flow.root_variable(node)) for node in origins if node.type == FLOAT32)
+        generic = next((name for name in declared if name and not re.fullmatch(r"float\d?", name)), None)
+        edits = self._definitions(named, lambda _: generic or "float")
+        for node in starters:
+            doubles = [each for each in node.walk() if not each.children and each.type == FLOAT64]
+            if generic:
+                edits += node.wrap(generic, "") if node.grouped else node.wrap(f"{generic}(", ")")
+            elif doubles and all(map(_is_plain_literal, doubles)) and not any(map(_hides_doubles, node.walk())):
+                edits += map(_suffixed, doubles)
+            else:
+                edits += self._converted(node, "float")
+        return required([*edits, *spelling.renamed(named)])
 
     def keep_alive(self, variable: Variable, after: Node, real: bool) -> list[Edit]:
         sink, name = f"{variable.name}_sink", declared_type(variable) or self.spell(variable.type)

@@ -6,11 +6,12 @@ import ast
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 from kernelsight.frontends import spelling
 from kernelsight.frontends.api import BakedValue, Capabilities, Lookup, ModuleNames, RefusedError, required
 from kernelsight.frontends.cuda_cpp.edits import CppDialect
+from kernelsight.frontends.cupy.callers import CupyCallers
 from kernelsight.frontends.cupy.host import Host as Host
 from kernelsight.frontends.cupy.runtime_parameter import CupyParameter
 from kernelsight.frontends.embedded.holes import Hole, alike, also_fixed, holes, values_at
@@ -39,7 +40,12 @@ class CupyDialect(CppDialect):
             no_host_headers=self,
             device_tables=self,
             baked_values=self,
+            callers=self.callers,
         )
+
+    @cached_property
+    def callers(self) -> CupyCallers:
+        return CupyCallers(self.users, self.kernel, self.host)
 
     def module_names(self) -> ModuleNames:
         asked = [

@@ -5,25 +5,25 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Literal
 
 from kernelsight.frontends import spelling
-from kernelsight.frontends.api import BakedValue, Capabilities, RefusedError, Rewrite, required
+from kernelsight.frontends.api import BakedValue, Capabilities, Naming, RefusedError, Rewrite, required
+from kernelsight.frontends.numba.callers import NumbaCallers
+from kernelsight.frontends.numba.casts import Casts
 from kernelsight.frontends.numba.hoisting import captured, out_of_factory
 from kernelsight.frontends.numba.parameter import made_alike, runtime_parameter
 from kernelsight.frontends.numba.program import Globals
 from kernelsight.frontends.parameters import uses_of
 from kernelsight.frontends.python_host import is_memoised
-from kernelsight.frontends.python_names import add_import, retype_array, spell_library
+from kernelsight.frontends.python_names import retype_array, spell_library
 from kernelsight.launches.python.interpreter import Interpreter
 from kernelsight.launches.python.values import Scope, Value
 from kernelsight.model.kernel import Launch
 from kernelsight.model.text import Edit, Span
 from kernelsight.model.tree import FLOAT32, Function, Node, Type, Variable
 from kernelsight.syntax.python import lowering
-
-_TYPE_HOMES = ("numpy", "numba", "numba.types")
 
 
 def always_inlined(function: Function) -> Span | None:
@@ -40,9 +40,10 @@ class NumbaDialect:
     globals: Globals
     language: Literal["python"] = "python"
 
-    @property
+    @cached_property
     def capabilities(self) -> Capabilities:
-        return Capabilities(array_types=self, forced_inlining=self, baked_values=self)
+        callers = NumbaCallers(self.run, self.globals)
+        return Capabilities(array_types=self, forced_inlining=self, baked_values=self, callers=callers)
 
     def forced_inline(self, function: Function) -> Span | None:
         return always_inlined(function)
@@ -67,17 +68,8 @@ class NumbaDialect:
     def spell(self, kind: Type) -> str:
         return str(kind)
 
-    def cast(self, casts: Sequence[tuple[Node, Type]]) -> list[Edit]:
-        edits: list[Edit | None] = []
-        imports: dict[Edit, None] = {}
-        for node, kind in sorted(casts, key=lambda cast: (cast[0].start, -cast[0].end)):
-            if (span := node.span) is None:
-                raise RefusedError("the expression has no text")
-            name = spell_library(self.run.scopes[span.path], [f"{home}.{kind}" for home in _TYPE_HOMES])
-            if name is None:
-                name, imports[add_import(span.source, "import numpy as np")] = f"np.{kind}", None
-            edits += [node.detail.replace(name)] if node.kind == "cast" and node.detail else node.wrap(f"{name}(", ")")
-        return [*imports, *required(edits)]
+    def cast(self, casts: Sequence[tuple[Node, Type]], named: Sequence[Naming] = ()) -> list[Edit]:
+        return Casts(self.run, self.globals.kernel.function.scope).edits(casts, named)
 
     def retype(self, variable: Variable, kind: Type) -> list[Edit]:
         raise RefusedError("a Python variable has no declared type")
@@ -101,8 +93,8 @@ class NumbaDialect:
     def _hoisted(self, program: Function, constant: Variable) -> Rewrite:
         return Rewrite(tuple(self.out_of_factory(program, constant)))
 
-    def narrow_floats(self, starters: Sequence[Node], like: Node | None) -> list[Edit]:
-        return self.cast([(node, FLOAT32) for node in starters])
+    def narrow_floats(self, starters: Sequence[Node], like: Node | None, named: Sequence[Naming] = ()) -> list[Edit]:
+        return self.cast([(node, FLOAT32) for node in starters], named)
 
     def keep_alive(self, variable: Variable, after: Node, real: bool) -> list[Edit]:
         """numba has no volatile store. An atomic on shared memory is kept as well, and needs no new argument."""

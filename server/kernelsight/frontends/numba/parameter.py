@@ -76,7 +76,7 @@ def definition_at(modules: Modules, span: Span | None) -> tuple[Scopes, ast.Func
     return file, [n for n in file.nodes if isinstance(n, ast.FunctionDef) and file.span(n).contains(span)][-1]
 
 
-def _calls(modules: Modules, file: Scopes, function: ast.FunctionDef, value: Expression) -> list[Use]:
+def find_calls(modules: Modules, file: Scopes, function: ast.FunctionDef, value: Expression | None = None) -> list[Use]:
     """Every launch of a kernel, or call of a device function, with the value as it can be written there."""
     found: list[Use] = []
 
@@ -160,7 +160,7 @@ def runtime_parameter(run: Interpreter, scope: Globals, program: Function, const
             raise RefusedError("its values may be of several types, and the signature takes one")
         assert function.parameter_list.span
         edits += [append_argument(function.parameter_list.span, name), *declared]
-        calls = _calls(modules, file, node, value)
+        calls = find_calls(modules, file, node, value)
         inside = [use for use in calls if (use.file, use.file.activation_of(use.node)) in definitions]
         for use, text in [*((use, name) for use in inside), *speller.at_each(u for u in calls if u not in inside)]:
             argument = f"{name}={text}" if getattr(use.node, "keywords", ()) else text

@@ -22,11 +22,19 @@ class Division(NamedTuple):
         return self.dividend, self.divisor
 
 
-def _fits_unsigned(node: Node) -> bool:
+def _fits_unsigned(node: Node, assumed: frozenset[Node] = frozenset()) -> bool:
     """Whether the compiler can see for itself that a value has 32 bits."""
+    if (node.type.kind == "uint" and node.type.bits <= 32) or (node.kind == "builtin" and not node.type.wide):
+        return True
     if node.kind == "cast" and node.type.wide:
-        return _fits_unsigned(node.children[0])
-    return (node.type.kind == "uint" and node.type.bits <= 32) or (node.kind == "builtin" and not node.type.wide)
+        return _fits_unsigned(node.children[0], assumed)
+    if node.kind in ("binary", "assign") and node.op.removesuffix("=") in _SIGNS:
+        return all(_fits_unsigned(each, assumed) for each in node.children)
+    if node.kind != "name" or not node.variable or not node.variable.sources or len(assumed) > 8:
+        return False
+    values = (each.children[1] if each.kind == "assign" and each.op == "=" else each for each in node.variable.sources)
+    from_launch = node.variable.role == "parameter" and node.type.kind != "uint"
+    return not from_launch and all(each in assumed or _fits_unsigned(each, assumed | {each}) for each in values)
 
 
 def wide_divisions(program: Function) -> list[Division]:
@@ -50,10 +58,6 @@ def wide_divisions(program: Function) -> list[Division]:
     return list(found.values())
 
 
-def _is_counter(node: Node) -> bool:
-    return node.variable is not None and any(flow.in_loop_header(source) for source in node.variable.sources)
-
-
 def _may_be_large(node: Node, ranges: Sequence[Ranges]) -> bool:
     """A hash, or a 64-bit value that is read from memory or comes from an unknown call."""
     if isinstance(node.value, int):
@@ -74,7 +78,9 @@ def is_small(values: Sequence[Node], ranges: Sequence[Ranges]) -> bool:
 
 def _positional(division: Division) -> list[Node]:
     """Where its dividend comes from a thread's index, a loop's counter or an array of indices."""
-    return [node for node in flow.origins(division.dividend) if node.kind in ("builtin", "index") or _is_counter(node)]
+    return [
+        node for node in flow.origins(division.dividend) if node.kind in ("builtin", "index") or flow.is_counter(node)
+    ]
 
 
 def index_arithmetic(divisions: Sequence[Division], program: Function, ranges: Sequence[Ranges]) -> list[Division]:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 
-from kernelsight.frontends.api import ArrayTypes, RefusedError, Subject
+from kernelsight.frontends.api import RefusedError, Subject
 from kernelsight.launches.ranges import Ranges
 from kernelsight.model.findings import Proposal
 from kernelsight.model.text import Edit
-from kernelsight.model.tree import INT32, UINT32, Function, Node, Type, Variable
-from kernelsight.rules.support import propose
+from kernelsight.model.tree import COMPARISONS, INT32, UINT32, Function, Node, Type, Variable
+from kernelsight.rules.support import quote
+from kernelsight.rules.support.conditions import Need, Prover, within
 from kernelsight.syntax import flow
+from kernelsight.syntax.cpp.macros import Expanded
 
 
 def find(program: Function, ranges: Sequence[Ranges]) -> dict[Variable, list[Node]]:
@@ -48,30 +49,64 @@ def find(program: Function, ranges: Sequence[Ranges]) -> dict[Variable, list[Nod
     return found
 
 
-def _retype(subject: Subject, types: ArrayTypes, arrays: Mapping[int, Variable], kind: Type) -> list[Edit]:
-    launches, edits = subject.kernel.launches, []
-    if not launches or (subject.kernel.passing in ("numba", "unknown") and subject.kernel.signature_source != "launch"):
-        raise RefusedError("its types do not come from a launch that can be edited")
-    for at, parameter in arrays.items():
-        origins = {launch.arguments[at].origin if launch.arguments else None for launch in launches}
-        if None in origins:
-            raise RefusedError(f"it is not known where `{parameter.name}` gets its dtype")
-        edits += types.retype_array(parameter, [each for each in origins if each], kind)
-    return list(dict.fromkeys(edits))
+def _takes_the_type(node: Node, python: bool) -> bool:
+    """Whether an expression that is computed from a load has the load's width: in numba's simulator, or in C++."""
+    variable = node.variable
+    if not python and node.kind == "name" and variable:
+        return variable.type_node is None or variable.type_node.text == "auto"
+    return node.type.integer and node.kind != "cast"
+
+
+def _needs(loads: Sequence[Node], program: Function, kind: Type, python: bool) -> Iterator[Need]:
+    """The loads have to fit, and so does all that is computed from them in their type."""
+    for node in (
+        each for load in loads for each in flow.consumers(load, program, lambda n: _takes_the_type(n, python))
+    ):
+        parent = node.parent
+        assert parent
+        compared = parent.kind == "binary" and parent.op in COMPARISONS and not python
+        overloads = not python and (
+            parent.kind in ("call", "jump", "other", "list") or (parent.kind, parent.op) == ("unary", "&")
+        )
+        if overloads or isinstance(parent, Expanded) or (parent.kind == "binary" and parent.op == "<<"):
+            raise RefusedError(f"{quote(parent)} depends on the type")
+        # Beside an unsigned value, C++ would take a negative one for a huge one.
+        mixed = compared or (parent.kind == "binary" and not python)
+        unsigned = mixed and any(each.type == UINT32 for each in parent.children)
+        if node in loads or node.kind in ("binary", "unary") or unsigned:
+            yield from within(node, kind, UINT32 if unsigned else kind)
+        if python and parent.kind == "binary" and parent.op not in COMPARISONS and parent.type.integer:
+            yield from (need for each in parent.children for need in within(each, kind))
 
 
 def proposals(
-    subject: Subject, program: Function, arrays: dict[Variable, list[Node]], ranges: Sequence[Ranges]
+    subject: Subject,
+    program: Function,
+    arrays: dict[Variable, list[Node]],
+    ranges: Sequence[Ranges],
+    asked: bool = False,
 ) -> Iterator[Proposal]:
-    if not (types := subject.can.array_types):
+    """Unless it is `asked` for, the contents of the arrays have to be certain."""
+    if not (types := subject.can.array_types) or not (dialect := subject.dialect):
         return
+    # Nothing writes the arrays once they are made, or `sole_origin` refuses them.
+    prover, python = Prover(program, dialect, ranges, unwritten=arrays), dialect.language == "python"
     loads = [load for each in arrays.values() for load in each]
-    unsigned = all(flow.subscripted(load) and all(each(load).low >= 0 for each in ranges) for load in loads)
-    positions = {program.parameters.index(each): each for each in arrays}
-    for kind in (INT32, UINT32)[: 1 + unsigned]:
-        yield propose(
-            f"Make {', '.join(each.name for each in arrays)} {kind} where made",
-            partial(_retype, subject, types, positions, kind),
-            assumes=f"needs every value < 2^{kind.largest.bit_length()}",
-            contest="index arrays",
-        )
+    natural = all(flow.subscripted(load) and prover.proved(Need(load, 0, upper=False)) for load in loads)
+    # An unsigned subscript spares numba its check for a negative one.
+    kind = UINT32 if (python and natural) or any(load.type.kind == "uint" for load in loads) else INT32
+    title = f"Make {', '.join(each.name for each in arrays)} {kind} where made"
+
+    def edits() -> list[Edit]:
+        places, unfollowed = prover.uses
+        if unfollowed or not places or (python and subject.kernel.signature_source != "launch"):
+            raise RefusedError(unfollowed or "its types do not come from a launch that can be edited")
+        origins = {each: [place.sole_origin(program.parameters.index(each)) for place in places] for each in arrays}
+        return list(dict.fromkeys(edit for each in arrays for edit in types.retype_array(each, origins[each], kind)))
+
+    try:
+        made, terms = edits(), prover.settle(_needs(loads, program, kind, python))
+    except RefusedError as refusal:
+        yield Proposal(title, (), refusal=str(refusal))
+        return
+    yield prover.proposal(title, terms, lambda: made, f"{program.name} computes indices in 32 bits.", asked)

@@ -1,189 +1,217 @@
-"""Proposals that do index arithmetic in 32 bits without changing its results.
+"""Proposals that divide indices in 32 bits, and keep every value of the kernel as it was.
 
-Each proposal is a plan: variables to declare anew and expressions to cast. A plan is checked by typing the
-kernel again under it, and is dropped if any value could wrap, or change where the original relied on wrapping.
+The first plan casts each division's operands, and gives its result the old type back. Its needs are the edit's
+conditions. Casts are then spared one by one, by narrowing a variable or by leaving a result narrow, wherever that
+needs nothing more.
 """
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
-from kernelsight.frontends.api import Dialect, RefusedError, required
+from kernelsight.frontends.api import Dialect, Naming, RefusedError, required
 from kernelsight.launches.ranges import Ranges
 from kernelsight.model.findings import Proposal
 from kernelsight.model.text import Edit
-from kernelsight.model.tree import COMPARISONS, INT32, UINT32, Function, Node, Type, Variable
-from kernelsight.rules.support import propose, quote
-from kernelsight.rules.support.divisions import Division, is_small
+from kernelsight.model.tree import INT32, UINT32, UINT64, Function, Node, Type, Variable
+from kernelsight.rules.support import naming, quote
+from kernelsight.rules.support.conditions import Need, Prover, Terms, within
+from kernelsight.rules.support.divisions import Division
+from kernelsight.rules.support.retyping import RING, Plan, Retyping
 from kernelsight.syntax import flow
+from kernelsight.syntax.cpp.macros import Expanded
 
-_RING = ("+", "-", "*")
-"""Their low bits do not depend on the width or sign of their operands."""
+MAX_TRIALS = 80
+"""Each types the functions with the divisions again."""
 
 
-@dataclass
-class _Plan:
-    program: Function
-    dialect: Dialect
-    ranges: Sequence[Ranges]
-    kind: Type
-    variables: list[Variable] = field(default_factory=list)
-    casts: dict[Node, Type] = field(default_factory=dict)
-    there_and_back: list[Node] = field(default_factory=list)
-    """Operands that are narrowed and widened again at once. They keep their type, and the compiler sees their range."""
+def _is_offset(division: Division, program: Function) -> bool:
+    """Whether a signed argument is added to the dividend, as a shift is, which may well be negative."""
+    sums = (node for node in flow.origins(division.dividend) if node.kind == "binary" and node.op in ("+", "-"))
+    return any(
+        each.variable in program.parameters and each.type.kind == "int" for node in sums for each in node.children
+    )
 
-    def negative(self, node: Node) -> bool:
-        return any(each(node).low < 0 for each in self.ranges)
 
-    def fits(self, node: Node, kind: Type) -> bool:
-        return all(each(node).reach <= kind.largest for each in self.ranges) and not (
-            kind.kind == "uint" and self.negative(node)
+def _needless_widening(value: Node) -> Iterator[Node]:
+    """The casts in a sum of products that only make a thread's position wide."""
+    if value.kind == "binary" and value.op in RING and value.type.wide and not isinstance(value, Expanded):
+        for child in value.children:
+            yield from _needless_widening(child)
+    elif value.kind == "cast" and value.type.wide and value.children[0].kind == "builtin":
+        yield value
+
+
+@dataclass(frozen=True)
+class Narrowing:
+    prover: Prover
+    divisions: Sequence[Division]
+    variable: Variable | None = None
+    """One that the user wants narrowed."""
+    asked: bool = False
+    """The user has asked for it, and so it may rest on what cannot be proved."""
+
+    @property
+    def _program(self) -> Function:
+        return self.prover.program
+
+    @property
+    def _python(self) -> bool:
+        return self.prover.dialect.language == "python"
+
+    def _obstacle(self, division: Division) -> str:
+        """Why a division cannot be edited, whatever its values."""
+        node = division.node
+        if node.implied or node.span is None or any(isinstance(each, Expanded) for each in (node, *node.ancestors())):
+            return f"{quote(node)} is generated, or part of a macro"
+        if node.kind == "assign" and division.dividend.kind != "name":
+            return f"{quote(node)} divides in memory"
+        if self._python and node.type != UINT64:
+            # The simulator's NumPy makes a float of an int64 with a uint64, where a Python int stayed an integer.
+            reached = flow.consumers(node, self._program, lambda each: each.type.integer)
+            if any(each.type == UINT64 for use in reached if use.kind == "binary" for each in use.children):
+                return f"{quote(node)} meets a uint64"
+        return ""
+
+    def _sharing(self, node: Node) -> str:
+        helper = naming.owner(self._program, node)
+        return f"other code calls `{helper.name}` too" if self.prover.is_shared(helper) else ""
+
+    def _can_narrow(self, variable: Variable) -> bool:
+        if variable.role not in ("local", "parameter") or variable.escapes or not variable.type.wide:
+            return False
+        if any(use.implied for use in variable.uses) or self._sharing(variable.uses[0]):
+            return False
+        if self._python:
+            return not any(source.implied or flow.given(source, variable).implied for source in variable.sources)
+        function = naming.owner(self._program, variable.uses[0])
+        hidden = re.search(r"\b(?:decltype|sizeof|asm)\b|#\s*(?:if|el)", function.definition.text)
+        plain = variable.type_node and not variable.qualifiers - {"const"} - set(variable.type_node.text.split())
+        return bool(plain) and not hidden and (variable.role == "local" or variable is self.variable)
+
+    def _rebound(self, plan: Plan) -> list[Naming]:
+        parameters = sorted(
+            (each for each in plan.variables if each.role == "parameter"), key=lambda each: each.uses[0].start
         )
+        found = [naming.rebinding(self._program, each, plan.kind) for each in parameters] if self._python else []
+        if None in found:
+            raise RefusedError("its body has no line of its own")
+        return [each for each in found if each]
 
-    def own_type(self, node: Node, depth: int = 0) -> Type:
-        """A node's type under the plan, before any cast of it."""
-        variable = node.variable if node.kind == "name" else None
-        if not node.type.integer or depth > 40:
-            return node.type
-        if variable in self.variables:
-            return self.kind
-        if variable and (
-            self.dialect.language == "python" or (variable.type_node and variable.type_node.text == "auto")
-        ):
-            inferred = all(source.kind == "assign" and source.op == "=" for source in variable.sources)
-            if inferred and len(variable.sources) == 1 and variable.role == "local":
-                return self.type(flow.given(variable.sources[0], variable), depth + 1)
-        if node.kind in ("binary", "select"):
-            a, b = (self.type(child, depth + 1) for child in node.children[-2:])
-            changed = (a, b) != tuple(child.type for child in node.children[-2:])
-            return self.dialect.arithmetic(node.op, a, b) if changed else node.type
-        if node.kind == "unary" and self.type(node.children[0], depth + 1) != node.children[0].type:
-            return self.dialect.arithmetic(node.op, *[self.type(node.children[0], depth + 1)] * 2)
-        return node.type
+    def _typed(self, plan: Plan) -> tuple[Retyping, list[Need]]:
+        nodes = [*(each.node for each in plan.divisions), *(each.uses[0] for each in plan.variables)]
+        functions = dict.fromkeys(naming.owner(self._program, node) for node in nodes)
+        typed = Retyping(plan, functions, self.prover.dialect)
+        needs = list(typed.needs)
+        for variable in (each for each in plan.variables if each.role == "parameter"):
+            needs += within(naming.owner(self._program, variable.uses[0]).body, plan.kind, variable=variable)
+        self._rebound(plan)
+        return typed, needs
 
-    def type(self, node: Node, depth: int = 0) -> Type:
-        return self.casts.get(node) or self.own_type(node, depth)
+    def _terms(self, plan: Plan) -> Terms:
+        return self.prover.settle(self._typed(plan)[1])
 
-    def _keeps_value(self, node: Node) -> bool:
-        new, parent = self.type(node), node.parent
-        if node in self.casts and not self.fits(node, new):
-            return False
-        if new == node.type or not node.type.integer or parent is None:
-            return True
-        if parent.kind == "assign" and parent.children[0].variable in self.variables:
-            return self.fits(node, self.kind)
-        if not new.integer or not self.fits(node, new):
-            return False
-        if node.kind == "name" and node.variable in self.variables and not is_small([node], self.ranges):
-            return False
-        if parent.kind == "binary" and parent.op in COMPARISONS:
-            common = self.dialect.arithmetic("+", *map(self.type, parent.children))
-            before = self.dialect.arithmetic("+", *(child.type for child in parent.children))
-            same = common.kind == before.kind or (common.kind == "int" and parent.op in ("==", "!="))
-            return same or not any(map(self.negative, parent.children))
-        # A negative value in an unsigned type is huge. That shows in anything but sums, products and addresses.
-        if node.type.kind == "uint" and self.negative(node):
-            return (parent.kind == "binary" and parent.op in _RING and parent.type.integer) or bool(
-                flow.subscripted(node)
+    def _candidates(self, plan: Plan) -> Iterator[Plan]:
+        """Each is the one small step that it adds. In Python a variable that is divided once is best cast there."""
+        for division in plan.divisions:
+            yield Plan(plan.kind, (), left_narrow=frozenset([division.node]))
+        operands = [each.variable for division in plan.divisions for each in division.operands if each.variable]
+        behind = [node.variable for node in flow.origins(self.variable.uses[0])] if self.variable else []
+        for variable in dict.fromkeys(filter(None, (*operands, *behind))):
+            if (operands.count(variable) > 1 or not self._python) and self._can_narrow(variable):
+                own = (each.node for each in plan.divisions if each.node in variable.sources)
+                yield Plan(plan.kind, (), frozenset([variable]), frozenset(own))
+
+    def _simplest(self, plan: Plan, terms: Terms) -> tuple[Plan, Terms]:
+        for step, _ in zip(list(self._candidates(plan)), range(MAX_TRIALS), strict=False):
+            trial = replace(
+                plan, variables=plan.variables | step.variables, left_narrow=plan.left_narrow | step.left_narrow
             )
-        # A changed type must not pick another overload, nor merge with others into float64.
-        merges = (
-            self.dialect.language == "python" and new.kind == "uint" and new.wide and parent.kind in ("assign", "jump")
-        )
-        shifted = (parent.kind == "binary" and parent.op == "<<") or (parent.kind == "unary" and parent.op == "~")
-        return not merges and not shifted and (parent.kind != "call" or bool(flow.subscripted(node)))
-
-    def edits(self) -> list[Edit]:
-        if unsafe := next((node for node in self.program.nodes() if not self._keeps_value(node)), None):
-            raise RefusedError(f"`{unsafe.text}` could be negative, or too large for 32 bits")
-        arrays = [
-            array for node in self.program.nodes() if self.type(node) != node.type and (array := flow.subscripted(node))
-        ]
-        if any(
-            (given := each.argument(array)) and (given.size or 0) > self.kind.largest
-            for each in self.ranges
-            for array in arrays
-        ):
-            raise RefusedError("an array is too large for 32-bit subscripts")
-        retyped = [edit for variable in self.variables for edit in self.dialect.retype(variable, self.kind)]
-        if unsafe := next((node for node in self.there_and_back if not self.fits(node, self.kind)), None):
-            raise RefusedError(f"`{unsafe.text}` could be negative, or too large for 32 bits")
-        # Templates are lowered once for each instantiation, and so give the same edit more than once.
-        casts = [*{(id(node.unit), node.start, node.end): (node, kind) for node, kind in self.casts.items()}.values()]
-        casts += (cast for node in self.there_and_back if not flow.is_target(node) for cast in self._both_ways(node))
-        in_place = [self._in_place(node) for node in self.there_and_back if flow.is_target(node)]
-        return [*dict.fromkeys(retyped), *required(in_place), *self.dialect.cast(casts)]
-
-    def _both_ways(self, node: Node) -> list[tuple[Node, Type]]:
-        """C++ converts back when it assigns, so there one way is enough."""
-        if self.dialect.language == "cpp":
-            return [(node, self.kind)]
-        return [(node, node.type), (node, self.kind)]
-
-    def _in_place(self, target: Node) -> Edit | None:
-        """`a //= b` becomes `a = a // b`, so that `a` can be cast as it is read."""
-        assert target.parent and target.span
-        sign, casts = target.parent.op, self.dialect.cast(self._both_ways(target))
-        before, after = (
-            "".join(e.text for e in casts if e.span.start == at) for at in (target.span.start, target.span.end)
-        )
-        at = target.unit.index(sign, target.end)
-        return target.unit.edit(at, at + len(sign), f"= {before}{target.text}{after} {sign[:-1]}")
-
-    def narrow(self, divisions: Sequence[Division], keep_types: bool) -> _Plan:
-        """Cast the operands that are still wide. With `keep_types`, each result is widened again where that matters."""
-        for division in sorted(divisions, key=lambda each: each.node.end - each.node.start):
-            node, parent = division.node, division.node.parent
-            if node.kind != "binary":
-                self.there_and_back += division.operands
+            try:
+                needs = self._typed(trial)[1]
+            except RefusedError:
                 continue
-            for operand in division.operands:
-                if operand in self.casts or self.type(operand).bits > 32 or self.dialect.language == "python":
-                    if self.own_type(operand) == self.kind:
-                        self.casts.pop(operand, None)
-                    else:
-                        self.casts[operand] = self.kind
-            declared = self.dialect.language == "cpp" and parent and parent.kind == "assign" and parent.op == "="
-            if keep_types and not declared and not flow.subscripted(node):
-                self.casts[node] = node.type
-            elif not keep_types and self.dialect.language == "python":
-                self.casts[node] = self.kind
-        return self
+            if self.prover.ask_no_more(needs, terms):
+                plan = trial
+        return plan, replace(terms, needs=[*terms.needs, *self._typed(plan)[1]])
 
-    def redeclare(self, seeds: Sequence[Node], roles: Sequence[str]) -> _Plan:
-        """Declare anew the variables behind some expressions, and undo the widening casts in their values."""
-        for variable in dict.fromkeys(node.variable for seed in seeds for node in flow.origins(seed) if node.variable):
-            own = variable.role == "local" or variable in self.program.parameters
-            if own and variable.role in roles and variable.type.wide and variable.type_node and not variable.escapes:
-                self.variables.append(variable)
-                widening = (n for source in variable.sources for n in source.walk() if n.kind == "cast" and n.type.wide)
-                self.casts |= {node: self.kind for node in widening if node.children[0].type.integer}
-        return self
+    def _named(self, plan: Plan, terms: Terms, casts: Sequence[tuple[Node, Type]]) -> list[Naming]:
+        """The simulator rejects a cast of a value that does not fit, even if nothing reads the result."""
+        nodes = [node for node, _ in casts]
+        alone = [node for node, kind in casts if kind == plan.kind and nodes.count(node) == 1]
+        return [
+            each
+            for each in naming.namings(self._program, alone, plan.kind, self._python)
+            if not self._python
+            or self.prover.ask_no_more(within(each.before, plan.kind, variable=each.uses[0].variable), terms)
+        ]
 
-    def subscripts(self) -> _Plan:
-        """An unsigned subscript spares numba its check for a negative index."""
-        for node in self.program.nodes():
-            subscript = node.parent and node.parent.kind == "index" and flow.subscripted(node)
-            signed = self.type(node).kind == "int" and node.value is None and not node.implied
-            if subscript and subscript.type.kind == "array" and signed and self.fits(node, UINT32):
-                self.casts[node] = UINT32
-        return self
+    def _edits(self, plan: Plan, terms: Terms) -> list[Edit]:
+        dialect, casts = self.prover.dialect, self._typed(plan)[0].casts
+        named = self._named(plan, terms, casts)
+        casts = [(node, kind) for node, kind in casts if not any(node in each.uses for each in named)]
+        edits = []
+        for variable in () if self._python else sorted(plan.variables, key=lambda each: each.uses[0].start):
+            edits += dialect.retype(variable, plan.kind)
+            values = (source.children[1] for source in variable.sources if source.kind == "assign" and source.op == "=")
+            widening = (cast for value in values for cast in _needless_widening(value))
+            edits += required(cast.replace(cast.children[0].text) for cast in widening)
+        return [*edits, *dialect.cast(casts, [*self._rebound(plan), *named])]
 
+    def why_not(self, division: Division, kind: Type) -> str:
+        """Why one division cannot be narrowed; empty if it can."""
+        if reason := self._obstacle(division) or ("" if self.asked else self._sharing(division.node)):
+            return reason
+        try:
+            return self._terms(Plan(kind, (division,))).refusal(self.asked)
+        except RefusedError as refusal:
+            return str(refusal)
 
-def _ceiling(node: Node, seen: frozenset[Node] = frozenset()) -> str:
-    """What a value stays under, in the user's own words: the limit that guards it, or else the value itself."""
-    if limit := next((bound for op, bound in flow.guards(node) if op in ("<", "<=")), None):
-        return limit.text
-    parts = flow.inputs(node) if node.kind == "name" and node not in seen else [node]
-    if len(parts) == 1 and (parts[0].kind == "cast" or parts[0].op in ("/", "//", "%", ">>")):
-        return _ceiling(parts[0].children[0], seen | {node})
-    return quote(node).strip("`")
+    @cached_property
+    def plan(self) -> Plan:
+        """With the type that serves the most divisions. numba has no cheap signed division."""
+        kinds = [UINT32] if self._python else [UINT32, INT32]
+        if any(_is_offset(each, self._program) for each in self.divisions):
+            kinds.reverse()
+        variables = frozenset([self.variable] if self.variable and not self._python else [])
+        plans = [
+            Plan(kind, tuple(each for each in self.divisions if not self.why_not(each, kind)), variables)
+            for kind in kinds
+        ]
 
+        def shortcomings(plan: Plan) -> tuple[int, ...]:
+            try:
+                terms = self._terms(plan)
+            except RefusedError:
+                return (2,)
+            launch_sizes = any(quantity.position < 0 for each in terms.conditions for quantity in each.quantities)
+            return bool(terms.broken), -len(plan.divisions), len(terms.unproved), bool(terms.conditions), launch_sizes
 
-def _bound(indices: Sequence[Node]) -> str:
-    ceilings = list(dict.fromkeys(map(_ceiling, indices)))
-    return ", ".join(ceilings[:3] + ["the other dividends"] * (len(ceilings) > 3))
+        return min(plans, key=shortcomings)
+
+    def proposal(self) -> Proposal:
+        plan = self.plan
+        title = f"Compute indices in {self.prover.dialect.spell(plan.kind)}"
+        if stuck := next((each for each in plan.variables if not self._can_narrow(each)), None):
+            reason = self._sharing(stuck.uses[0]) or f"the declaration of `{stuck.name}` cannot simply be changed"
+            return Proposal(title, (), refusal=reason)
+        if not plan.divisions and not plan.variables:
+            reasons = (self.why_not(each, plan.kind) for each in self.divisions)
+            return Proposal(title, (), refusal=next(reasons, "it is in no 64-bit division"))
+        try:
+            plan, terms = self._simplest(plan, self._terms(plan))
+        except RefusedError as refusal:
+            return Proposal(title, (), refusal=str(refusal))
+        why = f"{self._program.name} computes indices in 32 bits."
+        made = self.prover.proposal(title, terms, partial(self._edits, plan, terms), why, self.asked, must_shrink=True)
+        if shared := next(filter(None, (self._sharing(each.node) for each in plan.divisions)), None):
+            return replace(
+                made, assumes="; ".join(filter(None, (made.assumes, shared))), changes_results=True, safe=False
+            )
+        return made
 
 
 def proposals(
@@ -193,24 +221,5 @@ def proposals(
     divisions: Sequence[Division],
     asked: Variable | None = None,
 ) -> Iterator[Proposal]:
-    """From the smallest change to the largest. `asked` is a variable that the user wants narrowed."""
-
-    def plan(kind: Type) -> _Plan:
-        return _Plan(program, dialect, ranges, kind)
-
-    indices = [each.dividend for each in divisions] or (asked.uses[-1:] if asked else [])
-    python = dialect.language == "python"
-    plans = [(plan(UINT32).narrow(divisions, keep_types=False), False)] if python else []
-    if python or not asked:
-        plans += [(plan(kind).narrow(divisions, keep_types=True), False) for kind in (UINT32, INT32)]
-    if python:
-        plans += [(plan(UINT32).narrow(divisions, keep_types=keep).subscripts(), True) for keep in (False, True)]
-    else:
-        seeds = [operand for each in divisions for operand in each.operands] + (asked.uses if asked else [])
-        seeds += (d.node.parent.children[0] for d in divisions if d.node.parent and d.node.parent.kind == "assign")
-        for roles in (("local",), ("local", "parameter"))[bool(asked and asked.role == "parameter") :]:
-            plans += [(plan(kind).redeclare(seeds, roles).narrow(divisions, False), True) for kind in (UINT32, INT32)]
-    for each, whole in plans if indices else ():
-        limit = f"{_bound(indices)}{' and every index' if whole else ''} < 2^{each.kind.largest.bit_length()}"
-        title = f"Compute indices in {dialect.spell(each.kind)}"
-        yield propose(title, each.edits, assumes=f"needs {limit}", contest="narrow", must_shrink=not asked)
+    """`asked` is a variable that the user wants narrowed."""
+    yield Narrowing(Prover(program, dialect, ranges), divisions, asked, asked is not None).proposal()
