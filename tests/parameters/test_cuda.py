@@ -24,6 +24,20 @@ CASES = {
         program(f"const short STEPS = 4;\n{KERNEL}void run(int* x, int STEPS) {{ {GO} }}", "run(x, 9);"),
         "(x, ::STEPS)",
     ),
+    "shadowed by a structured binding or a capture": (
+        program(
+            f"constexpr int STEPS = 4;\n{KERNEL}struct P {{ int a, b; }};",
+            f"[=, STEPS = 8] {{ {GO} }}(); auto [STEPS, b] = P{{7, 8}}; {GO}",
+        ),
+        "(x, ::STEPS); }();",
+    ),
+    "an enumerator that picks an overload": (
+        program(
+            "enum Mode { A, B };\n__device__ int f(int) { return 1; }\n__device__ int f(Mode) { return 2; }\n"
+            "__global__ void iterate(int* x) { x[threadIdx.x] = f(‸B); }"
+        ),
+        "Mode b)",
+    ),
     "in two namespaces": (
         program(
             f"namespace a {{ enum {{ STEPS = 4 }};\n{KERNEL}}}\n"
@@ -147,6 +161,10 @@ OTHER = f"__global__ void iterate(int*);\nvoid f(int* x) {{ {GO} }}\n"
 REFUSED = {
     "a macro is text": (program("#define W 2 * 2 + 1\n__global__ void iterate(int* x) { *x = *x * ‸W; }"), "parenth"),
     "under a minus": (program("#define W 2 + 1\n__global__ void iterate(int* x) { *x = -‸W; }"), "parentheses"),
+    "in another macro": (
+        program("#define W 2 + 1\n#define SQ(v) v * v\n__global__ void iterate(int* x) { *x = SQ(‸W); }"),
+        "parentheses",
+    ),
     "undefined again": (program(f"#define STEPS 4\n{KERNEL}#undef STEPS\nint STEPS = 9;"), "cannot name"),
     "a macro of a shadowed name": (
         program(f"const int n = 2;\n#define STEPS (n * 2)\n{KERNEL}", f"int n = 9; {GO}"),
@@ -162,6 +180,10 @@ REFUSED = {
     "another value in another file": (
         program(f"#define STEPS 4\n{KERNEL}", other_cu=f"#define STEPS 9\n{OTHER}"),
         "line 3 of other.cu cannot name",
+    ),
+    "with a header that is not found": (
+        program(f"#define STEPS 4\n{KERNEL}", other_cu=f'#include "generated.h"\nvoid f(int* x) {{ {GO} }}'),
+        "line 2 of other.cu uses",
     ),
     "by address": (program(f"#define STEPS 4\n{KERNEL}", "auto k = iterate; k<<<1, 4>>>(x);"), "cannot be edited"),
     "in a macro": (program(f"#define STEPS 4\n{KERNEL}#define RUN {GO}", "RUN"), "line 4 of main.cu"),

@@ -31,6 +31,10 @@ def for_values(statement, kind, values):
         ("AT *= {v};", "double", "(1, 0.5, 0.25, 2)", "cp.float64(v)"),
         ("AT *= {v};", "float", "(3, 0.1, 7)", "cp.float64(v)"),
         ("AT *= {v};", "float", "(3, 5, 7)", "cp.float32(v)"),
+        ("AT = fmaxf(AT, {v});", "float", "(1, 2.3)", "cp.float32(v)"),
+        ("AT = AT > {v} ? {v} : AT;", "float", "(3, 1.1)", "cp.float64(v)"),
+        ("AT = (AT + 7) % {v};", "long long", "cp.array([2**35 + 1, 5])", "cp.int64(v)"),
+        ("AT = AT * {v} + 1;", "int", "__import__('json').loads('[0.5, 3]')", "cp.float64(v)"),
         ("AT *= {v};", "int", "(3, 0.5, 7)", "cp.float64(v)"),
         ("AT += {v};", "long long", "(1, 5_000_000_000, -7)", "cp.int64(v)"),
         ("AT -= -{v} * 2;", "int", "(1, 2, 3)", "cp.int32(v)"),
@@ -92,6 +96,14 @@ def test_whole_numbers_that_float32_arithmetic_took_may_round_otherwise(checker)
             "needs a whole number, -2^31 <= v < 2^31",
             "isin",
         ),
+        (
+            "eval(sys.argv[1])",
+            "AT += {v};",
+            "long long",
+            (2**60 + 1, 0.5),
+            "needs a whole number, -2^63 <= v < 2^63",
+            "64",
+        ),
         ("sys.argv[1]", "AT *= {v}f;", "float", (0.1,), "", "cp.float32(float(v))"),
     ],
 )
@@ -103,6 +115,7 @@ def test_a_value_that_is_not_in_view_is_held_or_asserted(checker, given, stateme
 FORMATS = {
     "percent": ("s = 'HEAD { AT *= %‸ff; }' % GAIN", "{ x[threadIdx.x] *= gain; }'\n"),
     "percent of several": ("s = 'HEAD { AT = %d + AT * %‸s - %d; }' % (1, (GAIN), 3)", "% (1, 3)"),
+    "percent of two": ("s = 'HEAD { AT = %d + AT * %‸sf; }' % (1, GAIN)", "% (1,)"),
     "percent and a remainder": ("s = 'HEAD { AT += threadIdx.x %% 2 * %‸gf; }' % (GAIN,)", "% ()"),
     "percent that truncates": ("s = 'HEAD { AT *= %‸d; }' % GAIN", "(int(GAIN))"),
     "percent by key": ("s = 'HEAD { AT *= %(‸g)sf + %(h)d; }' % {'g': GAIN, 'h': 1}", "% {'h': 1}"),
@@ -175,6 +188,21 @@ ROUTES = {
         """,
         "cp.float32(s.factor)",
     ),
+    "a dataclass": (
+        f"""
+        import dataclasses
+        @dataclasses.dataclass
+        class Scaler:
+            gain: float
+            def __post_init__(self):
+                self.kernel = cp.RawKernel({SOURCE.replace("gain", "self.gain")}, 'scale')
+            def run(self):
+                if self.kernel and x.size:
+                    self.kernel(...)
+        Scaler(2.5).run()
+        """,
+        "cp.float32(self.gain)",
+    ),
     "arguments in a variable": (MAKE + "given = (x,)\nmake(2.5)((1,), (32,), given)", "(*given, cp.float32(2.5))"),
     "a module": (
         'gain = 2.5\nm = cp.RawModule(code=f"""HEAD {{ AT *= {‸gain}f; }}\n'
@@ -205,6 +233,10 @@ LOST = {
         "may change",
     ),
     "an item that is changed": (MAKE + "p = {'g': 2.5}\nk = make(p['g'])\np['g'] = 1.5\nk(...)", "may change"),
+    "a dictionary that is handed on": (
+        MAKE + "p = {'g': 2.5}\nk = make(p['g'])\n(lambda q: q.update(g=1.5))(p)\nk(...)",
+        "may change",
+    ),
     "an effect": (MAKE + "values = [2.5, 1.5]\nmake(values.pop())(...)", "another value the next time"),
     "made once": (
         f"k = None\ndef run(gain):\n    global k\n    if k is None:\n        k = cp.RawKernel({SOURCE}, 'scale')\n"
@@ -216,6 +248,7 @@ LOST = {
         OBJECT + "        self.g = gain\n    def run(self):\n        self.k(...)\n        self.g /= 2\nS(2.5).run()",
         "may change `self.g`",
     ),
+    "set by name": (OBJECT + "        self.g = gain\ns = S(2.5)\nsetattr(s, 'g', 1.5)\ns.k(...)", "may change"),
     "shadowed": (f"gain = 2.5\nk = cp.RawKernel({SOURCE}, 'scale')\ndef run(gain):\n    k(...)\nrun(1)", "reach"),
     "either of two": (MAKE + "k = make(2.5)\nif len(sys.argv) > 1:\n    k = make(1.5)\nk(...)", "may need"),
     "another kernel too": (
@@ -258,6 +291,12 @@ def test_a_launch_in_another_module_gets_the_imports_that_it_needs(checker):
     assert "(x, np.float32(KERNELS_GAIN))" in text
 
 
+def test_another_module_may_change_an_object_that_it_is_handed(checker):
+    code = f"import types, tuning\np = types.SimpleNamespace(g=2.5)\n{MAKE}k = make(p.g)\ntuning.decay(p)\nk(...)"
+    files = program(code) | {"tuning.py": "def decay(settings):\n    settings.g /= 2\n"}
+    assert "line 2 of tuning.py may change `p.g`" in refusal(checker, files)
+
+
 def test_a_static_assertion_on_the_number_is_made_at_run_time(checker):
     files = for_values('static_assert({v} % 2 == 0 || {v} == 1, "odd"); AT *= {v};', "int", "(2, 4)")
     assert 'assert((v % 2 == 0 || v == 1) && "odd");' in passed(checker, files, verify=True)[1]
@@ -270,11 +309,12 @@ def test_line_ends_tabs_and_accents_make_no_difference(checker):
     assert "\n" not in after.replace("\r\n", "")
 
 
-def test_the_fix_all_takes_whole_numbers_and_fractions_alike(checker):
-    (text,) = for_values("AT *= {v};", "double", "(1, 0.5, 0.25, 2)").values()
+@pytest.mark.parametrize("kind", ["double", "float"])
+def test_the_fix_all_takes_whole_numbers_and_fractions_alike(checker, kind):
+    (text,) = for_values("AT *= {v};", kind, "(1, 0.3, 0.7, 2)").values()
     fix, after = checker.fixed("k.py", text.replace(CURSOR, ""), "recompile-per-value")
     assert fix.in_fix_all
-    assert "(double* x, double v)" in after
+    assert f"({kind}* x, double v)" in after
 
 
 def test_the_code_around_a_number_tells_nothing_where_its_type_varies(checker):
@@ -296,6 +336,19 @@ def test_an_elementwise_kernel_takes_it_after_its_inputs(checker):
     _, text = checker.fixed("k.py", source, "recompile-per-value")
     for piece in ('"float32 x, float32 n_value"', "x + n_value", "k(x, cp.float32(n), out)", "k(x, cp.float32(n))"):
         assert piece in text
+
+
+def test_a_reduction_may_add_in_another_order_with_one_more_input(checker):
+    source = """
+        import cupy as cp
+        def total(x, by):
+            return cp.ReductionKernel("float32 x", "float32 y", f"x * {by}f", "a + b", "y = a", "0", "total")(x)
+        for by in (0.5, 1.5, 2.5):
+            total(cp.ones(4, cp.float32), by)
+    """
+    fix, text = checker.fixed("k.py", source, "recompile-per-value")
+    assert fix.changes_results
+    assert '"total")(x, cp.float32(by))' in text
 
 
 def test_one_source_with_many_numbers_or_a_value_in_a_name_is_no_recompile(checker):

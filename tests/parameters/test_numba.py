@@ -95,6 +95,7 @@ CASES = {
         "cuda.to_device(T)",
     ),
     "made in a loop": ("for GAIN in (2, 0.5):\n" + textwrap.indent(f"{KERNEL}scale[1, 4](x)", "    "), "(x, GAIN)"),
+    "a NumPy number": (f"GAIN = np.float32(0.1)\n{KERNEL}scale[1, 4](x)", "(x, GAIN)"),
     "defined after the kernel": (f"{KERNEL}GAIN = 2.5\nscale[1, 4](x)", "(x, GAIN)"),
 }
 
@@ -141,6 +142,10 @@ REFUSED = {
 def test_what_cannot_be_edited_refuses_the_edit(checker, case):
     files, why = REFUSED[case]
     assert why in refusal(checker, files)
+
+
+def test_a_broken_file_that_does_not_import_the_kernel_is_no_obstacle(checker):
+    assert "(x, GAIN)" in passed(checker, project("from pkg import scale\nscale[1, 4](x)", old='print "scale"'))[1]
 
 
 def test_a_name_that_a_star_does_not_import_is_imported_by_itself(checker):

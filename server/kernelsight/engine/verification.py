@@ -32,6 +32,11 @@ def _is_same(old: Finding, new: Finding, edits: Sequence[Edit]) -> bool:
     return covers and (old.rule, old.kernel) == (new.rule, new.kernel)
 
 
+def _may_have_moved(old: Finding, new: Finding, edits: Sequence[Edit]) -> bool:
+    """The edits rewrote its cause, as when a double literal becomes a double parameter."""
+    return (old.rule, old.kernel) == (new.rule, new.kernel) and any(old.span.touches(edit.span) for edit in edits)
+
+
 def spellings(proposals: Sequence[Proposal]) -> list[list[Proposal]]:
     """Those that have edits, in groups of which only one is offered."""
     groups: dict[object, list[Proposal]] = {}
@@ -157,7 +162,8 @@ class Verifier:
         at, old = contest.left[0], contest.subject.kernel
         for new in (each for each in found if each.kernel in ("", *contest.reached[at].names)):
             known = [each for each in self.report.findings if _is_same(each, new, edits)]
-            if new.rule == TOOL_ERROR or contest.finding in known or (new.serious and not known):
+            moved = any(_may_have_moved(each, new, edits) for each in self.report.findings if each != contest.finding)
+            if new.rule == TOOL_ERROR or contest.finding in known or (new.serious and not known and not moved):
                 return Rejection(f"it would leave the finding {new.rule}: {new.message}", new.rule != TOOL_ERROR)
         named = (each for outcome in trial.outcomes for each in outcome.subjects if each.kernel.name == old.name)
         fixed = max((each for each in named if each.kernel.binary), key=lambda each: likeness(old, each.kernel))

@@ -88,11 +88,7 @@ def _proposals(
     subject: Subject, program: Function, dialect: Dialect, point: Span
 ) -> Iterator[tuple[str, tuple[Proposal, ...]]]:
     variable, single = _variable_at(program, point), list(_better_block(subject, program, dialect, point))
-    if (
-        variable
-        and variable.role in ("global", "macro", "template")
-        and (variable.value is not None or (variable.shape and dialect.language == "python"))
-    ):
+    if variable and parameters.is_constant(variable, dialect):
         single.append(parameters.of_constant(subject, program, variable))
     elif baking := subject.can.baked_values:
         single += (

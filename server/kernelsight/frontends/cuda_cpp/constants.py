@@ -12,7 +12,7 @@ from kernelsight.frontends.cuda_cpp.unit import Unit
 from kernelsight.model.mapped import MappedText
 from kernelsight.model.tree import FLOAT32, Node, Variable
 from kernelsight.syntax.cpp.declarations import Declared
-from kernelsight.syntax.cpp.macros import bare_operator, may_regroup
+from kernelsight.syntax.cpp.macros import Expanded, bare_operator, may_regroup
 from kernelsight.syntax.cpp.names import Resolver
 from kernelsight.syntax.cpp.places import conditions_at, declared_locally, scope_at
 from kernelsight.syntax.cpp.text import masked
@@ -26,15 +26,17 @@ def check_is_value(use: Node) -> None:
     parent, name = use.parent, use.variable.name if use.variable else use.text
     if use.children:
         raise RefusedError(f"`{name}` means something else inside the function")
-    if not bare_operator(use) or parent is None:
+    if bare_operator(use) is None or parent is None:
         return
-    if parent.kind == "binary":
+    if isinstance(parent, Expanded) and parent.kind == "call":
+        regroups = True
+    elif parent.kind == "binary":
         regroups = may_regroup(parent.op, parent.children[0], parent.children[1], reassociate=False)
     elif parent.kind == "cast":
         regroups = not parent.text.endswith(")") or parent.grouped
     else:
-        tested = parent.kind == "select" and parent.children[0] is use and not bare_operator(use)
-        regroups = tested or parent.kind in ("unary", "member") or (parent.kind == "other" and not parent.op)
+        regroups = parent.kind in ("unary", "member") or (parent.kind == "other" and not parent.op)
+        regroups |= parent.kind == "select" and bare_operator(use) == ""
     if regroups:
         raise RefusedError(f"`{name}` has no parentheses, so `{parent.text}` does not use it as one value")
 
@@ -86,6 +88,13 @@ class Constant:
     def conditional(self) -> bool:
         """Whether a compiler's option may decide it."""
         return self.variable.declaration is None or any(conditions_at(e.unit, e.start) for e in self.definitions)
+
+    @property
+    def enumeration(self) -> str | None:
+        """The name of its type, if it is an enumerator of one that has a name."""
+        declared = self.declared
+        named = declared and declared.node.type == "enumerator" and declared.scope[-1]
+        return "::".join(declared.scope) if declared and named else None
 
     def check_host_has_it(self) -> None:
         name, qualifiers = self.variable.name, self.variable.qualifiers

@@ -45,7 +45,8 @@ def _drop_template_parameter(declared: Declared, index: int) -> Edit | None:
         raise RefusedError(f"`{declared.name}` is instantiated or specialised explicitly")
     if len(declared.template.named_children) > 1:
         return _remove_item(declared.unit, declared.template, index)
-    return remove_line(Node("other", declared.unit, declared.template.parent.start_byte, declared.template.end_byte))
+    end = declared.template.end_byte + declared.unit.startswith(" ", declared.template.end_byte)
+    return remove_line(Node("other", declared.unit, declared.template.parent.start_byte, end))
 
 
 def _place(text: MappedText, offset: int) -> object:
@@ -104,10 +105,8 @@ class Threading:
         """The uses, and what needed them to be constant."""
         check_free(self.program, self.uses, self.passed_on)
         renamed = (use for use in self.uses if use not in self.passed_on) if self.rewritten is None else self.rewritten
-        return [
-            *rename(renamed, self.name),
-            *dependants(self.users.unit, self.program, self.uses, self.old, self.nvrtc),
-        ]
+        following = dependants(self.users.unit, self.program, self.uses, self.old, self.nvrtc)
+        return [*rename(renamed, self.name), *following]
 
     def _check_template(self, function: Function, own: Declared, index: int) -> None:
         """A mention that is left would be an error, or would come to mean a global of the same name."""
@@ -117,8 +116,9 @@ class Threading:
         edited += (node.detail for node in nodes if node.kind == "loop" and node.detail)
         mentions = re.compile(rf"(?<![\w.]){name}\b").finditer(text, own.outer.start_byte, own.outer.end_byte)
         left = [each.start() for each in mentions if not any(n.start <= each.start() < n.end for n in edited)][1:]
-        for offset in [*left, *(use.start for use in self.uses if use.implied and use in nodes)]:
-            span = own.unit.locate(offset, offset + 1)
+        left += (use.start for use in self.uses if use.implied and use in nodes)
+        if left:
+            span = own.unit.locate(left[0], left[0] + 1)
             raise RefusedError(f"line {span.line + 1 if span else 1} needs `{name}` at compile time")
         for local in (node.variable for node in nodes if node.variable and node.variable.role == "local"):
             if "static" in local.qualifiers and not local.qualifiers & {"const", "constexpr", "__shared__"}:
@@ -139,13 +139,11 @@ class Threading:
                 if listed is None or "..." in words(listed) or any("optional" in p.type for p in each.parameters):
                     raise RefusedError(f"`{own.name}` has default or variable arguments")
                 edits.append(_append(each.unit, listed, f"{self.spelling} {self.name}"))
-                edits += (
-                    [_drop_template_parameter(each, self.positions[own.name])] if own.name in self.positions else []
-                )
+                if own.name in self.positions:
+                    edits.append(_drop_template_parameter(each, self.positions[own.name]))
             for text, call in calls if function is not self.program else ():
-                edits += self.call_edits(
-                    text, call, own, self.name if _place(text, call.start_byte) in own_calls else None
-                )
+                value = self.name if _place(text, call.start_byte) in own_calls else None
+                edits += self.call_edits(text, call, own, value)
         return list(dict.fromkeys(edits))
 
     def _named(self, constant: Constant, text: MappedText, call: Syntax, callee: Declared) -> str:
@@ -169,9 +167,8 @@ class Threading:
         edits: list[Edit | None] = []
         if (index := self.positions.get(callee.name)) is not None:
             function = call.child_by_field_name("function") or call
-            listed = next(
-                (e for e in find(function, "template_argument_list") if e.end_byte == function.end_byte), None
-            )
+            lists = find(function, "template_argument_list")
+            listed = next((each for each in lists if each.end_byte == function.end_byte), None)
             if listed and (given := listed.named_children[index : index + 1]):
                 edits.append(_remove_item(text, listed, index))
                 place = _place(text, given[0].start_byte)
@@ -223,6 +220,7 @@ def threading_of(users: Users, kernel: Declared, program: Function, constant: Va
     outer = None if constant.role == "template" else Constant(users.unit, constant)
     if outer:
         outer.check_host_has_it()
+        spelling = outer.enumeration or spelling
     elif (position := _template_position(kernel, constant)) is None:
         raise RefusedError("it is a template parameter of a device function")
     else:

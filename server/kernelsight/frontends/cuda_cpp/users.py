@@ -20,6 +20,9 @@ from kernelsight.syntax.cpp.text import Syntax, find, masked, parse, words
 
 MAX_UNITS = 64
 _COMPILED = (".cu", ".cpp", ".cc", ".cxx", ".c")
+_SOURCES = (*_COMPILED, *project.HEADER_SUFFIXES)
+_NO_USE = re.compile(r"(?:\.|->)\s*\Z|\busing\s+[\w:]*\Z")
+"""What stands before a member of the same name, or before the name in a `using`."""
 _ASKS_ONLY = re.compile(r"\b(?:cudaFunc[SG]et\w+|cudaOccupancy\w+)\s*\([^;()]*(?:\([^;()]*\)[^;()]*)?\Z")
 """Calls that take a kernel and none of its arguments."""
 _BY_NAME = re.compile(r"\b(?:cu\w*Get(?:Function|Kernel)|nvrtcAddNameExpression)\b")
@@ -55,9 +58,7 @@ class Users:
         if home.suffix == ".py":
             return
         near = (path for path in project.nearby(home, self.snapshot) if path not in self.unit.texts)
-        holders = self.snapshot.holding(
-            (p for p in near if p.name.endswith((*_COMPILED, *project.HEADER_SUFFIXES))), [own.name]
-        )
+        holders = self.snapshot.holding((path for path in near if path.name.endswith(_SOURCES)), [own.name])
         mains: list[Path] = []
         for path in holders:
             mains += [path] if path.name.endswith(_COMPILED) else []
@@ -85,16 +86,21 @@ class Users:
                     raise RefusedError(f"{unit.main.name} defines `{own.name}` too")
             elif same and "static" not in own.qualifiers:
                 linked.append(unit)
+            elif own.name not in unit.declarations.functions:  # its header was not found
+                self._check_absent(unit, rf"\b{own.name}\s*(?:<[^;]*?>\s*)?<<<", own.name)
         if rivals and linked:
             raise RefusedError(f"{linked[0].main.name} may mean the `{own.name}` of {rivals[0].main.name}")
         return units + linked
 
+    def _check_absent(self, unit: Unit, pattern: str, name: str) -> None:
+        for text in unit.texts.values():
+            if (found := re.search(pattern, text)) and (span := text.locate(*found.span())):
+                raise _uneditable(span, name)
+
     def _check_lookups(self, unit: Unit, name: str) -> None:
         """The driver's API finds a kernel by a string, and launches it with an array of addresses."""
-        for text in unit.texts.values():
-            named = re.search(rf'"(?:\w+::|_Z\w*\d)?{name}(?:[A-Z<]\S*)?"', text) if _BY_NAME.search(text) else None
-            if named and (span := text.locate(*named.span())):
-                raise _uneditable(span, name)
+        if any(map(_BY_NAME.search, unit.texts.values())):
+            self._check_absent(unit, rf'"(?:\w+::|_Z\w*\d)?{name}(?:[A-Z<]\S*)?"', name)
 
     def of(self, name: str, own: Declared | None = None) -> tuple[list[Declared], list[tuple[MappedText, Syntax]]]:
         """Its declarations and its calls. Any other use, as in a macro or by address, is refused.
@@ -114,10 +120,8 @@ class Users:
             named = unit.declarations.functions.get(name, ())
             alike = [each for each in named if _is_kernel(unit, each) == kernel]
             same = [each for each in alike if each.owner == own.owner]
-            if (
-                sum(each.body is not None for each in same) > 1
-                or len({len(each.parameters) for each in [own, *same]}) > 1
-            ):
+            bodies, counts = sum(each.body is not None for each in same), {len(each.parameters) for each in same}
+            if bodies > 1 or counts - {len(own.parameters)}:
                 raise RefusedError(f"`{name}` is overloaded")
             declared = {each.span or each: each for each in same} | declared
             rivals = [each for each in alike if each not in same]
@@ -140,9 +144,8 @@ def _means(text: MappedText, call: Syntax, own: Declared, rivals: Sequence[Decla
     for depth in depths if qualifier or not opened else ():
         if (*scope[:depth], *qualifier) in owners:
             return (*scope[:depth], *qualifier) == own.owner
-    if not rivals and (
-        not qualifier or own.owner[-len(qualifier) :] == qualifier or f"namespace {qualifier[0]} =" in text
-    ):
+    aliased = any(f"namespace {first} =" in text for first in qualifier[:1])
+    if not rivals and (not qualifier or own.owner[-len(qualifier) :] == qualifier or aliased):
         return True
     return False if qualifier and qualifier[0] in ("std", "thrust", "cub", "cuda") else None
 
@@ -166,9 +169,7 @@ def _calls(
             yield from [call] if meant else []
             if meant is not None:
                 continue
-        elif re.search(r"(?:\.|->)\s*\Z|\busing\s+[\w:]*\Z", before) or (
-            _ASKS_ONLY.search(before) and not own.template
-        ):
+        elif _NO_USE.search(before) or (_ASKS_ONLY.search(before) and not own.template):
             continue
         if span := text.locate(*use.span()):
             raise _uneditable(span, own.name)

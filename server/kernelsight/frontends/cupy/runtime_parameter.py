@@ -37,9 +37,11 @@ _NOT_NAMES = frozenset("self cls len int float str abs min max round np cp math 
 
 
 def _name_for(field: Field, expression: str) -> str:
-    """After the key, or else the last name in the expression."""
+    """After the key, or else the last name in an expression of one variable."""
     text = field.key if field.style != "f-string" and re.search(r"[A-Za-z]", field.key) else expression
     names = [each for each in re.findall(r"(?<![\w])[A-Za-z_]\w*", text, re.ASCII) if each not in _NOT_NAMES]
+    if len(names) > 1 and re.search(r"[-+*/%,]", text):
+        return "value"
     return fresh_name(names[-1].strip("_") or "value" if names else "value", [], reusable=True)
 
 

@@ -119,6 +119,9 @@ def _by_percent(modules: Modules, file: Scopes, node: ast.BinOp, field: Field, a
         raise _unclear(file, node)
     if len(items) == 1:
         removal = _without_operands(file, node, field, alone)
+    elif len(items) == 2:  # what is left must stay a tuple
+        kept = file.span(items[1 - field.index])
+        removal = Edit(file.span(node.right), f"({file.source.text[kept.start : kept.end]},)")
     else:
         removal = _without(file, node.right, [grouped(file, each) for each in items], field.index)
     return Formatting(file, node, file.span(items[field.index]).text, (removal,), needed=True)

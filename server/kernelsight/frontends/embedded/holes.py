@@ -90,7 +90,10 @@ def _same_value(one: Span, other: Span) -> bool:
     if one.path.suffix != ".py":
         return True
     file = scopes_of(one.source)
-    return literal_around(file, one) is literal_around(file, other)
+    try:
+        return literal_around(file, one) is literal_around(file, other)
+    except RefusedError:
+        return False
 
 
 def alike(found: Sequence[Hole]) -> list[list[Hole]]:

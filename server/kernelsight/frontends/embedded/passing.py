@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -17,8 +18,9 @@ from kernelsight.frontends.python_names import is_primary
 from kernelsight.model.tree import FLOAT32, UNKNOWN, Type
 from kernelsight.syntax.cpp import types
 from kernelsight.syntax.python.module import parse_expression
+from kernelsight.syntax.python.scopes import Scopes
 
-_SUFFIX = re.compile(r"[uUlL]*|(?P<point>\.0*)?[fF]?")
+_SUFFIX = re.compile(r"[uUlL]*|(?:\.0*)?[fF]?")
 _WHOLE, _FRACTION = ("1", "5000000000"), ("0.5",)
 
 
@@ -42,10 +44,18 @@ class FormattedNumber:
     """What the field became in the constructions in view. None is a text that is not known."""
 
     @cached_property
-    def _kinds(self) -> set[Kind]:
+    def _given(self) -> list[tuple[Scopes, ast.expr, ast.expr]]:
+        """Each expression that fills the field, between its file and the place where it stands."""
+        return [(each.file, parse_expression(f"({each.expression})"), each.node) for each in self.formattings]
+
+    @cached_property
+    def _marked_kinds(self) -> set[Kind]:
         numbers = Numbers(self.modules)
-        given = ((each.file, parse_expression(f"({each.expression})"), each.node) for each in self.formattings)
-        return {kind for each in given for kind in numbers.kinds(*each)}
+        return {kind for each in self._given for kind in numbers.kinds(*each)}
+
+    @property
+    def _kinds(self) -> set[Kind]:
+        return self._marked_kinds - {"numpy"}
 
     @property
     def _composed(self) -> bool:
@@ -80,16 +90,16 @@ class FormattedNumber:
         kinds = frozenset(kind for kind, _ in found if kind != UNKNOWN)
         if not kinds or (self._known and any(kind == UNKNOWN for kind, _ in found)):
             raise RefusedError("what is formatted in is not always a number")
-        return Literals(kinds, bool(self._known), not self._known or any((value or 0) < 0 for _, value in found))
+        negative = not self._known or any((value or 0) < 0 for _, value in found)
+        return Literals(kinds, bool(self._known), negative, self._kinds <= {"whole", "unseen"})
 
     @property
     def _is_builtin(self) -> bool:
         """Whether the value is one of Python's own numbers, whose text reads back as the value itself."""
-        return self._kinds <= {"whole", "fraction"} or (bool(self._known) and "text" not in self._kinds)
+        return self._marked_kinds <= {"whole", "fraction"} or (bool(self._known) and "text" not in self._kinds)
 
     def _survives_rounding(self) -> bool:
-        given = ((each.file, parse_expression(f"({each.expression})"), each.node) for each in self.formattings)
-        values = [self.modules.constant(*each) for each in given]
+        values = [self.modules.constant(*each) for each in self._given]
         return all(isinstance(each, int | float) and float(format(each, self._rounding)) == each for each in values)
 
     @property
@@ -121,6 +131,8 @@ class FormattedNumber:
 
     def condition(self, kind: Type, value: str, integer_class: str) -> str:
         """That the literal would have been of this type."""
+        if self.field.rounds and not self.whole:
+            raise RefusedError(f"`{self.field.span.text}` may give a whole number or a fraction")
         number = self.converted(kind, value)
         plain = is_primary(number) or (re.fullmatch(r"[\w\s.+*/%-]+", number) and " if " not in number)
         test = limits(kind, number if plain else f"({number})", "**")

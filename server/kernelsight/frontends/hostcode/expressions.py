@@ -37,8 +37,8 @@ class Expression:
     """Those of objects that it reads."""
     containers: frozenset[str] = frozenset()
     """The last names of what it takes an item or the length of."""
-    arrays: frozenset[str] = frozenset()
-    """Those of the containers that may be arrays, which a call can write."""
+    indexed: frozenset[str] = frozenset()
+    """Those of the containers whose items it reads, which any call that is given one can write."""
 
     @property
     def names(self) -> list[Name]:
@@ -59,7 +59,7 @@ class Expression:
                 result.parts + (("(", *inner.parts, ")") if grouped else inner.parts),
                 result.attributes | inner.attributes,
                 result.containers | inner.containers | (renamed if text in self.containers else set()),
-                result.arrays | inner.arrays | (renamed if text in self.arrays else set()),
+                result.indexed | inner.indexed | (renamed if text in self.indexed else set()),
             )
         return result
 
@@ -92,7 +92,10 @@ def _named(modules: Modules, file: Scopes, node: ast.AST, at: ast.AST) -> Iterat
 def read(modules: Modules, file: Scopes, text: str, at: ast.AST) -> Expression:
     """`text` as it is meant where the node `at` stands. Refuses what may give another value the next time."""
     written = MappedText(f"({text.strip()})")
-    root = parse_expression(written)
+    try:
+        root = parse_expression(written)
+    except (SyntaxError, ValueError):
+        raise RefusedError(f"`{text}` is not a plain expression") from None
     nodes = list(ast.walk(root))
     calls = [node for node in nodes if isinstance(node, ast.Call)]
     if any(isinstance(node, _IMPURE) for node in nodes) or not all(
@@ -111,7 +114,7 @@ def read(modules: Modules, file: Scopes, text: str, at: ast.AST) -> Expression:
         tuple(filter(None, [*parts, written[done:-1]])),
         frozenset(n.attr for n in nodes if isinstance(n, ast.Attribute) and modules.meaning(file, n, at) is None),
         frozenset(map(last_name, [*items, *sized])),
-        frozenset(last_name(item) for item in items if not isinstance(getattr(item.slice, "value", None), str)),
+        frozenset(map(last_name, items)),
     )
 
 

@@ -144,10 +144,14 @@ class Flow:
             yield from self._returned(use, parent)
         elif call and (callee := objects.callee_of(self.modules, use.file, call)):
             yield from self._entered(use, call, callee)
-        elif call and self.modules.library_name(use.file, call.func) in _ONLY_LOOK:
-            return
-        elif not isinstance(parent, ast.Expr | ast.Compare | ast.If | ast.UnaryOp | ast.Assert):
+        elif not self._only_looks(use):
             raise uneditable(use.file, use.node, self._what)
+
+    def _only_looks(self, use: Use) -> bool:
+        parent = use.file.parents[use.parent] if isinstance(use.parent, ast.BoolOp) else use.parent
+        if use.passed_to:
+            return self.modules.library_name(use.file, use.passed_to.func) in _ONLY_LOOK
+        return isinstance(parent, ast.Expr | ast.Compare | ast.If | ast.UnaryOp | ast.Assert)
 
     def _need(self, sources: Iterable[tuple[Scopes, ast.AST]], file: Scopes, node: ast.AST) -> None:
         for home, source in sources:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import contextlib
+import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +22,8 @@ Meaning = Name | Module | str
 """A variable that no import binds, one of the user's modules, or a library's dotted name."""
 
 MAX_HOPS = 16
+MAX_IMPORTERS = 200
+"""From so many on, every file is taken to be one."""
 _LOADERS = ("import_module", "__import__", "module_from_spec", "load_module")
 
 
@@ -37,6 +41,7 @@ class Modules:
         """`home` is any file of the project."""
         self.snapshot, self._home = snapshot, home
         self._files: dict[Path, Scopes] = {}
+        self._importing: dict[Path, set[Path]] = {}
         self._projects: dict[Path, Project] = {}
 
     @cached_property
@@ -63,9 +68,35 @@ class Modules:
         paths = self.snapshot.holding((path for path in self._paths if path.suffix == suffix), words)
         return list(filter(None, map(self.snapshot.read, paths)))
 
-    def holding(self, word: str, own: Scopes) -> list[Scopes]:
-        """The files that hold a word, after one that is searched in any case."""
-        return list(dict.fromkeys([own, *map(self.file, self.sources_holding([word]))]))
+    def _importers(self, own: Scopes) -> set[Path]:
+        """The files that may import one, through others too: each names the module of another."""
+        if own.source.path not in self._importing:
+            paths = [path for path in self._paths if path.suffix == ".py"]
+            found, fresh = set[Path](), {own.source.path}
+            while fresh and len(found) < MAX_IMPORTERS:
+                found |= fresh
+                packages = {path.parent for path in fresh if path.name == "__init__.py"}  # as `from . import` names it
+                fresh = {path for path in paths if not packages.isdisjoint(path.parents)}
+                fresh = {
+                    *fresh,
+                    *self.snapshot.holding(paths, {module_at(path).location.name for path in found}),
+                } - found
+            self._importing[own.source.path] = set(paths) if fresh else found
+        return self._importing[own.source.path]
+
+    def holding(self, words: Iterable[str], own: Scopes) -> list[Scopes]:
+        """A file, and those of its importers that hold one of some words."""
+        paths = self.snapshot.holding(sorted(self._importers(own) - {own.source.path}), words)
+        return [own, *map(self.file, filter(None, map(self.snapshot.read, paths)))]
+
+    def matching(self, word: str, pattern: str) -> list[Scopes]:
+        """The files anywhere in the project that hold a word and match a pattern. One that cannot run is left out."""
+        peeked = map(self.snapshot.peek, self.snapshot.holding((p for p in self._paths if p.suffix == ".py"), [word]))
+        found = []
+        for source in (self.snapshot.read(each.path) for each in peeked if each and re.search(pattern, each.text)):
+            with contextlib.suppress(RefusedError):
+                found += [self.file(source)] if source else []
+        return found
 
     def _project(self, path: Path) -> Project:
         if path not in self._projects:
@@ -166,7 +197,7 @@ class Modules:
         """Each read of a module's variable in another file, and each `module.name` that is read or assigned."""
         texts = [name.text]
         for text in texts:
-            for file in self.holding(text, name.file):
+            for file in self.holding([text], name.file):
                 aliases = (node for node in file.nodes if isinstance(node, ast.alias) and node.name == text)
                 for alias in (each for each in aliases if self._imported(file, each, 0) == name):
                     bound = file.lookup(alias.asname or text, alias)
@@ -203,20 +234,17 @@ class Modules:
 
     def _check_no_reflection(self, name: Name) -> None:
         """Refuses a module's variable that may be reached with no mention of it that can be traced."""
-        what, holders = f"`{name.text}`", self.holding(name.text, name.file)
+        what, holders = f"`{name.text}`", self.holding([name.text], name.file)
         modules = {module_at(each.source.path).location.name for each in holders}
         for notebook in self.sources_holding([name.text], ".ipynb"):
             if any(module in notebook.text for module in modules):
                 raise RefusedError(f"{notebook.path.name} may use {what}, and cannot be edited")
-        files = dict.fromkeys([*holders, *map(self.file, self.sources_holding(modules))])
-        nodes = [(file, node) for file in files for node in file.nodes]
-        untraced = [
-            (file, node)
-            for file, node in nodes
-            if isinstance(node, ast.Attribute) and node.attr == name.text and self.meaning(file, node) is None
-        ]
+        nodes = [(file, node) for file in self.holding([name.text, *modules], name.file) for node in file.nodes]
         suspects = [(file, node) for file, node in nodes if self._reflects(file, node, name)]
-        suspects += untraced if untraced and any(self._hands_on(file, node, name) for file, node in nodes) else []
+        if any(self._hands_on(file, node, name) for file, node in nodes):
+            for file in self.matching(name.text, rf"\.\s*{name.text}\b"):
+                members = (node for node in file.nodes if isinstance(node, ast.Attribute) and node.attr == name.text)
+                suspects += ((file, node) for node in members if self.meaning(file, node) is None)
         if suspects:
             raise uneditable(*suspects[0], what)
 

@@ -12,8 +12,8 @@ from kernelsight.frontends.hostcode.expressions import last_name
 from kernelsight.frontends.hostcode.modules import Modules
 from kernelsight.syntax.python.scopes import Def, Name, Scopes
 
-Kind = Literal["whole", "fraction", "text", "unknown", "unseen"]
-"""Python's own `int`, `float` and `str`. `unseen` is from a caller that cannot be found."""
+Kind = Literal["whole", "fraction", "text", "unknown", "unseen", "numpy"]
+"""`unseen` is from a caller that cannot be found. `numpy` comes with another kind, where it may be NumPy's number."""
 
 _WHOLE = ("builtins.int", "builtins.len", "math.ceil", "math.floor", "math.isqrt", "random.randint", "random.randrange")
 _FRACTION = ("builtins.float", "math.sqrt", "math.exp", "math.log", "math.sin", "math.cos", "math.pi", "math.e")
@@ -60,10 +60,9 @@ class Numbers:
 
     def _operation(self, op: ast.operator, left: set[Kind], right: set[Kind]) -> set[Kind]:
         kinds = left | right
-        if isinstance(op, ast.Div | ast.Pow) or {"fraction"} in (left, right):
-            surely = isinstance(op, ast.Div) or {"fraction"} in (left, right)
-            return kinds - {"whole"} | {"fraction"} if surely else kinds | {"unknown"}
-        return kinds
+        if isinstance(op, ast.Div) or {"fraction"} in (left - {"numpy"}, right - {"numpy"}):
+            return kinds - {"whole"} | {"fraction"}
+        return kinds | {"unknown"} if isinstance(op, ast.Pow) else kinds
 
     def _attribute(self, file: Scopes, text: str) -> set[Kind]:
         """An option of `argparse`, as its `type` says."""
@@ -85,6 +84,23 @@ class Numbers:
         self._active.remove(name)
         return self._done[name]
 
+    def _items(self, file: Scopes, node: ast.expr) -> set[Kind]:
+        """Of what a loop runs over."""
+        name = self._modules.meaning(file, node)
+        if isinstance(name, Name) and isinstance(name.assigned, ast.Tuple | ast.Call):  # a list may grow
+            file, node = name.file, name.assigned
+        if isinstance(node, ast.Tuple | ast.List):
+            return self._all(file, node.elts)
+        called = self._modules.library_name(file, node.func) if isinstance(node, ast.Call) else ""
+        if called == "builtins.range":
+            return {"whole"}
+        if not isinstance(node, ast.Call) or any(each.arg == "dtype" for each in node.keywords):
+            return {"unknown"}
+        if called in ("numpy.linspace", "numpy.logspace", "numpy.geomspace"):
+            return {"fraction", "numpy"}
+        whole = called == "numpy.arange" and self._all(file, node.args) == {"whole"}
+        return {"whole", "numpy"} if whole else {"unknown"}
+
     def _binding(self, name: Name, binding: ast.AST) -> set[Kind]:
         file, parent = name.file, name.file.parents[binding]
         if value := file.assigned(binding):
@@ -92,10 +108,7 @@ class Numbers:
         if isinstance(parent, ast.AugAssign):
             return self._operation(parent.op, set(), self.kinds(file, parent.value))
         if isinstance(parent, ast.For | ast.comprehension):
-            if isinstance(parent.iter, ast.Tuple | ast.List):
-                return self._all(file, parent.iter.elts)
-            counts = isinstance(parent.iter, ast.Call) and last_name(parent.iter.func) == "range"
-            return {"whole" if counts else "unknown"}
+            return self._items(file, parent.iter)
         if isinstance(parent, ast.Tuple) and last_name(getattr(file.parents[parent], "value", parent)) == "shape":
             return {"whole"}
         return (

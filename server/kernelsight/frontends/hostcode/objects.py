@@ -97,7 +97,9 @@ def attribute(modules: Modules, kind: Defined, text: str) -> Attribute:
     def related(other: Defined) -> bool:
         return other in family or kind in _lineage(modules, other)
 
-    for file in modules.holding(text, kind.file):
+    # The file of a base class imports none of this, and any file may be handed an object.
+    files = [*modules.holding([text], kind.file), *(each.file for each in family)]
+    for file in dict.fromkeys([*files, *modules.matching(text, rf"(?<!self)\.{text}\s*[(\[]")]):
         for node in file.nodes:
             if isinstance(node, ast.ClassDef) and (own := Name(file, node, text)).bindings:
                 if related(Defined(file, node)):

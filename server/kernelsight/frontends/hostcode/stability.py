@@ -13,6 +13,7 @@ from kernelsight.syntax.python.scopes import Def, Name, Scopes
 
 _MUTATORS = frozenset("append extend insert pop popitem remove clear sort reverse update fill resize put set".split())
 _WRITE_FIRST_ARGUMENT = frozenset({"shuffle", "copyto", "put", "place", "fill_diagonal"})
+_OF_ARRAYS = frozenset({"size", "shape", "ndim"})
 _CONSTRUCTORS = ("__init__", "__post_init__")
 
 
@@ -27,12 +28,18 @@ def _writes(node: ast.AST, value: Expression) -> bool:
     if not isinstance(node, ast.Call):
         return False
     called, written = last_name(node.func), [each.value for each in node.keywords if each.arg == "out"]
+    if called == "setattr" and node.args[1:]:
+        return bool(value.attributes) and (
+            not isinstance(node.args[1], ast.Constant) or node.args[1].value in value.attributes
+        )
+    if called in ("print", "len"):
+        return False
     if isinstance(node.func, ast.Attribute) and called in _MUTATORS:
         written.append(node.func.value)
     written += node.args[:1] if called in _WRITE_FIRST_ARGUMENT else []
     passed = (inner for each in node.args for inner in getattr(each, "elts", [each]))
     return any(last_name(each) in value.containers for each in written) or any(
-        isinstance(each, ast.Name | ast.Attribute) and last_name(each) in value.arrays for each in passed
+        isinstance(each, ast.Name | ast.Attribute) and last_name(each) in value.indexed for each in passed
     )
 
 
@@ -94,11 +101,19 @@ class Interval:
             if isinstance(node, ast.Attribute) and not isinstance(node.ctx, ast.Load) and self._may_run(user, node):
                 yield user, node
 
+    def _writers(self, value: Expression) -> list[Scopes]:
+        """The files that may change an object or a container that a value is read from."""
+        files, words = [self.file], value.attributes | value.containers
+        if words and self._runs_other_code():
+            files += (each for name in value.names if name.is_global for each in self.modules.holding(words, name.file))
+            for word in value.attributes - _OF_ARRAYS:
+                files += self.modules.matching(word, rf"\.{word}\b[^=\n()]*=(?!=)|\bdef {word}\b|\bsetattr\b")
+        return list(dict.fromkeys(files)) if words else []
+
     def _changes(self, value: Expression) -> Iterator[tuple[Scopes, ast.AST]]:
         for name in value.names:
             yield from self._rebindings(name)
-        words = value.attributes | value.containers
-        for file in dict.fromkeys(each for word in words for each in self.modules.holding(word, self.file)):
+        for file in self._writers(value):
             for node in (each for each in file.nodes if _writes(each, value) and each not in self.settling):
                 scope = file.activation_of(node)
                 if scope is not self.file.activation_of(self.since):

@@ -4,10 +4,18 @@ from __future__ import annotations
 
 from functools import partial
 
-from kernelsight.frontends.api import BakedValue, RefusedError, Subject
+from kernelsight.frontends.api import BakedValue, Dialect, RefusedError, Subject
 from kernelsight.model.findings import Proposal
 from kernelsight.model.tree import Function, Variable
 from kernelsight.rules.support import either, propose
+
+
+def is_constant(variable: Variable, dialect: Dialect) -> bool:
+    """numba freezes every global, also a table or a NumPy number whose value is not known."""
+    if variable.role not in ("global", "macro", "template"):
+        return False
+    frozen = dialect.language == "python" and bool(variable.shape or any(use.type.bits for use in variable.uses))
+    return variable.value is not None or frozen
 
 
 def of_baked(baked: BakedValue, name: str = "") -> Proposal:

@@ -10,6 +10,7 @@ from kernelsight.syntax.cpp.text import DIRECTIVE, Syntax, find, masked, parse, 
 
 _NAMED = ("namespace_definition", "struct_specifier", "class_specifier")
 _DECLARING = ("declaration", "parameter_declaration", "optional_parameter_declaration", "field_declaration")
+_NAMING = ("for_range_loop", "enumerator", "structured_binding_declarator", "lambda_capture_initializer")
 _LOCAL_SCOPES = frozenset(
     "compound_statement for_statement for_range_loop if_statement while_statement switch_statement"
     " function_definition lambda_expression template_declaration field_declaration_list parameter_list".split()
@@ -51,9 +52,11 @@ def _scope_of(declaration: Syntax) -> Syntax | None:
 def declared_locally(text: str, offset: int, name: str) -> bool:
     """Whether a name, at a place, is that of a local, a parameter or a member."""
     outermost = [node for node in _around(text, offset) if node.type in _LOCAL_SCOPES][-1:]
-    for node in (each for root in outermost for each in find(root, *_DECLARING, "for_range_loop", "enumerator")):
+    for node in (each for root in outermost for each in find(root, *_DECLARING, *_NAMING)):
         declarators = node.children_by_field_name("declarator")
         named = [take_apart(each).name for each in declarators] + [node.child_by_field_name("name")]
+        named += node.named_children if node.type == "structured_binding_declarator" else []
+        named += node.named_children[:1] if node.type == "lambda_capture_initializer" else []
         for declared in (each for each in named if words(each) == name and each):
             scope = _scope_of(node)
             known = declared.start_byte <= offset or node.type == "field_declaration"
