@@ -166,8 +166,9 @@ class Verifier:
             if new.rule == TOOL_ERROR or contest.finding in known or (new.serious and not known and not moved):
                 return Rejection(f"it would leave the finding {new.rule}: {new.message}", new.rule != TOOL_ERROR)
         named = (each for outcome in trial.outcomes for each in outcome.subjects if each.kernel.name == old.name)
-        fixed = max((each for each in named if each.kernel.binary), key=lambda each: likeness(old, each.kernel))
-        assert fixed.kernel.binary
+        fixed = max(named, key=lambda each: (bool(each.kernel.binary), likeness(old, each.kernel)), default=None)
+        if fixed is None or fixed.kernel.binary is None:
+            return Rejection("a kernel would not compile")
         if (
             contest.proposals[at].must_shrink
             and old.binary

@@ -19,7 +19,7 @@ def _is_news(record: logging.LogRecord) -> bool:
 
 def serve() -> None:
     logging.getLogger("pygls.protocol.json_rpc").addFilter(_is_news)
-    sys.setswitchinterval(0.001)  # analysis runs in threads, and must not hold up a hover
+    sys.setswitchinterval(0.0003)  # analysis runs in threads, and must not hold up a hover
     server = Session()
     for feature in (documents, hover, actions, inline, status, views, commands, measure):
         feature.register(server)

@@ -128,7 +128,10 @@ class Continuation:
             return  # the whole file's compile will say why
         if alone is None:
             return
-        yield Preview([Subject(labelled(replace(k, binary=b))) for k, b in zip(chosen, alone.binaries, strict=True)])
+        pairs = zip(chosen, alone.binaries, strict=True)
+        yield Preview(
+            [Subject(labelled(replace(each, binary=code, target=self.context.target))) for each, code in pairs]
+        )
         async with asyncio.TaskGroup() as group:  # the source is read while the disassembler starts
             group.create_task(_disassemble_ahead(alone, compiler))
             read = await asyncio.to_thread(_asked_for, alone)
