@@ -59,10 +59,10 @@ def compare(checker, seeds, python, choices, on_gpu=False):
         for (kernel, run), old, new in zip(runs, before, lines_of(checker, kernels, python, on_gpu), strict=True):
             if kernel.name not in proposals or "failed" in old:
                 continue
-            # The simulator's integers have no limit, so it may come to agree with the GPU, which is listed first.
-            kept = all(after in (was, old[0]) for was, after in zip(old, new, strict=True))
+            # The simulator's integers have no limit. It counts only where it agreed with the GPU, which comes first.
+            kept = all(after == was for was, after in zip(old, new, strict=True) if was == old[0])
             stopped = set(new) == {"asserted"} and not proposals[kernel.name].safe and run is not kernel.runs[0]
-            assert kept or stopped, (run, old, new, text[text.index(f"{kernel.name}(") :].partition("show_")[0])
+            assert kept or stopped, (run, old, new, text[text.index(f"wrap_{kernel.name}(") :].partition("show_")[0])
             tally["kept" if kept else "stopped"] += 1
     return tally
 

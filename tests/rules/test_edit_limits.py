@@ -48,6 +48,7 @@ def test_an_index_array_is_narrowed_where_only_the_kernel_sees_it(checker, host,
         ("at = cuda.to_device(np.arange(8))" + LAUNCH + "spoil[1, 8](at)", "src[at[i]]", "uses `at` too"),
         ("whole = np.arange(9)\nat = whole[1:]" + LAUNCH, "src[at[i]]", "share its memory"),
         ("at = np.arange(70_000)" + LAUNCH, "src[at[i] * 70_000 // 70_001]", "too large"),
+        ("import torch\nat = cuda.to_device(torch.arange(8).numpy() * 2)" + LAUNCH, "src[at[i]]", "share its memory"),
         ("at = np.arange(int(sys.argv[1]))" + LAUNCH, "src[at[i]]", "no check of a launch"),
     ],
 )
@@ -66,6 +67,7 @@ def test_float32_is_refused_for_what_it_cannot_hold_and_for_indices(checker):
         "exp(x[i] * 200.0) / exp(x[i + 1] * 200.0)": "too large",
         "x[i] + 1e9 - 1e9": "smaller term",
         "x[(int)(x[i] * 0.1)]": "the index",
+        "(int)(x[i] * 0.1)": "makes an integer",
         "x[i] / sqrt(x[i + 1] + 1e-12) * 1e6": "",
     }
     kernels = (

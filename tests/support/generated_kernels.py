@@ -22,8 +22,8 @@ def arguments(rng):
 
 
 class _Body:
-    def __init__(self, rng, python):
-        self.rng, self.python, self.names = rng, python, ["i"]
+    def __init__(self, rng, python, helper):
+        self.rng, self.python, self.helper, self.names = rng, python, helper, ["i"]
         self.over = "//" if python else "/"
 
     def size(self):
@@ -64,8 +64,22 @@ class _Body:
             position, size = self.position(), self.size()
             self.names += [f"v{len(self.names)}", f"v{len(self.names) + 1}"]
             return [f"{self.names[-2]}, {self.names[-1]} = divmod({position}, {size})"]
-        if kind < 0.7:
+        if kind < 0.66:
+            a, trips = self.rng.choice(self.names), self.declared(f"{self.position()} % (n + 1)")
+            total, limit = self.declared("i").removeprefix("const "), self.names[-2]
+            loop = f"for k in range({limit})" if self.python else f"for (int k = 0; k < {limit} && k < 20; ++k)"
+            return [trips, total, (loop, f"{self.names[-1]} += (k - {a} < 1) + (k - {a}) {self.over} 2")]
+        if kind < 0.72:
             return [self.declared(f"({self.division()}) % {self.size()}")]
+        if kind < 0.78:
+            return [self.declared(f"{self.helper}({self.position()}, {self.size()})")]
+        if kind < 0.83:
+            test = f"{last} {self.rng.choice(('<', '>=', '==', '>'))} {self.rng.choice(('a', 'b', '2', 'n - c'))}"
+            return [(f"if ({test})", "return")]
+        if kind < 0.87 and self.python:
+            first, second = self.declared(self.position()), self.declared(self.position())
+            x, y = self.names[-2:]
+            return [first, second, f"{x}, {y} = {y}, {x} + 1"]
         first = self.declared(self.rng.choice((last, "i", self.division()))).removeprefix("const ")
         name, a = self.names[-1], self.rng.choice("abc")
         change = self.rng.choice([f"{name} {self.over}= {a}", f"{name} %= {a}", f"{name} += {a}", f"{name} -= 2"])
@@ -91,9 +105,14 @@ class Generated:
 
 
 def _numba(name, rng, closed, shown):
-    body = "\n        ".join(_Body(rng, python=True).lines())
+    body = "\n        ".join(_Body(rng, True, f"wrap_{name}").lines())
     numbers = ", ".join(map(str, shown))
     return f"""
+@cuda.jit(device=True)
+def wrap_{name}(at, size):
+    return at % size + at // size
+
+
 @cuda.jit
 def {name}(out, n, a, b, c):
     i = cuda.grid(1)
@@ -113,10 +132,12 @@ def show_{name}():
 
 
 def _cpp(name, rng, closed, shown):
-    body = "\n        ".join(_Body(rng, python=False).lines())
+    body = "\n        ".join(_Body(rng, False, f"wrap_{name}").lines())
     parameters = ", ".join(f"{rng.choice(_CPP_TYPES)} {each}" for each in "nabc")
     numbers = ", ".join(f"{each}LL" for each in shown)
     return f"""
+__device__ long long wrap_{name}({rng.choice(_CPP_TYPES)} at, long long size) {{ return at % size + at / size; }}
+
 __global__ void {name}(long long* out, {parameters}) {{
     {rng.choice(_CPP_TYPES[:6])} i = (size_t)blockIdx.x * blockDim.x + threadIdx.x;
     if (i < n) {{

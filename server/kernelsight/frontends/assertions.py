@@ -39,6 +39,8 @@ def _side(side: Polynomial, name: Callable[[Quantity], Term], style: Style, exac
             f"int({each.text})" if style == "python" and computes and each.machine_integer else each.text
             for each in terms
         ]
+        if not computes and factors and re.fullmatch(r"\([\w .+*/-]+\)", factors[0]):
+            factors[0] = factors[0][1:-1]  # a comparison binds less tightly than these
         if style == "cpp" and computes and factors and (not text or len(factors) > 1 or abs(factor) != 1):
             factors[0] = f"{factors[0]}.0" if re.fullmatch(r"[1-9]\d*", factors[0]) else f"(double){factors[0]}"
         product = " * ".join(factors + [str(abs(factor))] * (abs(factor) != 1 or not factors))

@@ -121,7 +121,9 @@ def retype_array(scope: Scope, made: Span, dtype: str) -> Edit:
     calls = (node for node in ast.walk(parse(made.source)) if isinstance(node, ast.Call))
     call = next((node for node in calls if span_of(made.source, node) == made), None)
     maker = getattr(call.func, "attr", getattr(call.func, "id", "")) if call else ""
-    if call and maker in _DTYPE_POSITIONS:
+    # CuPy converts the step of a range too, and that may be negative.
+    stepped = call is not None and maker == "arange" and len(call.args) > 2 and dtype.startswith("u")
+    if call and maker in _DTYPE_POSITIONS and not stepped:
         keyword = next((each.value for each in call.keywords if each.arg == "dtype"), None)
         if (written := keyword or next(iter(call.args[_DTYPE_POSITIONS[maker] :]), None)) is None:
             return append_argument(made, f"dtype={name}")

@@ -24,6 +24,7 @@ from kernelsight.syntax.cpp.declarations import Declared, last_name
 from kernelsight.syntax.cpp.names import template_parameters
 from kernelsight.syntax.cpp.text import Syntax, find, masked, parse, words
 
+_POSTFIX = ("field_expression", "call_expression", "subscript_expression", "qualified_identifier")
 _HARMLESS = re.compile(r"size|numel|length|min|max|dim3|\w+_cast|int|unsigned|size_t|u?int\d+_t|(?i:ceil_?div|div_?up)")
 
 
@@ -94,7 +95,7 @@ class CppPlace:
         return [each for each in values if each is not None]
 
     def _factor(self, expression: Syntax) -> str:
-        simple = ("identifier", "number_literal", "field_expression", "call_expression", "parenthesized_expression")
+        simple = ("identifier", "number_literal", "parenthesized_expression", *_POSTFIX)
         return (
             words(expression)
             if expression.type in simple and words(expression) not in self.macros

@@ -59,6 +59,7 @@ def sole_origin(modules: Modules, file: Scopes, node: ast.expr, own: Collection[
             if not _is_from_numpy(modules, file, node.args[0]):
                 raise
             return file.span(node.args[0])
-    if isinstance(node, ast.BinOp) or called(node) in _FRESH:
+    foreign = any(modules.library_name(file, each).startswith("torch") for each in ast.walk(node))
+    if (isinstance(node, ast.BinOp) or called(node) in _FRESH) and not foreign:
         return file.span(node)
     raise RefusedError(f"the array on {file.where(node)} may share its memory with another")

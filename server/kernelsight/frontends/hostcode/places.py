@@ -39,10 +39,25 @@ def _is_fixed(modules: Modules, file: Scopes, node: ast.AST, depth: int = 0) -> 
     meaning = modules.meaning(file, node)
     if isinstance(meaning, Name):
         value = forms.value_of(meaning)
-        if isinstance(value, ast.List | ast.Dict) and meaning.is_global:
+        if value is None or isinstance(value, ast.List | ast.Dict | ast.Set) or depth > forms.MAX_DEPTH:
             return False
-        return value is not None and depth < forms.MAX_DEPTH and _is_fixed(modules, meaning.file, value, depth + 1)
-    return isinstance(meaning, str) or all(_is_fixed(modules, file, each, depth) for each in ast.iter_child_nodes(node))
+        return _is_fixed(modules, meaning.file, value, depth + 1)
+    if isinstance(meaning, str):
+        return True
+    return not _reads_state(file, node) and all(
+        _is_fixed(modules, file, each, depth) for each in ast.iter_child_nodes(node)
+    )
+
+
+def _reads_state(file: Scopes, node: ast.AST) -> bool:
+    """An object's field or an array's element may have been assigned under a caller's condition."""
+    if isinstance(node, ast.Attribute):
+        return (
+            node.attr not in ("size", "shape", "dtype", "T") and getattr(file.parents[node], "func", None) is not node
+        )
+    if not isinstance(node, ast.Subscript) or isinstance(node.slice, ast.Slice):
+        return False
+    return getattr(node.value, "attr", "") != "shape" and not forms.length(file, node.value)
 
 
 def _float_in(value: Value) -> float | None:
@@ -164,6 +179,8 @@ class PythonPlace:
     def sole_origin(self, position: int) -> Span:
         if position >= len(self.arguments):
             raise RefusedError(f"the arguments on {self.file.where(self.call)} are not written out")
+        if any(_argument_at(each, position).library == "torch" for each in self.launches):
+            raise RefusedError("it is a tensor")
         own = [node for each in self.siblings for node in each.arguments[position : position + 1]]
         return sole_origin(self.modules, self.file, self.arguments[position], own)
 

@@ -1,7 +1,7 @@
 """Follows a kernel in the order in which it runs, with an interval for each integer.
 
 What is not modelled has its type's whole range. Only two things are taken for granted, as the compilers take them:
-no divisor is zero, and no signed sum overflows.
+no divisor is zero, and no sum overflows a signed 64-bit integer.
 """
 
 from __future__ import annotations
@@ -266,7 +266,7 @@ class Analysis:
         if isinstance(base, _Passed) and base.member == "shape":
             return self._quantity(Quantity("shape", base.position, at)) if isinstance(at, int) else None
         if isinstance(base, _Passed) and not base.member and node.type.integer:
-            contents = self._known.contents(base.position)
+            contents = self._known.contents(base.position, None if self._python else node.type)
             return converted(Interval.between(*contents), node.type) if contents else None
         return None
 
@@ -293,7 +293,8 @@ class Analysis:
     def _binary(self, node: Node) -> Held:
         if node.op in ("&&", "||"):
             self._state = _merge(self._branch(node))
-            return None
+            operands = self._python and any(each.type.kind != "bool" for each in node.children)
+            return Interval() if operands else None  # Python's `or` gives one of them
         a, b = map(self._visit, node.children)
         if divisor := divisor_of_remainder(node):
             return operate("%", [a, self._visit(divisor)], node.type, self._python)

@@ -66,7 +66,9 @@ class Certainties:
 
         return _hull([of(each.proved) for each in self.launches]) or quantity.extremes
 
-    def contents(self, position: int) -> Extremes | None:
-        """Of an array's elements."""
-        given = (_argument(launch.proved, position) for launch in self.launches)
+    def contents(self, position: int, read_as: Type | None) -> Extremes | None:
+        """Of an array's elements. A pointer may read them as another type, and then nothing is known."""
+        given = [_argument(launch.proved, position) for launch in self.launches]
+        if read_as and any(each.dtype != str(read_as) for each in given):
+            return None
         return _hull([(each.bounds if position in self.unwritten else None) or _of_dtype(each) for each in given])

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from kernelsight.launches.bounds import intervals
 from kernelsight.launches.bounds.intervals import Interval, converted
-from kernelsight.model.tree import Type
+from kernelsight.model.tree import INT64, Type
 
 
 def _unlimited(op: str, a: Interval, b: Interval, python: bool) -> Interval | None:
@@ -31,6 +31,11 @@ def _unlimited(op: str, a: Interval, b: Interval, python: bool) -> Interval | No
     return -intervals.smaller(-a, -b) if op == "max" else None
 
 
+def _is_signed(value: Interval, kind: Type) -> bool:
+    """Whether numba takes it into a signed operation as it is, which it does not with a large uint64."""
+    return kind.kind == "int" and not kind.largest < value.extremes[1] < intervals.UNLIMITED
+
+
 def operate(op: str, operands: Sequence[object], kind: Type, python: bool) -> Interval | None:
     """The result of an operation that has the type `kind`. None if it is not known to be an integer."""
     given = [each for each in operands if isinstance(each, Interval)]
@@ -41,10 +46,10 @@ def operate(op: str, operands: Sequence[object], kind: Type, python: bool) -> In
     if len(given) != 2:
         return None
     # The low bits of a sum or a product do not depend on how its operands are converted.
-    if op not in ("+", "-", "*", "<<") and (kind.kind == "uint" or not python):
-        given = [converted(each, kind) for each in given]
+    if op not in ("+", "-", "*", "<<"):
+        given = [each if python and _is_signed(each, kind) else converted(each, kind) for each in given]
     if (result := _unlimited(op, given[0], given[1], python)) is None:
         return None
-    if op in ("*", "<<") or (op in ("+", "-") and kind.kind == "uint"):
+    if op in ("*", "<<") or (op in ("+", "-") and kind != INT64):
         return converted(result, kind)
     return result.clipped(*intervals.extremes_of(kind))

@@ -138,22 +138,22 @@ class Narrowing:
                 plan = trial
         return plan, replace(terms, needs=[*terms.needs, *self._typed(plan)[1]])
 
-    def _named(self, plan: Plan, terms: Terms, casts: Sequence[tuple[Node, Type]]) -> list[Naming]:
+    def _named(self, plan: Plan, terms: Terms) -> tuple[list[Naming], Terms]:
         """The simulator rejects a cast of a value that does not fit, even if nothing reads the result."""
+        casts = self._typed(plan)[0].casts
         nodes = [node for node, _ in casts]
         alone = [node for node, kind in casts if kind == plan.kind and nodes.count(node) == 1]
-        return [
-            each
-            for each in naming.namings(self._program, alone, plan.kind, self._python)
-            if not self._python
-            or self.prover.ask_no_more(within(each.before, plan.kind, variable=each.uses[0].variable), terms)
-        ]
+        named, needs = [], list(terms.needs)
+        for each in naming.namings(self._program, alone, plan.kind, self._python):
+            more = within(each.before, plan.kind, variable=each.uses[0].variable) if self._python else []
+            if self.prover.ask_no_more(more, terms):
+                named.append(each)
+                needs += more
+        return named, replace(terms, needs=needs)
 
-    def _edits(self, plan: Plan, terms: Terms) -> list[Edit]:
-        dialect, casts = self.prover.dialect, self._typed(plan)[0].casts
-        named = self._named(plan, terms, casts)
-        casts = [(node, kind) for node, kind in casts if not any(node in each.uses for each in named)]
-        edits = []
+    def _edits(self, plan: Plan, named: Sequence[Naming]) -> list[Edit]:
+        dialect, edits = self.prover.dialect, []
+        casts = [cast for cast in self._typed(plan)[0].casts if not any(cast[0] in each.uses for each in named)]
         for variable in () if self._python else sorted(plan.variables, key=lambda each: each.uses[0].start):
             edits += dialect.retype(variable, plan.kind)
             values = (source.children[1] for source in variable.sources if source.kind == "assign" and source.op == "=")
@@ -205,8 +205,9 @@ class Narrowing:
             plan, terms = self._simplest(plan, self._terms(plan))
         except RefusedError as refusal:
             return Proposal(title, (), refusal=str(refusal))
+        named, terms = self._named(plan, terms)
         why = f"{self._program.name} computes indices in 32 bits."
-        made = self.prover.proposal(title, terms, partial(self._edits, plan, terms), why, self.asked, must_shrink=True)
+        made = self.prover.proposal(title, terms, partial(self._edits, plan, named), why, self.asked, must_shrink=True)
         if shared := next(filter(None, (self._sharing(each.node) for each in plan.divisions)), None):
             return replace(
                 made, assumes="; ".join(filter(None, (made.assumes, shared))), changes_results=True, safe=False

@@ -118,4 +118,8 @@ def objection(chain: Sequence[Node], starters: Sequence[Node], program: Function
     reached = {each for node in chain if node.type.kind == "float" for each in flow.consumers(node, program)}
     if index := min((each for each in reached if flow.subscripted(each)), key=lambda each: each.start, default=None):
         return f"the index {quote(index)} is computed from it"
+    # A pixel or a sample may be off by one. A wider integer is likely to be a position or a count.
+    converting = (each.parent for each in chain if each.parent and each.parent.kind in ("cast", "assign"))
+    if whole := next((each for each in converting if each.type.integer and each.type.bits > 16), None):
+        return f"{quote(whole)} makes an integer of it, which rounding could change"
     return ""

@@ -177,7 +177,13 @@ class Retyping:
     def _check_use(self, node: Node, form: _Form, function: Function) -> None:
         """A new type must not choose another overload, nor merge with others into a float64."""
         parent = node.parent
-        if parent is None or node.implied or any(isinstance(each, Expanded) for each in node.ancestors()):
+        # The comparison that `range` implies gives its type to the counter.
+        if (
+            parent is None
+            or node.implied
+            or parent.implied
+            or any(isinstance(each, Expanded) for each in node.ancestors())
+        ):
             raise self._refuse(node)
         if parent.kind == "binary" and parent.op in COMPARISONS:
             self._check_comparison(parent)
