@@ -66,6 +66,16 @@ def k(a, out, width):
         column = i % width
         out[i] = a[i - 1] + a[column - row] * np.float32(row - column)
 k[4, 256](a, out, 17)""", "same"),
+    "numba divmod under a condition": ("wide-index", """
+@cuda.jit
+def k(a, out, width):
+    for i in range(cuda.grid(1), a.size, cuda.gridsize(1)):
+        row, column = divmod(i, width)
+        row //= width
+        out[i] = a[column - row - 1]
+def run(width):
+    k[2, 64](a, out, width)
+run(7)""", "same"),
     "numba index array": ("wide-index", """
 @cuda.jit
 def k(order, a, out):
@@ -154,6 +164,13 @@ __global__ void k(const float* a, float* out, long long width) {
     out[i] = a[(i - 500) / width] + a[(i - 500) % width];
 }
 void run(float* a, float* out) { k<<<1, N>>>(a + 200, out, 17); }""", "same"),
+    "cpp division under a condition": ("wide-index", """
+__global__ void k(const float* a, float* out, long long n, long long shift) {
+    long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) out[i] = a[(i + shift) % n];
+}
+void shifted(float* a, float* out, long long by) { k<<<4, 256>>>(a + N, out, N, by); }
+void run(float* a, float* out) { shifted(a, out, -30); }""", "same"),
     "cpp counter on demand": ("@i < n", """
 __global__ void k(const float* a, float* out, long long n) {
     for (long long i = threadIdx.x; i < n; i += blockDim.x) out[i] = a[i - 3];

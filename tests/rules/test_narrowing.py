@@ -233,6 +233,23 @@ def test_the_square_of_a_narrowed_variable_is_part_of_the_condition(checker):
     assert outcomes(checker, "k.cu", asked.edits, [[60_000], [70_000]]) == ["same", "stopped"]
 
 
+def test_a_narrowed_counter_must_not_wrap_past_its_limit(checker):
+    source = """
+    __global__ void count(long long* out, long long first, long long n) {
+        for (long long i = first + threadIdx.x; i < n; i += blockDim.x) out[i & 1] += i - 3;
+    }
+    int main(int, char** argv) {
+        long long out[2] = {}, n = atoll(argv[1]);
+        count<<<1, 64>>>(out, n - 100, n);
+        printf("%lld %lld", out[0], out[1]);
+    }
+    """
+    (asked,) = offer(checker.report("before/k.cu", CPP + clean(source)), "i < n", "Narrow").proposals
+    assert "for (unsigned i = first + threadIdx.x; i < (unsigned)n;" in text_after(asked.edits)
+    assert not asked.changes_results
+    assert outcomes(checker, "k.cu", asked.edits, [[500], [2**32 - 9], [2**33]]) == ["same", "stopped", "stopped"]
+
+
 def test_cpp_proofs_stop_at_template_arguments_shared_helpers_macros_and_other_callers(checker):
     source = """
     #define BACK(v) v -= 40

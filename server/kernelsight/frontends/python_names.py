@@ -122,7 +122,9 @@ def retype_array(scope: Scope, made: Span, dtype: str) -> Edit:
     call = next((node for node in calls if span_of(made.source, node) == made), None)
     maker = getattr(call.func, "attr", getattr(call.func, "id", "")) if call else ""
     # CuPy converts the step of a range too, and that may be negative.
-    stepped = call is not None and maker == "arange" and len(call.args) > 2 and dtype.startswith("u")
+    stepped = (
+        call is not None and (library, maker) == ("cupy", "arange") and len(call.args) > 2 and dtype.startswith("u")
+    )
     if call and maker in _DTYPE_POSITIONS and not stepped:
         keyword = next((each.value for each in call.keywords if each.arg == "dtype"), None)
         if (written := keyword or next(iter(call.args[_DTYPE_POSITIONS[maker] :]), None)) is None:

@@ -14,6 +14,7 @@ from kernelsight.frontends.cuda_cpp.callers import CppCallers
 from kernelsight.frontends.cuda_cpp.parameter import Users, runtime_parameter
 from kernelsight.frontends.cuda_cpp.unit import Unit
 from kernelsight.model.kernel import Launch
+from kernelsight.model.recent import recent
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import Edit
 from kernelsight.model.tree import FLOAT32, FLOAT64, INT32, Function, Node, Type, Variable
@@ -29,6 +30,12 @@ def declared_type(variable: Variable | None) -> str | None:
     """A variable's type in the user's own words, such as `T`; of a pointer, its element's."""
     text = variable.type_node.text if variable and variable.type_node else ""
     return text if re.fullmatch(r"[\w ]+", text) and text != "auto" else None
+
+
+@recent(2)
+def _users(unit: Unit, snapshot: Snapshot) -> Users:
+    """The kernels of a unit share the other units that are read for them."""
+    return Users(unit, snapshot)
 
 
 def _is_plain_literal(node: Node) -> bool:
@@ -63,7 +70,7 @@ class CppDialect:
 
     @property
     def users(self) -> Users:
-        return Users(self.unit, self.snapshot)
+        return _users(self.unit, self.snapshot)
 
     def arithmetic(self, op: str, a: Type, b: Type) -> Type:
         return types.arithmetic(op, a, b)

@@ -177,8 +177,10 @@ class Narrowing:
         if any(_is_offset(each, self._program) for each in self.divisions):
             kinds.reverse()
         variables = frozenset([self.variable] if self.variable and not self._python else [])
+        loops = (node for node in self._program.nodes() if node.kind == "loop" and flow.loop_counter(node) in variables)
+        limits = frozenset(filter(None, map(flow.loop_bound, loops)))
         plans = [
-            Plan(kind, tuple(each for each in self.divisions if not self.why_not(each, kind)), variables)
+            Plan(kind, tuple(each for each in self.divisions if not self.why_not(each, kind)), variables, limits=limits)
             for kind in kinds
         ]
 

@@ -28,6 +28,8 @@ class Plan:
     """These have the new type throughout."""
     left_narrow: frozenset[Node] = frozenset()
     """The divisions whose results keep their new type."""
+    limits: frozenset[Node] = frozenset()
+    """What loops compare a narrowed counter with. These are cast too."""
 
 
 class _Form(NamedTuple):
@@ -39,7 +41,7 @@ class _Form(NamedTuple):
 
 
 def _is_inferred(variable: Variable) -> bool:
-    return variable.type_node is None or variable.type_node.text.startswith(("auto", "decltype"))
+    return any(word.startswith(("auto", "decltype")) for word in variable.qualifiers)
 
 
 class Retyping:
@@ -55,6 +57,11 @@ class Retyping:
             for node in function.body.walk():
                 if (form := self._form(node)) and not flow.is_target(node):
                     self._check_use(node, form, function)
+        # All that is stored in a narrowed variable fits, and so all that is read from it does.
+        stored = {
+            need for each in self.needs if each.node.variable in plan.variables for need in within(each.node, plan.kind)
+        }
+        self.needs = [need for need in self.needs if need not in stored]
 
     def _refuse(self, node: Node) -> RefusedError:
         return RefusedError(f"{quote(node)} would change its meaning")
@@ -77,7 +84,7 @@ class Retyping:
 
     def _cast(self, node: Node, form: _Form | None) -> _Form | None:
         kind, parent = self._plan.kind, node.parent
-        operand = parent in self._divisions
+        operand = parent in self._divisions or node in self._plan.limits
         stored = self._python and parent and parent.op == "=" and parent.children[0].variable in self._plan.variables
         if not operand and not (stored and not flow.is_target(node)):
             if form and node in self._divisions and node not in self._plan.left_narrow:
