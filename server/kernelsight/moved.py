@@ -49,6 +49,10 @@ NAMES = {
         "unit_of": "frontends.embedded.text.",
     },
     "frontends.numba.discovery": {"parameters": "syntax.python.module."},
+    "launches.python.interpreter": dict.fromkeys(("TOTAL_STEPS",), "launches.python.budget."),
+    "launches.python.statements": dict.fromkeys(
+        ("State", "LAUNCH_ROUNDS", "MAX_ROUNDS", "SETTLING_ROUNDS"), "launches.python.control."
+    ),
     "model.snapshot": dict.fromkeys(("MAX_PROJECT_FILES", "SKIPPED_FOLDERS"), "model.project_index."),
 }
 """By today's module: the names that it has lost, each with `module.name`. A part that has not changed is empty."""

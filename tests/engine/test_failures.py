@@ -66,8 +66,8 @@ def test_one_front_ends_exception_leaves_the_others_kernels(owner, name, left, c
 
 
 def test_host_code_is_traced_once_for_all_libraries(checker, monkeypatch):
-    made, real = [], trace.Interpreter
-    monkeypatch.setattr(trace, "Interpreter", lambda *arguments: made.append(1) or real(*arguments))
+    made, real = [], trace.Project
+    monkeypatch.setattr(trace, "Project", lambda *arguments: made.append(1) or real(*arguments))
     assert [kernel.name for kernel in checker.report("both.py", BOTH).kernels] == ["clear", "fill"]
     assert len(made) == 1
 

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache, partial, reduce
 from typing import NamedTuple
 
+from kernelsight.launches.cpp_conditions import Paths, Reach, is_caught
+from kernelsight.launches.cpp_opt_ins import opts_in
 from kernelsight.model.kernel import Argument, Launch
 from kernelsight.model.text import Span
 from kernelsight.model.tree import Node, Variable
@@ -27,6 +30,11 @@ MAX_DEPTH = 24
 _AXES = ("x", "y", "z")
 _ROUNDINGS = {"ceil": math.ceil, "ceilf": math.ceil, "floor": math.floor, "floorf": math.floor}
 _ALLOCATORS = ("cudaMalloc", "cudaMallocManaged", "cudaMallocHost", "cudaMallocAsync", "cudaHostAlloc")
+_BY_VALUE = re.compile(
+    r"(?:cuda|cu[A-Z]|cublas|curand|mem|nvtx|__)\w*|\w*(?:alloc|printf|rand|assert)|dim3|min|max|ceilf?|floorf?|sqrtf?|pow"
+    r"|log2?|abs|to_string|fill(?:_n)?|iota|\w*vector|make_\w+|\.(?:resize|reserve|assign|at|\w+_back|view|size)|[A-Z_]+"
+)
+"""Library functions that take no number by reference. A macro that assigns one is seen to."""
 
 
 class LaunchSite(NamedTuple):
@@ -50,6 +58,35 @@ def _reaching(writes: list[Node], use: Node) -> Node | None:
         return None
     loops = [each for each in use.ancestors() if each.kind == "loop" and each not in last.ancestors()]
     return None if any(loop in each.ancestors() for loop in loops for each in writes) else last
+
+
+def _lambda_of(node: Node) -> Node | None:
+    return next((each for each in node.ancestors() if each.op == "lambda_expression"), None)
+
+
+def _may_change_unseen(variable: Variable, declarations: Declarations) -> bool:
+    """Whether more may write a variable than the assignments that are followed, in the order that they stand in."""
+    if variable.qualifiers & {"const", "constexpr"}:
+        return False
+    writes = []
+    for use in variable.uses:
+        use = use.parent if use.parent and use.parent.kind == "member" else use
+        parent = use.parent
+        writes += [use] if flow.is_target(use) else []
+        if parent and parent.kind == "call" and not parent.callee and not isinstance(parent, Expanded):
+            seen = parent.op.lstrip(".") in declarations.functions and use.kind != "member"
+            if (
+                not seen
+                and not _BY_VALUE.fullmatch(parent.op)
+                and not (parent.op[:1] == "." and use is parent.children[0])
+            ):
+                return True
+        if parent and parent.op == ">>" and use is parent.children[1] and not parent.children[0].type.integer:
+            return True  # a stream
+    if len(writes) < 2:
+        return False
+    jumps = any(each.op == "goto_statement" for each in list(writes[0].ancestors())[-1].walk())
+    return jumps or "static" in variable.qualifiers or len(set(map(_lambda_of, variable.uses))) > 1
 
 
 def _values(use: Node, more: Sequence[Node] = ()) -> list[Node]:
@@ -141,11 +178,10 @@ def dimensions(node: Node) -> tuple[int, ...] | None:
     return tuple(extents[: 3 if extents[2] > 1 else 2 if extents[1] > 1 else 1]) if len(extents) == 3 else None
 
 
-def _allocated(node: Node) -> int | None:
-    """The elements behind a pointer that is set by one allocation and nothing else."""
-    sizes = set()
-    origins = flow.origins(node)
-    for use in (use for each in origins if each.variable for use in each.variable.uses):
+def _allocations(node: Node) -> list[Node]:
+    """The sizes that a pointer is allocated with."""
+    sizes = []
+    for use in (use for each in flow.origins(node) if each.variable for use in each.variable.uses):
         call = next((above for above in use.ancestors() if above.kind == "call"), None)
         if (
             call
@@ -153,50 +189,114 @@ def _allocated(node: Node) -> int | None:
             and len(call.children) > 1
             and flow.root_variable(call.children[0]) is use.variable
         ):
-            sizes.add(known(call.children[1]))
-    size, element = sizes.pop() if len(sizes) == 1 else None, node.type.element
+            sizes.append(call.children[1])
+    return sizes
+
+
+def _allocated(node: Node) -> int | None:
+    """The elements behind a pointer that is set by one allocation and nothing else."""
+    origins = flow.origins(node)
+    size, element = _one(map(known, _allocations(node))), node.type.element
     plain = all(each.kind == "name" or each.text in ("NULL", "nullptr", "0") for each in origins)
     width = types.size_of(element) if element else None
     return int(size) // width if size and plain and width else None
 
 
-def _argument(node: Node) -> Argument:
+def _argument(node: Node, is_proved: Callable[[Node], bool]) -> Argument:
     kind = node.type.element or node.type
     argument = Argument(node.span, kind.name or str(kind) if kind.bits and kind.kind != "array" else None)
     if node.type.kind == "array":
-        return replace(argument, shape=(_allocated(node),), layout="C")
-    value = known(node)
+        proved = is_proved(node) and all(map(is_proved, _allocations(node)))
+        return replace(argument, shape=(_allocated(node) if proved else None,), layout="C", library="unknown")
+    value = known(node) if is_proved(node) else None
     return replace(argument, shape=(), bounds=(value, value) if isinstance(value, int) else None)
 
 
-def _launch(node: Node, span: Span | None) -> Launch:
+def _launch(node: Node, span: Span | None, is_proved: Callable[[Node], bool]) -> Launch:
     grid, block, shared = (*node.children[0].children, None, None, None)[:3]
-    size = known(shared) if shared else 0
+    size = (known(shared) if is_proved(shared) else None) if shared else 0
     return Launch(
         span,
-        tuple(map(_argument, node.children[1:])),
-        dimensions(grid) if grid else None,
-        dimensions(block) if block else None,
+        tuple(_argument(each, is_proved) for each in node.children[1:]),
+        dimensions(grid) if grid and is_proved(grid) else None,
+        dimensions(block) if block and is_proved(block) else None,
         None if size is None else int(size),
         *(part.span if part else None for part in (grid, block, shared)),
     )
+
+
+def _variables(node: Node) -> set[Variable]:
+    """Those that an expression's value may come from."""
+    pending, seen = [node], {node}
+    for each in pending:
+        sources = each.variable.sources if each.variable else []
+        writes = (
+            [use.parent.parent for use in each.variable.uses if use.parent]
+            if each.type.name == "dim3" and each.variable
+            else []
+        )
+        expansion = each.expansion if isinstance(each, Expanded) else None
+        found = (*each.children, *sources, *(w for w in writes if w and w.kind == "assign"), expansion)
+        fresh = [other for other in found if other and other not in seen and each.value is None]
+        seen.update(fresh)
+        pending += fresh
+    return {each.variable for each in pending if each.variable and each.variable.type.kind != "array"}
+
+
+class _Judge:
+    """Says what is certain of each launch."""
+
+    def __init__(self, resolver: Resolver) -> None:
+        declarations = resolver.declarations
+        self._paths = Paths(list(resolver.functions.values()), self._proved_value)
+        self._changes = cache(partial(_may_change_unseen, declarations=declarations))
+        self._opts_in = cache(partial(opts_in_within, declarations))
+
+    def _is_proved(self, node: Node) -> bool:
+        return not any(map(self._changes, _variables(node)))
+
+    def _proved_value(self, node: Node, bound: Bound) -> Number:
+        value = known(node, 0, bound)
+        return value if value is None or self._is_proved(node) else None
+
+    def launch(self, node: Node, macros: Sequence[Node]) -> Launch:
+        """`macros` are the calls whose expansions it stands in, the outermost first."""
+        span = (macros[0] if macros else node).span
+        launch = _launch(node, span, lambda _: True)
+        asked = (*(launch.grid or ()), *(launch.block or ()), launch.threads, launch.shared)
+        sizes: set[Number] = {each for each in asked if each and each > 1}
+        reach = reduce(Reach.__and__, (self._paths.reach(each, sizes) for each in (*macros, node)))
+        if any(map(is_caught, (*macros, node))):
+            reach &= Reach(False, frozenset({"caught"}))
+        opted_in = launch.shared != 0 and self._opts_in(node.op)
+        proof = _launch(node, span, self._is_proved)
+        launch, proof = (
+            replace(e, certain=reach.certain, guards=reach.guards, opted_in=opted_in) for e in (launch, proof)
+        )
+        return launch.with_proof(proof)
+
+
+def opts_in_within(declarations: Declarations, kernel: str, more: Sequence[str] = ()) -> bool:
+    """Whether some texts, or those of other files, may opt a kernel in to large shared memory."""
+    declared = {*declarations.functions, *declarations.function_macros}
+    return opts_in(kernel, {each.name for each in declarations.kernels}, [*declarations.units, *more], declared)
 
 
 def _text(function: Declared) -> str:
     return function.unit[function.node.start_byte : function.node.end_byte]
 
 
-def _launches(root: Node, span: Span | None = None) -> Iterator[LaunchSite]:
+def _launches(root: Node, judge: _Judge, macros: Sequence[Node] = ()) -> Iterator[LaunchSite]:
     """One in a macro's expansion has the span of the macro's call, and none for its parts."""
     pending = [root]
     while pending:
         node = pending.pop()
         expansion = node.expansion if isinstance(node, Expanded) else None
-        if expansion and (inner := list(_launches(expansion, span or node.span))):
+        if expansion and (inner := list(_launches(expansion, judge, (*macros, node)))):
             yield from inner
             continue
         if node.kind == "launch":
-            yield LaunchSite(node, _launch(node, span or node.span))
+            yield LaunchSite(node, judge.launch(node, macros))
         pending += reversed(node.children)
 
 
@@ -230,4 +330,5 @@ def launch_sites(declarations: Declarations) -> list[LaunchSite]:
     for function in sorted(functions, key=lambda each: each.template is not None):
         if not any(declared == function for declared, _ in resolver.functions):
             resolver.function(function)
-    return [site for function in resolver.functions.values() for site in _launches(function.body)]
+    judge = _Judge(resolver)
+    return [site for function in resolver.functions.values() for site in _launches(function.body, judge)]

@@ -16,7 +16,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, cast, get_args
@@ -198,13 +198,18 @@ def _argument(noted: NotedArgument) -> Argument:
         layout=_text(noted["layout"]) if "layout" in noted else None,
         bounds=(least, greatest) if type(least) is int and type(greatest) is int else None,
         python=noted.get("python") is True,
+        library="unknown" if "layout" in noted else None,
     )
 
 
 def _launch(noted: NotedLaunch) -> Launch:
     grid, block = _integers(noted.get("grid", ())), _integers(noted.get("block", ()))
     (shared,) = _integers([noted.get("shared", 0)])
-    return Launch(None, tuple(map(_argument, noted["arguments"])), grid or None, block or None, shared)
+    arguments = tuple(map(_argument, noted["arguments"]))
+    launch = Launch(None, arguments, grid or None, block or None, shared)
+    # Another run has the same types and blocks, but other data.
+    types = (replace(each, shape=each.shape and (None,) * len(each.shape), bounds=None) for each in arguments)
+    return launch.with_proof(replace(launch, arguments=tuple(types), grid=None), "the data is as it was recorded")
 
 
 def _entry(noted: NotedKernel, folder: Path) -> Recorded:

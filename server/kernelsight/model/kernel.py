@@ -113,6 +113,8 @@ class Launch:
     certain: bool = field(default=True, kw_only=True)
     """False if it only may happen: under a condition that is not known, or where its failure is caught."""
     guards: frozenset[Guard] = field(default=frozenset(), kw_only=True)
+    opted_in: bool = field(default=False, kw_only=True)
+    """Whether any host code may allow its kernel more than the default of dynamic shared memory."""
     proof: Launch | None = field(default=None, kw_only=True, repr=False)
     """Where some of its sizes or arguments are only likely: the same launch with those unknown."""
     rests_on: str = field(default="", kw_only=True)
@@ -122,6 +124,15 @@ class Launch:
     def proved(self) -> Launch:
         """Only what is certain to be true whenever the launch happens."""
         return self.proof or self
+
+    def with_proof(self, proof: Launch, rests_on: str = "") -> Launch:
+        """Mark what a launch with fewer facts does not confirm as only likely."""
+        if proof == self:
+            return self
+        proved = proof.arguments or [Argument(each.span) for each in self.arguments or ()]
+        marked = (replace(a, certain=a == b) for a, b in zip(self.arguments or (), proved, strict=True))
+        arguments = None if self.arguments is None else tuple(marked)
+        return replace(self, arguments=arguments, proof=proof, rests_on=rests_on)
 
     @property
     def threads(self) -> int | None:

@@ -4,7 +4,11 @@
 
 CuPy checks nothing: it copies each argument's bytes. A Python float is passed as a `double`, so a `float`
 parameter reads garbage. An array is passed as a bare pointer, so its dtype and strides are lost. A Python int for
-an integer parameter is harmless as long as it fits.
+an integer parameter is harmless as long as it fits. A CuPy array of no dimensions, such as `x.max()`, is a pointer too.
+
+It is an error only where the launch and the argument's type are [certain](../host-code.md). A launch under a run-time
+condition, or with an argument from a parameter's default, gets a warning. One that a test of its arguments' types
+guards gets nothing.
 
 ## Example
 
@@ -37,6 +41,7 @@ from kernelsight.model.findings import Finding, Severity
 from kernelsight.model.kernel import Argument, Launch
 from kernelsight.model.tree import Function, Variable
 from kernelsight.rules.support import in_file, propose
+from kernelsight.rules.support.launch_findings import graded
 from kernelsight.syntax import flow
 from kernelsight.syntax.python.lowering import parse_type
 
@@ -46,7 +51,7 @@ NAME = "argument-mismatch"
 def _overflows(argument: Argument, parameter: Variable) -> bool:
     """Whether a wider integer has a value that the parameter cannot hold."""
     given, wanted = parse_type(argument.dtype or ""), parameter.type
-    if argument.shape != () or argument.bounds is None or not wanted.integer or given.bits <= wanted.bits:
+    if not argument.is_scalar or argument.bounds is None or not wanted.integer or given.bits <= wanted.bits:
         return False
     return not -(1 << wanted.bits - 1) <= argument.bounds[0] <= argument.bounds[1] <= wanted.largest
 
@@ -73,11 +78,11 @@ def _array_fault(argument: Argument, parameter: Variable) -> str:
     """Bytes and complex numbers are often read as something else on purpose."""
     given, wanted = parse_type(argument.dtype or ""), parameter.type.element
     if wanted is None:
-        return (
-            f"is an array, but `{parameter.name}` is a {parameter.type}"
-            if parameter.type.bits and not parameter.type.wide
-            else ""
-        )
+        if not parameter.type.bits or parameter.type.wide:
+            return ""
+        if argument.shape == ():
+            return f"is an array of no dimensions, so `{parameter.name}` reads its address as {parameter.type}"
+        return f"is an array, but `{parameter.name}` is a {parameter.type}"
     if (
         min(given.bits, wanted.bits) <= 8
         or (given.bits == wanted.bits and given.integer == wanted.integer)
@@ -85,6 +90,16 @@ def _array_fault(argument: Argument, parameter: Variable) -> str:
     ):
         return ""
     return f"is an array of {given}, but `{parameter.name}` reads it as {wanted}"
+
+
+def _fault(argument: Argument, parameter: Variable) -> str:
+    """A NumPy array of one element is passed by value, as a scalar is."""
+    if argument.is_scalar or (argument.library == "numpy" and argument.size == 1):
+        return _scalar_fault(argument, parameter)
+    may_be_by_value = argument.library in ("numpy", "unknown") and all(n in (1, None) for n in argument.shape or ())
+    if argument.library is None or (may_be_by_value and parameter.type.kind != "array"):
+        return ""
+    return _array_fault(argument, parameter)
 
 
 def _is_strided(argument: Argument) -> bool:
@@ -105,14 +120,8 @@ def _only_read(parameter: Variable) -> bool:
 
 def _arguments(subject: Subject, raw: RawArguments, program: Function, launch: Launch) -> Iterator[Finding]:
     for index, (argument, parameter) in enumerate(zip(launch.arguments or (), program.parameters, strict=True)):
-        scalar, wanted = argument.shape == (), parameter.type.element or parameter.type
-        fault = (
-            _scalar_fault(argument, parameter)
-            if scalar
-            else _array_fault(argument, parameter)
-            if argument.shape
-            else ""
-        )
+        scalar, wanted = argument.is_scalar, parameter.type.element or parameter.type
+        fault = _fault(argument, parameter)
         severity: Severity = "error"
         dtype, title = str(wanted) if fault else None, f"Pass {parameter.name} as {wanted}"
         if (
@@ -130,6 +139,7 @@ def _arguments(subject: Subject, raw: RawArguments, program: Function, launch: L
             continue
         written = not scalar and not _only_read(parameter)
         convertible = scalar != (parameter.type.kind == "array") and not _overflows(argument, parameter)
+        convertible &= argument.library != "numpy"
         fix = propose(title, partial(raw.convert_argument, launch, index, dtype, written), changes_results=written)
         name = f"`{' '.join(argument.span.text.split())}`" if argument.span else f"Argument {index + 1}"
         yield Finding(
@@ -141,19 +151,22 @@ def _arguments(subject: Subject, raw: RawArguments, program: Function, launch: L
         )
 
 
+def _faults(subject: Subject, raw: RawArguments, program: Function, launch: Launch) -> Iterator[Finding]:
+    if launch.arguments is not None and len(launch.arguments) != len(program.parameters):
+        few = len(launch.arguments) < len(program.parameters)
+        message = (
+            f"`{program.name}` has {len(program.parameters)} parameters, and this launch passes "
+            f"{len(launch.arguments)}."
+        )
+        yield Finding(NAME, "error" if few else "warning", in_file(subject, launch.span), message)
+    elif launch.arguments:
+        yield from _arguments(subject, raw, program, launch)
+
+
 def check(subject: Subject) -> Iterator[Finding]:
     raw = subject.can.raw_arguments
     if not raw or not subject.kernel.binary:
         return
     if not (program := subject.program) or "..." in program.parameter_list.text or "#" in program.parameter_list.text:
         return
-    for launch in subject.kernel.launches:
-        if launch.arguments is not None and len(launch.arguments) != len(program.parameters):
-            few = len(launch.arguments) < len(program.parameters)
-            message = (
-                f"`{program.name}` has {len(program.parameters)} parameters, and this launch passes "
-                f"{len(launch.arguments)}."
-            )
-            yield Finding(NAME, "error" if few else "warning", in_file(subject, launch.span), message)
-        elif launch.arguments:
-            yield from _arguments(subject, raw, program, launch)
+    yield from graded(subject.kernel.launches, {"types"}, partial(_faults, subject, raw, program))

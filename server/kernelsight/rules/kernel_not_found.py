@@ -5,6 +5,8 @@
 C++ mangles a kernel's name unless it is `extern "C"`, and the driver's `NOT_FOUND` comes only at the first launch.
 A template, or any mangled kernel, can be looked up only by an entry of `name_expressions`.
 
+A name that is not [certain](../host-code.md), or whose failure a handler catches, gets no finding.
+
 ## Example
 
 ```python

@@ -6,6 +6,10 @@ The driver's errors (`LAUNCH_OUT_OF_RESOURCES`, `INVALID_VALUE`) do not say whic
 no line. The rule checks the launch's block against the kernel's registers and launch bounds, the sizes of block
 and grid, static and dynamic shared memory, and constant memory.
 
+It is an error only where the launch and its sizes are [certain](../host-code.md). A launch under a run-time condition,
+or with sizes from a parameter's default, gets a warning. One that a handler or a test of its sizes guards gets
+nothing. An opt-in counts wherever in the project it stands.
+
 ## Example
 
 ```cuda
@@ -29,7 +33,6 @@ that exactly the same threads start. The opt-in changes no result.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from functools import partial
 from math import prod
@@ -41,12 +44,10 @@ from kernelsight.model.kernel import Launch, MemoryLimit, Related
 from kernelsight.model.machine import Resources
 from kernelsight.model.text import Span
 from kernelsight.rules.support import blocks, in_file, own_span, propose
+from kernelsight.rules.support.launch_findings import graded
 from kernelsight.rules.support.local_arrays import array_bytes
 
 NAME = "launch-limit"
-_OPT_IN = re.compile(
-    r"(?:FuncSetAttribute\s*\(\s*(?:\([^()]*\))?&?([\w:]*)[^;]*?MaxDynamicSharedMemorySize|(\w*)\.max_dynamic_shared_size_bytes\s*=|MAX_DYNAMIC_SHARED)"
-)
 
 
 def _at_launch(subject: Subject, launch: Launch, part: Span | None, message: str, *proposals: Proposal) -> Finding:
@@ -82,16 +83,6 @@ def _block(subject: Subject, launch: Launch, resources: Resources) -> Iterator[F
             )
 
 
-def _opted_in(launch: Span) -> bool:
-    """An opt-in counts unless it plainly names another kernel that the file launches."""
-    text, own = launch.source.plain, re.findall(r"\w+", re.split(r"[(<\[]", launch.text)[0])[-1:]
-    for found in _OPT_IN.finditer(text):
-        name = (found[1] or found[2] or "").rpartition(":")[2]
-        if not name or [name] == own or not re.search(rf"\b{name}\s*(?:<[^;]*)?<<<|\b{name}\s*\(\s*\(", text):
-            return True
-    return False
-
-
 def _dynamic_shared(subject: Subject, launch: Launch, resources: Resources) -> Iterator[Finding]:
     target, total = subject.kernel.target, resources.shared + (launch.shared or 0)
     asked = f"This launch needs {total:,} bytes of shared memory" + (
@@ -106,7 +97,7 @@ def _dynamic_shared(subject: Subject, launch: Launch, resources: Resources) -> I
         and total > occupancy.DEFAULT_SHARED_LIMIT
         and launch.span
         and subject.dialect
-        and not _opted_in(launch.span)
+        and not launch.opted_in
     ):
         fix = propose("Opt in to large shared memory", partial(subject.dialect.opt_in, launch))
         yield _at_launch(
@@ -142,7 +133,12 @@ def _static(subject: Subject) -> Iterator[Finding]:
 def check(subject: Subject) -> Iterator[Finding]:
     yield from _static(subject)
     kernel = subject.kernel
-    for launch in kernel.launches if kernel.binary and kernel.target.capability in occupancy.HARDWARE else ():
-        assert kernel.binary
-        yield from _block(subject, launch, kernel.binary.resources)
-        yield from _dynamic_shared(subject, launch, kernel.binary.resources)
+    if not kernel.binary or kernel.target.capability not in occupancy.HARDWARE:
+        return
+    resources = kernel.binary.resources
+
+    def faults(launch: Launch) -> Iterator[Finding]:
+        yield from _block(subject, launch, resources)
+        yield from _dynamic_shared(subject, launch, resources)
+
+    yield from graded(kernel.launches, {"caught", "limits"}, faults)

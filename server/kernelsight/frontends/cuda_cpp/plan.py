@@ -14,6 +14,7 @@ from kernelsight.frontends.cuda_cpp.build import compile_unit, lacking_tool
 from kernelsight.frontends.cuda_cpp.edits import CppDialect
 from kernelsight.frontends.cuda_cpp.includes import gather
 from kernelsight.frontends.cuda_cpp.kernels import Reader
+from kernelsight.frontends.cuda_cpp.opt_ins import with_opt_ins_elsewhere
 from kernelsight.frontends.cuda_cpp.options import Options, options_for
 from kernelsight.frontends.cuda_cpp.unit import Unit
 from kernelsight.model.findings import TOOL_ERROR, Finding
@@ -103,7 +104,9 @@ def reader_for(unit: Unit, source: Source, context: Context) -> Reader:
         context.target,
         anchor=Span(source, 0, source.line_span(0).end),
         owns=lambda span: span.path == source.path,
-        launches=lambda declared, entry: instances.launches_of(unit, declared, entry.name, entry.template),
+        launches=lambda declared, entry: with_opt_ins_elsewhere(
+            instances.launches_of(unit, declared, entry.name, entry.template), entry.name, unit, context.snapshot
+        ),
         dialect=partial(CppDialect, unit, context.snapshot),
         uninstantiated="nothing instantiates this template; a `kernelsight: instantiate` comment can",
         pinnable=True,

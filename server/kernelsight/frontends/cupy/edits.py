@@ -17,6 +17,7 @@ from kernelsight.frontends.cupy.runtime_parameter import CupyParameter
 from kernelsight.frontends.embedded.holes import Hole, alike, also_fixed, holes, values_at
 from kernelsight.frontends.python_host import is_memoised
 from kernelsight.frontends.python_names import is_primary, retype_array
+from kernelsight.launches.python.certainty import is_needed
 from kernelsight.launches.python.operators import items
 from kernelsight.model.kernel import Launch
 from kernelsight.model.mapped import MappedText
@@ -51,7 +52,7 @@ class CupyDialect(CppDialect):
         asked = [
             Lookup(name if isinstance(name, MappedText) else MappedText(name), call.span)
             for name, call in self.host.lookups(self.host.made)
-            if isinstance(name, str)
+            if isinstance(name, str) and is_needed(call)
         ]
         defined = list(dict.fromkeys(each.name for each in self.unit.declarations.kernels))
         listed = items(self.host.made[0].keywords.get("name_expressions") or ())
@@ -114,7 +115,7 @@ class CupyDialect(CppDialect):
         if dtype is None:
             return [span.prepend(f"{self.host.cupy(event.site, 'ascontiguousarray')}("), span.append(")")]
         name = self.host.cupy(event.site, "bool_" if dtype == "bool" else dtype)
-        if argument.shape == ():
+        if argument.is_scalar:
             cast = re.match(r"[\w.]+\.(?:u?int|float)\d+(?=\()", span.text) if is_primary(span.text) else None
             return (
                 [Span(span.source, span.start, span.start + cast.end()).replace(name)]

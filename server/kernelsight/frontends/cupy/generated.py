@@ -21,6 +21,7 @@ from kernelsight.frontends.cupy.signatures import (
     distinct,
     first_that_compiles,
     is_plain_keyword,
+    must_compile,
     read_pin,
     recorded_calls,
 )
@@ -28,6 +29,7 @@ from kernelsight.frontends.embedded.text import unit_of
 from kernelsight.frontends.outcomes import excused, failure, noted
 from kernelsight.frontends.signatures.precedence import most_trusted
 from kernelsight.launches.python import arrays
+from kernelsight.launches.python.certainty import judged
 from kernelsight.launches.python.dtypes import DTYPES
 from kernelsight.launches.python.interpreter import Interpreter
 from kernelsight.launches.python.trace import arguments
@@ -138,16 +140,20 @@ def _own_subject(subjects: Sequence[Subject], name: str) -> Subject:
     return next((each for each in subjects if each.kernel.name == name), subjects[-1])
 
 
-def _read_call(event: Symbol, reduces: bool) -> Call:
+def _as_written(reduces: bool, event: Symbol) -> Launch:
     given = [*event.parts[1:], *([event.keywords["out"]] if event.keywords.get("out") is not None else [])]
     nodes = getattr(event.site.node, "args", []) if event.site else []
     block = None if reduces else arrays.as_int(event.keywords.get("block_size", _ELEMENTWISE_BLOCK))
+    return Launch(event.span, arguments(given, event.site, nodes), block=(block,) if block else None)
+
+
+def _read_call(event: Symbol, reduces: bool) -> Call:
     named = {name: value for name, value in event.keywords.items() if name in KEYWORDS and value is not None}
     keywords = {name: value for name, value in named.items() if is_plain_keyword(value)}
     if "size" in named:
         keywords["size"] = arrays.as_int(named["size"]) or 0
-    launch = Launch(event.span, arguments(given, event.site, nodes), block=(block,) if block else None)
-    return Call(launch, keywords, certain=not event.doubted and len(keywords) == len(named))
+    launch = judged(event, partial(_as_written, reduces))
+    return Call(launch, keywords, certain=not event.doubted and must_compile(launch) and len(keywords) == len(named))
 
 
 def _candidates(

@@ -23,15 +23,16 @@ from kernelsight.frontends.cupy.signatures import (
     Signature,
     distinct,
     first_that_compiles,
+    must_compile,
     read_pin,
     recorded_calls,
 )
 from kernelsight.frontends.embedded.text import standing_for, unit_of
 from kernelsight.frontends.outcomes import failure
 from kernelsight.frontends.signatures.precedence import most_trusted
-from kernelsight.launches.python import arrays
+from kernelsight.launches.python.certainty import judged
 from kernelsight.launches.python.interpreter import Interpreter
-from kernelsight.launches.python.trace import arguments, dimensions, part_span
+from kernelsight.launches.python.trace import arguments, dimensions, part_span, shared_bytes
 from kernelsight.launches.python.values import Symbol
 from kernelsight.launches.recording import Recording
 from kernelsight.model.kernel import Kernel, Launch, Problem, Related, SignatureSource
@@ -113,7 +114,7 @@ def _subscripted_launch(event: Symbol) -> Launch:
         arguments(event.parts[1:], event.site, getattr(node, "args", [])),
         dimensions(grid),
         dimensions(block),
-        arrays.as_int(event.keywords.get("shared_mem") or 0),
+        shared_bytes(event, event.keywords.get("shared_mem")),
         *(part_span(event.site, each) for each in written[:2]),
     )
 
@@ -122,8 +123,8 @@ def _calls(made: Symbol, run: Interpreter) -> Iterator[tuple[Symbol, Call]]:
     for event in run.events:
         callee = event.parts[0]
         if callee is made or (callee.op == "item" and callee.parts[0] is made):
-            launch = read_launch(event) if callee is made else _subscripted_launch(event)
-            yield event, Call(launch, {}, certain=not event.doubted)
+            launch = read_launch(event) if callee is made else judged(event, _subscripted_launch)
+            yield event, Call(launch, {}, certain=not event.doubted and must_compile(launch))
 
 
 def _builds(made: Symbol, run: Interpreter, recording: Recording, context: Context) -> Iterator[Build]:

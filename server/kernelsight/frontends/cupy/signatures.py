@@ -39,8 +39,21 @@ class Call(NamedTuple):
     strides: tuple[Any, ...] = ()
 
 
+def must_compile(launch: Launch) -> bool:
+    """Whether a launch has its dtypes for certain, or by a default, and nothing guards it against them."""
+    dtypes_of = [[each.dtype for each in given.arguments or ()] for given in (launch, launch.proved)]
+    return (dtypes_of[0] == dtypes_of[1] or bool(launch.rests_on)) and launch.guards.isdisjoint(("caught", "types"))
+
+
+def _is_zero_dimensional(argument: Argument) -> bool:
+    """CuPy takes NumPy's as a scalar."""
+    return argument.shape == () and argument.library not in (None, "numpy")
+
+
 def _spell(argument: Argument) -> str:
     """The output of a reduction has no shape, and is spelt with one axis."""
+    if _is_zero_dimensional(argument):
+        return f"{argument.dtype}[()]"
     return spell_array(
         str(argument.dtype), 1 if argument.shape is None else len(argument.shape), argument.layout or "C"
     )
@@ -78,7 +91,9 @@ class Signature:
 
 def _operand(argument: Argument, strides: list[int] | None) -> Operand:
     operand = Operand(dtype=str(argument.dtype))
-    if argument.shape:
+    if _is_zero_dimensional(argument):
+        operand["shape"] = []
+    elif argument.shape:
         operand["shape"] = shape = list(filled(argument.shape))
         itemsize = dtypes.split(operand["dtype"])[1] // 8
         if strides:

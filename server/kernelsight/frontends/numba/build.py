@@ -107,6 +107,9 @@ class NumbaBuild:
         if guess:
             reason = f"it does not compile with the argument types that were assumed ({where})"
             return self._subject(replace(kernel, reason=reason), guess)
+        if not self.signature.certain and errors.may_depend_on_types(error):
+            reason = f"it does not compile with the argument types of a launch that may be guarded or differ ({where})"
+            return self._subject(replace(kernel, reason=reason), guess)
         return self._subject(replace(kernel, reason=f"it does not compile ({where})"), guess, (problem,))
 
     def _doubt(self, error: NumbaError, failure: errors.Failure) -> str | None:

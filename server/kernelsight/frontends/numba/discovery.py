@@ -10,8 +10,10 @@ from kernelsight.frontends.numba import allowed
 from kernelsight.frontends.signatures.kinds import Kind
 from kernelsight.launches.python import arrays
 from kernelsight.launches.python.calls import decorator_name
+from kernelsight.launches.python.certainty import judged
 from kernelsight.launches.python.interpreter import Interpreter
-from kernelsight.launches.python.trace import arguments, dimensions, part_span
+from kernelsight.launches.python.operators import has_gap
+from kernelsight.launches.python.trace import arguments, dimensions, part_span, shared_bytes
 from kernelsight.launches.python.values import Function, Symbol, Value, library_name
 from kernelsight.model.kernel import Argument, Launch
 from kernelsight.model.text import Source
@@ -125,10 +127,17 @@ def kernels(run: Interpreter, source: Source) -> Iterator[Dispatcher]:
 
 
 def read_launch(event: Symbol) -> Launch:
+    return judged(event, _as_written)
+
+
+def _as_written(event: Symbol) -> Launch:
     callee, site = event.parts[0], event.site
     given = arguments(event.parts[1:], site, getattr(site and site.node, "args", []))
-    if callee.op != "item" or not isinstance(callee.parts[1], tuple):
-        return Launch(event.span, given, shared=0 if callee.op == "call" else None)
+    if callee.op != "item" or not isinstance(callee.parts[1], tuple) or has_gap(callee.parts[1]):
+        is_forall = callee.op == "call" and callee.parts[0].name == "forall"
+        return Launch(
+            event.span, given, shared=shared_bytes(callee, callee.argument(3, "sharedmem")) if is_forall else None
+        )
     grid, block, _, shared = (*callee.parts[1], None, None, None, None)[:4]
     written = [*getattr(getattr(callee.site and callee.site.node, "slice", None), "elts", ()), None, None, None, None]
     spans = (part_span(callee.site, written[at]) for at in (0, 1, 3))

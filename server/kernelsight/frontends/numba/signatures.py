@@ -30,6 +30,8 @@ class Signature(NamedTuple):
     launches: tuple[Launch, ...]
     span: Span | None = None
     """Where it is written."""
+    certain: bool = True
+    """Whether the program fails if the kernel does not compile for it."""
 
 
 def pins(kernel: Dispatcher) -> list[Span]:
@@ -65,6 +67,8 @@ def miscounted(kernel: Dispatcher) -> list[Problem]:
         launch = read_launch(event)
         written = launch.arguments is not None and not event.keywords and all(each.span for each in launch.arguments)
         count = len(launch.arguments or ())
+        if "caught" in launch.guards:
+            continue
         if written and launch.span and launch.span.path == name.path and not 0 <= most - count <= len(spec.defaults):
             message = f"`{name.text}` takes {most} argument{'s' * (most != 1)}, but this launch passes {count}."
             problems.append(Problem(launch.span, message, (Related(name, f"`{name.text}` is defined here"),)))
@@ -81,6 +85,13 @@ def _declared(run: Interpreter, kernel: Dispatcher, launches: tuple[Launch, ...]
 
 def _kinds(event: Symbol) -> tuple[Kind, ...]:
     return tuple(map(Kind.of, event.parts[1:]))
+
+
+def _must_compile(event: Symbol, launch: Launch) -> bool:
+    """Whether a launch has its types for certain, or by a default, and nothing guards it against them."""
+    twins = event.event.twins if event.event else ()
+    agreed = bool(twins) and all(_kinds(each) == _kinds(event) for each in twins)
+    return (agreed or bool(launch.rests_on)) and launch.guards.isdisjoint(("caught", "types"))
 
 
 def _told(kinds: tuple[Kind, ...]) -> int:
@@ -102,10 +113,14 @@ def signatures(run: Interpreter, kernel: Dispatcher, entry: Recorded | None) -> 
     noted = tuple(map(Kind.of_argument, recorded[0].arguments or ())) if recorded else ()
     complete = [each for each in dict.fromkeys(spelled.values()) if each][:MAX_SIGNATURES]
     first = {text: seen[event].span for event, text in reversed(spelled.items())}
+    needed = {text for event, text in spelled.items() if _must_compile(event, seen[event])}
     found: dict[SignatureSource, list[Signature]] = {
         "pinned": [Signature(as_tuple(pin.text), "pinned", launches, pin) for pin in pins(kernel)],
         "declared": _declared(run, kernel, launches),
-        "launch": [Signature(as_tuple(each), "launch", (*recorded, *having(each)), first[each]) for each in complete],
+        "launch": [
+            Signature(as_tuple(each), "launch", (*recorded, *having(each)), first[each], each in needed)
+            for each in complete
+        ],
     }
     if entry and entry.signature and recorded:
         found["recorded"] = [Signature(entry.signature, "recorded", (*recorded, *having(spell_signature(noted))))]

@@ -54,7 +54,7 @@ def _complete(known: Kind, use: Use, guess: Guess) -> Kind:
         item = replace(use, ndim=max(0, use.ndim - 1), whole=False)
         return Kind(items=tuple(_complete(each, item, guess) for each in known.items or (Kind(),) * use.length))
     ndim = use.ndim if known.ndim is None else known.ndim
-    return Kind(known.dtype or _dtype(use, guess, ndim == 0), ndim, known.layout or "C")
+    return replace(known, dtype=known.dtype or _dtype(use, guess, ndim == 0), ndim=ndim, layout=known.layout or "C")
 
 
 def guessed_kinds(

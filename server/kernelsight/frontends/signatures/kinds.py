@@ -19,10 +19,13 @@ class Kind:
     layout: str | None = None
     items: tuple[Kind, ...] | None = None
     """Of a tuple."""
+    zero_dimensional: bool | None = None
+    """True for an array with no axis."""
 
     @classmethod
     def of_argument(cls, argument: Argument) -> Kind:
-        return cls(argument.dtype, None if argument.shape is None else len(argument.shape), argument.layout)
+        ndim, boxed = None if argument.shape is None else len(argument.shape), not argument.is_scalar
+        return cls(argument.dtype, ndim, argument.layout, zero_dimensional=(ndim == 0 and boxed) or None)
 
     @classmethod
     def of(cls, value: Value) -> Kind:
@@ -39,7 +42,8 @@ class Kind:
             return f"UniTuple({parts[0]}, {len(parts)})" if len(set(parts)) == 1 else f"Tuple({listed(parts)})"
         if self.dtype is None or self.ndim is None or (self.ndim and self.layout is None):
             return None
-        return spell_array("boolean" if self.dtype == "bool" else self.dtype, self.ndim, self.layout or "A")
+        dtype = "boolean" if self.dtype == "bool" else self.dtype
+        return f"Array({dtype}, 0, 'C')" if self.zero_dimensional else spell_array(dtype, self.ndim, self.layout or "A")
 
 
 def spell_array(dtype: str, ndim: int, layout: str) -> str:

@@ -23,6 +23,8 @@ def pinned_argument(node: ast.expr) -> Argument:
         raise ValueError(f"`{ast.unparse(named)}` is no dtype")
     if not isinstance(node, ast.Subscript):
         return Argument(dtype=dtype, shape=())
+    if ast.unparse(node.slice) == "()":
+        return Argument(dtype=dtype, shape=(), layout="C", library="cupy")
     axes = [ast.unparse(each) for each in (node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice])]
     if not axes or not all(each in (":", "::1") or (each.isdigit() and 0 < int(each) < 1 << 40) for each in axes):
         raise ValueError(f"each axis of `{ast.unparse(node)}` must be `:`, `::1` or an extent")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from kernelsight.launches.python import dtypes, ndarrays, tensors
+from kernelsight.launches.python.aliases import called_name, receiver
 from kernelsight.launches.python.dtypes import dtype_of
 from kernelsight.launches.python.shapes import (
     PYTHON_FLOAT,
@@ -18,13 +19,22 @@ from kernelsight.launches.python.shapes import (
     shape_of,
     transposed,
 )
-from kernelsight.launches.python.values import MISSING, Symbol, Value, describe, is_known, library_name, unknown
-from kernelsight.model.kernel import Argument
+from kernelsight.launches.python.values import MISSING, Gap, Symbol, Value, describe, is_known, library_name, unknown
+from kernelsight.model.kernel import Argument, ArrayLibrary
 
 __all__ = ["PYTHON_INT", "as_int", "of_nested", "shape_of"]
 
 _TO_INT = ("builtins.len", "builtins.ord", "math.ceil", "math.floor", "math.trunc", "math.isqrt", "math.gcd")
 _TO_FLOAT = "sqrt exp log log2 log10 pow sin cos tan asin acos atan atan2 tanh hypot fabs radians degrees"
+_LIBRARIES: dict[str, ArrayLibrary] = {"numpy": "numpy", "cupy": "cupy", "torch": "torch", "numba": "numba"}
+_LIBRARIES["numba_cuda_mlir"] = "numba"
+_TO_HOST = ("asnumpy", "get", "copy_to_host", "numpy", "pinned_array", "pinned_array_like")
+_CONSTRUCTORS = "zeros ones empty full ndarray array asarray asanyarray ascontiguousarray asfortranarray".split()
+_UNDERSTOOD = frozenset(
+    """dtype order shape size low high fill_value num stream device copy n seed loc scale requires_grad pin_memory
+    non_blocking start stop step endpoint dim""".split()
+)
+"""The keywords that are looked at, or that change nothing that is known of an array."""
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 
 
@@ -44,15 +54,65 @@ def _of_python(name: str, call: Symbol) -> Argument | None:
     return same if same and same.shape == () and "complex" not in str(same.dtype) else None
 
 
-def _of_method(receiver: Value, name: str, call: Symbol) -> Argument | None:
-    if isinstance(receiver, Symbol) and receiver.callee.endswith((".default_rng", ".RandomState")):
+def _of_method(holder: Value, name: str, call: Symbol) -> Argument | None:
+    if isinstance(holder, Symbol) and holder.callee.endswith((".default_rng", ".RandomState")):
         return ndarrays.random(name, call)
-    data = describe(receiver) or Argument()
-    if tensors.is_tensor(receiver) or name in tensors.OWN_METHODS:
+    data = describe(holder) or Argument()
+    if tensors.is_tensor(holder) or name in tensors.OWN_METHODS:
         return tensors.method(data, name, call)
-    return (
-        ndarrays.method(data, name, call.parts[1:], call.keywords) if describe(receiver) or name == "astype" else None
-    )
+    return ndarrays.method(data, name, call.parts[1:], call.keywords) if describe(holder) or name == "astype" else None
+
+
+def _owned(data: Argument, library: ArrayLibrary | None, keeps_array: bool = False) -> Argument:
+    """With no axis left, NumPy and numba give a scalar, where CuPy and torch give an array."""
+    if data.python or (data.shape == () and not keeps_array and library in (None, "numpy", "numba")):
+        return replace(data, library=None, layout=None)
+    return replace(data, library=library or "unknown", bounds=None if data.shape == () else data.bounds)
+
+
+def _held(data: Argument, call: Symbol) -> Argument:
+    """With the library whose array a call returns."""
+    name, holder = called_name(call), receiver(call)
+    home = _LIBRARIES.get(call.callee.partition(".")[0])
+    if dtype_of(call.parts[0]):
+        return _owned(data, None if data.shape == () else "numpy")
+    if holder is None:
+        first = describe(call.argument(0, ""))
+        library = "numpy" if name in _TO_HOST else home
+        if home == "numpy" and first and first.library == "cupy" and name not in _CONSTRUCTORS:
+            library = "cupy"  # NumPy's functions hand CuPy's arrays on to CuPy
+        keeps = name in _CONSTRUCTORS or name.endswith("_like") or home == "numba" or name in _TO_HOST
+        sized = ".random." in call.callee and ("size" in call.keywords or () in call.parts[1:])
+        return _owned(data, library, keeps or sized or name in ("reshape", "copy", "where"))
+    given = describe(holder)
+    if given is None:
+        made_by = _LIBRARIES.get(holder.callee.partition(".")[0]) if isinstance(holder, Symbol) else None
+        return _owned(data, "torch" if name in tensors.OWN_METHODS else made_by or "unknown")
+    keeps = given.library is not None and name in ("astype", "copy", "reshape", "view", "transpose", *_TO_HOST)
+    return _owned(data, "numpy" if name in _TO_HOST else given.library, keeps)
+
+
+def is_guess(call: Symbol) -> bool:
+    """Whether `of_call` may be wrong, as the call has arguments that it does not look at."""
+    name, given = called_name(call), [describe(each) for each in call.parts[1:]]
+    if any(isinstance(each, Gap) for each in call.parts) or not call.keywords.keys() <= _UNDERSTOOD:
+        return True
+    if "dtype" in call.keywords and (name in ndarrays.KEEP_DTYPE or call.keywords["dtype"] is None):
+        return call.keywords["dtype"] is not None
+    if "order" in call.keywords and name in ("reshape", "ravel", "flatten", "eye"):
+        return True
+    typed = "dtype" in call.keywords
+    if name in ("arange", "linspace") and not typed:
+        return not all(each and (each.python or name == "arange") for each in given)
+    if name in ("uniform", "normal", "exponential", "randint", "integers") and "size" not in call.keywords:
+        return len(given) < 3 and not all(each and each.is_scalar for each in given)
+    if name == "clip":
+        return not all(each and each.python for each in given[1:])
+    positional = {"eye": 2, "linspace": 3, "transpose": 1, "copy": 1, "ravel": 1, "flatten": 1, "astype": 2, "sort": 1}
+    positional |= {"concatenate": 1, "stack": 1, "zeros": 2, "ones": 2, "empty": 2, "full": 3, "array": 2, "asarray": 2}
+    count = len(given) + (receiver(call) is not None)
+    too_many = count > positional.get(name, count) and not call.callee.startswith("torch.")
+    return too_many or ndarrays.has_positional_output(name, call)
 
 
 def of_call(call: Symbol) -> Argument | None:
@@ -62,7 +122,7 @@ def of_call(call: Symbol) -> Argument | None:
     made = None
     if dtype_of(callee) and len(call.parts) == 2:
         made = cast(of_nested(call.parts[1]) or Argument(shape=()), callee)
-        made = replace(made, python=True, shape=()) if library == "builtins" else made
+        made = replace(made, python=True, shape=(), library=None) if library == "builtins" else made
     elif library in ("builtins", "math"):
         made = _of_python(name, call)
     elif library == "torch":
@@ -71,6 +131,7 @@ def of_call(call: Symbol) -> Argument | None:
         made = ndarrays.random(last, call) if ".random." in name else ndarrays.function(last, call)
     elif isinstance(callee, Symbol) and callee.op == "attribute":
         made = _of_method(callee.parts[0], callee.name, call)
+    made = made and _held(made, call)
     return replace(made, origin=call.site.span) if made and made.origin is None and call.site else made
 
 
@@ -116,7 +177,12 @@ def of_item(base: Symbol, index: Value) -> Argument | None:
     """A view or an element. Subscripts that are arrays give little more than the dtype."""
     if base.op == "attribute" and base.name == "shape" and not isinstance(index, slice):
         return PYTHON_INT
-    data = base.data
+    given = index if isinstance(index, tuple) else (index,)
+    found = None if any(isinstance(each, Gap) for each in given) else _subscripted(base.data, index)
+    return found and base.data and _owned(found, base.data.library, any(each is ... for each in given))
+
+
+def _subscripted(data: Argument | None, index: Value) -> Argument | None:
     if data and isinstance(index, str):
         return Argument(dtype=dtypes.field_of(data.dtype, index), shape=data.shape)
     if data is None or data.shape is None:
@@ -134,7 +200,7 @@ def of_item(base: Symbol, index: Value) -> Argument | None:
             cuts += "s" if each.step not in (None, 1) else "w" if whole or (count and count == extent) else "p"
         elif each is None:
             shape.append(1)
-        elif (found := describe(each)) and found.shape == ():
+        elif (found := describe(each)) and found.shape == () and found.dtype != "bool":
             cuts += "i"
         else:
             picked = len(data.shape) == len(given) == 1 and found and found.shape and len(found.shape) == 1
@@ -156,13 +222,17 @@ def of_operator(op: str, operands: tuple[Value, ...]) -> Argument | None:
     dtype = promote(op, a, b)
     if op in _COMPARISONS or op == "not":
         dtype = "bool"
-    return product(dtype, a, b) if op == "@" else combined(dtype, a, b)
+    libraries = {each.library for each in (a, b)} - {None}
+    library = libraries.pop() if len(libraries) == 1 else "unknown" if libraries else None
+    return _owned(product(dtype, a, b) if op == "@" else combined(dtype, a, b), library)
 
 
 def same(a: Value, b: Value) -> bool | None:
     """Whether two values of which one is a library's are equal, where that is known."""
     if dtype_of(a) and dtype_of(b):
-        return dtype_of(a) == dtype_of(b)
+        # A dtype equals each of its spellings, but those do not equal each other.
+        homes = {library_name(each).partition(".")[0].replace("cupy", "numpy") or type(each) for each in (a, b)}
+        return dtype_of(a) == dtype_of(b) and (len(homes) == 1 or Symbol in homes)
     if library_name(a) and library_name(a) == library_name(b):
         return True
     if a is None or b is None:

@@ -3,31 +3,40 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 from dataclasses import replace
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
-from kernelsight.launches.python import arrays, files, natives
-from kernelsight.launches.python.operators import Gap, derived, items
-from kernelsight.launches.python.statements import RETURNED
+from kernelsight.launches.python import arrays, files, library_effects, mentions, natives
+from kernelsight.launches.python.aliases import linked, shared_with
+from kernelsight.launches.python.certainty import as_it_is, facts_of
+from kernelsight.launches.python.conditions import ALL_GUARDS, Condition
+from kernelsight.launches.python.control import RETURNED
+from kernelsight.launches.python.kernel_writes import written_by
+from kernelsight.launches.python.operators import derived, has_gap, is_decided, is_key, items
 from kernelsight.launches.python.values import (
     MISSING,
     Class,
+    Event,
     Function,
+    Gap,
     Instance,
     Method,
+    Module,
     OneOf,
     Scope,
     Site,
     Symbol,
     Value,
     is_known,
-    join,
-    join_all,
     library_name,
+    members,
+    reachable,
     unknown,
 )
-from kernelsight.model.recent import recent
+from kernelsight.launches.python.values import decorator_name as decorator_name
+from kernelsight.launches.python.values import wrapped_function as wrapped_function
 
 if TYPE_CHECKING:
     from kernelsight.launches.python.interpreter import Interpreter
@@ -35,19 +44,9 @@ if TYPE_CHECKING:
 MEMOISERS = frozenset({"lru_cache", "cache", "memoize", "cached_property"})
 _TRANSPARENT = MEMOISERS | {"staticmethod", "classmethod", "property", "wraps"}
 _OPEN = ("builtins.open", "io.open")
+_NAMESPACES = ("builtins.globals", "builtins.exec", "builtins.eval")
+_KEYED = ("pop", "setdefault", "add", "discard", "remove", "insert")
 MAX_DEPTH = 10
-
-
-def wrapped_function(value: Value) -> Function | None:
-    """The function that a library's decorator was applied to."""
-    if isinstance(value, Symbol) and value.op == "call" and len(value.parts) == 2:
-        return value.parts[1] if isinstance(value.parts[1], Function) else wrapped_function(value.parts[1])
-    return None
-
-
-def decorator_name(decorator: Value) -> str:
-    """The dotted name of `@name` and of `@name(...)`."""
-    return library_name(decorator) or (decorator.callee if isinstance(decorator, Symbol) else "")
 
 
 class Calls:
@@ -55,6 +54,9 @@ class Calls:
         self._run = interpreter
         self._active: list[ast.AST] = []
         self.entered: set[ast.AST] = set()
+        self.entered_blindly: set[ast.AST] = set()
+        self.eventful: set[ast.AST] = set()
+        """The functions that have made or launched a kernel, themselves or through others."""
 
     def define(self, node: ast.FunctionDef | ast.Lambda, scope: Scope) -> Function:
         positional = [*node.args.posonlyargs, *node.args.args]
@@ -70,6 +72,11 @@ class Calls:
 
     def decorate(self, function: Value, node: ast.FunctionDef, scope: Scope) -> Value:
         for written in reversed(node.decorator_list):
+            if isinstance(written, ast.Attribute) and written.attr in ("setter", "deleter"):
+                getter = self._run.evaluate(written.value, scope)
+                if isinstance(getter, Function) and isinstance(function, Function):
+                    function = replace(getter, setter=function) if written.attr == "setter" else getter
+                    continue
             decorator, site = self._run.evaluate(written, scope), Site(scope.source, written, scope)
             mark = decorator_name(decorator).rpartition(".")[2]
             if mark in _TRANSPARENT:
@@ -78,13 +85,18 @@ class Calls:
                 continue
             result = self.call(decorator, [function], {}, site)
             # A decorator that could not be followed most likely hands the call on.
-            function = function if isinstance(result, Symbol) and result.op == "unknown" else result
+            hands_on = isinstance(result, Symbol) and result.op == "unknown" and not self._run.wary
+            function = function if hands_on else result
         return function
 
     def call(self, callee: Value, arguments: list[Value], keywords: dict[str, Value], site: Site) -> Value:
         if isinstance(callee, OneOf):
-            with self._run.doubting():
-                return join_all([self.call(option, arguments, keywords, site) for option in callee.options], site)
+            result = MISSING
+            for option in callee.options:
+                # Another condition may make sure that these arguments never meet this option.
+                with self._run.doubting(Condition(guards=ALL_GUARDS if self._run.doubt else frozenset())):
+                    result = self._run.join(result, self.call(option, arguments, keywords, site), site)
+            return result
         if isinstance(callee, Function):
             return self.enter(callee, arguments, keywords, site)
         if isinstance(callee, Class):
@@ -95,62 +107,145 @@ class Calls:
             return self._method(callee, arguments, keywords, site)
         return self._library(callee, arguments, keywords, site) if isinstance(callee, Symbol) else derived(callee, site)
 
-    def _method(self, method: Method, arguments: list[Value], keywords: dict[str, Value], site: Site) -> Value:
-        if isinstance(method.receiver, PurePath) and method.name == "read_text":
-            return files.read_text(method.receiver, self._run.project.snapshot, site)
-        result = natives.method(method, arguments, keywords, site)
-        if method.name in natives.MUTATORS and (result is MISSING or self._run.doubted(method.receiver)):
-            self._run.spoil(method.receiver, site)
-        if result is not MISSING:
-            return self._run.born(result) if method.name in ("copy", "split") else result
-        given = (method.receiver, arguments, keywords)
-        return (
-            derived(given, site) if not is_known(given) else unknown(f"it would take a call of `{method.name}`", site)
+    def _is_exact(self, method: Method, arguments: list[Value], keywords: dict[str, Value]) -> bool:
+        """Whether it is known what a method that changes a container does to it."""
+        if has_gap(method.receiver) or has_gap(arguments) or "**" in keywords:
+            return False
+        if method.name == "update":
+            return all(isinstance(each, dict) and all(map(is_known, each)) for each in arguments)
+        if method.name in _KEYED and arguments and not is_known(arguments[0]):
+            return False
+        return not isinstance(method.receiver, set) and (
+            isinstance(method.receiver, list) or all(map(is_known, method.receiver))
         )
 
-    def _library(self, callee: Symbol, arguments: list[Value], keywords: dict[str, Value], site: Site) -> Value:
-        name = library_name(callee)
+    def _method(self, method: Method, arguments: list[Value], keywords: dict[str, Value], site: Site) -> Value:
+        run, receiver, given = self._run, method.receiver, (method.receiver, arguments, keywords)
+        if isinstance(receiver, PurePath) and method.name == "read_text":
+            return files.read_text(receiver, run.project.snapshot, site)
+        mutable = isinstance(receiver, list | dict | set)
+        mutates = method.name in natives.MUTATORS or method.name.endswith(("_update", "item__"))
+        if run.wary and mutable and method.name == "get" and arguments and not is_decided(receiver, arguments[0]):
+            return run.forgetting.any_of(receiver, site, arguments[1] if arguments[1:] else None)
+        if run.wary and mutable and mutates and not self._is_exact(method, arguments, keywords):
+            run.forgetting.forget((receiver, *arguments, *keywords.values()))
+            return derived(given, site)
+        doubted = mutates and run.doubted(receiver)
+        held = members(receiver) if doubted and run.wary and method.name != "append" else []
+        result = natives.method(method, arguments, keywords, site)
+        failed = isinstance(result, Symbol) and result.site is site
+        if mutates and (result is MISSING or doubted or failed):
+            run.spoil(receiver, site)
+            run.forgetting.forget((*held, *arguments, *keywords.values()))
+        if result is not MISSING:
+            return run.born(result) if method.name in ("copy", "split") else result
+        if is_known(given):
+            return unknown(f"it would take a call of `{method.name}`", site, sources=given)
+        return derived(given, site)
+
+    def _builtin(self, name: str, arguments: list[Value], site: Site) -> Value:
+        """Those that work on the user's objects. MISSING for any other call."""
+        run, named = self._run, arguments[1:] and isinstance(arguments[1], str)
+        if name == "map" and len(arguments) == 2 and (listed := items(arguments[1])) is not None:
+            with run.doubting() if run.wary else contextlib.nullcontext():
+                return [self.call(arguments[0], [each], {}, site) for each in listed]
+        if name == "getattr" and len(arguments) == 2 and named:
+            return run.evaluate.attribute(arguments[0], str(arguments[1]), site)
+        if name in ("setattr", "object.__setattr__") and len(arguments) == 3 and named:
+            run.statements.set_attribute(arguments[0], str(arguments[1]), arguments[2], site)
+            return None
+        if name == "locals" and site.scope:
+            if site.scope.parent is None:
+                run.forgetting.forget_module(site.scope)
+            return {each: run.evaluate.lookup(each, site.scope) for each in site.scope.values}
+        return MISSING
+
+    def _standard(self, callee: Symbol, arguments: list[Value], keywords: dict[str, Value], site: Site) -> Value:
+        """What is worked out of the standard library. MISSING for any other call."""
+        run, name = self._run, library_name(callee)
         if name and (result := natives.call(name, arguments, keywords, site)) is not MISSING:
-            return self._run.born(result)
-        if name == "builtins.map" and len(arguments) == 2 and (listed := items(arguments[1])) is not None:
-            return [self.call(arguments[0], [each], {}, site) for each in listed]
-        if name == "builtins.getattr" and len(arguments) == 2 and isinstance(arguments[1], str):
-            return self._run.evaluate.attribute(arguments[0], str(arguments[1]), site)
-        if name == "builtins.locals" and site.scope:
-            return {each: self._run.evaluate.lookup(each, site.scope) for each in site.scope.values}
-        if callee.op == "attribute" and getattr(callee.parts[0], "callee", "") in _OPEN and not arguments:
-            text = files.read_opened(callee.parts[0], callee.name, self._run.project.snapshot, site)
-            if text is not MISSING:
-                return text
+            if (
+                run.wary
+                and isinstance(result, set | dict)
+                and not (isinstance(result, dict) and all(map(is_key, result)))
+            ):
+                run.spoil(result, site)
+            return result if name in ("builtins.min", "builtins.max") else run.born(result)
+        if name.startswith("builtins.") and (result := self._builtin(name[9:], arguments, site)) is not MISSING:
+            return result
+        holder = callee.parts[0] if callee.op == "attribute" else None
+        if getattr(holder, "callee", "") in _OPEN and not arguments:
+            return files.read_opened(callee.parts[0], callee.name, run.project.snapshot, site)
+        if getattr(holder, "callee", "") == "string.Template":
+            return natives.template_method(callee.parts[0], callee.name, arguments, keywords, site)
+        if isinstance(holder, Instance) and callee.parts[1:]:  # `super().__init__` of a dataclass
+            run.objects.initialise(holder, callee.parts[1], arguments, keywords, site)
+            return None
         if callee.callee == "functools.partial" and len(callee.parts) > 1:
             return self.call(callee.parts[1], [*callee.parts[2:], *arguments], callee.keywords | keywords, site)
-        if callee.op == "attribute" and getattr(callee.parts[0], "callee", "") == "string.Template":
-            return natives.template_method(callee.parts[0], callee.name, arguments, keywords, site)
-        if (
-            decorator_name(callee).rpartition(".")[2] in _TRANSPARENT
-            and arguments
-            and isinstance(arguments[0], Function)
-            and name != "functools.wraps"
-        ):
-            return replace(arguments[0], marks=arguments[0].marks | {decorator_name(callee).rpartition(".")[2]})
-        wrapped = wrapped_function(callee)
-        if wrapped and not self._run.is_watched(callee) and "numba" not in decorator_name(callee.parts[0]):
+        mark = decorator_name(callee).rpartition(".")[2]
+        if mark in _TRANSPARENT and arguments and isinstance(arguments[0], Function) and name != "functools.wraps":
+            setter = arguments[1] if arguments[1:] else keywords.get("fset")
+            setter = setter if isinstance(setter, Function) else None
+            return replace(arguments[0], marks=arguments[0].marks | {mark}, setter=setter)
+        return MISSING
+
+    def _library(self, callee: Symbol, arguments: list[Value], keywords: dict[str, Value], site: Site) -> Value:
+        run = self._run
+        if (result := self._standard(callee, arguments, keywords, site)) is not MISSING:
+            return result
+        wrapped, watched = wrapped_function(callee), run.is_watched(callee)
+        if wrapped and not watched and not run.wary and "numba" not in decorator_name(callee.parts[0]):
             return self.enter(wrapped, arguments, keywords, site)
         call = Symbol("call", parts=(callee, *arguments), keywords=keywords, site=site)
-        call.data = arrays.of_call(call)
-        if self._run.is_watched(call):
-            call.doubted = self._run.doubt > 0
-            self._run.events.append(call)
+        call.data = None if run.wary and arrays.is_guess(call) else arrays.of_call(call)
+        run.forgetting.has_bounds |= bool(call.data and call.data.bounds and not call.data.is_scalar)
+        if watched:
+            self._note(call)
+        if watched and callee.op != "attribute":
+            return call
+        effects = library_effects.of(linked(call))
+        if effects.reshaped is not None:
+            run.forgetting.reshaped(effects.reshaped)
+        if run.wary or "out" in keywords:
+            run.forgetting.written(effects.written)
+        if run.wary and not watched:
+            self._hand_over(call, effects.escaped)
         return call
 
+    def _hand_over(self, call: Symbol, escaped: tuple[Value, ...]) -> None:
+        """Even a function that changes nothing itself may call those that it is given."""
+        forgetting, name = self._run.forgetting, call.callee or decorator_name(call.parts[0])
+        if name in _NAMESPACES and call.site and call.site.scope:
+            forgetting.forget_module(list(call.site.scope.chain())[-1])
+        if name.startswith("numba") and wrapped_function(call):
+            return  # compiled code sees only its arguments
+        if name not in ("functools.partial", "functools.wraps", "dataclasses.field", "builtins.super"):
+            given = reachable((*call.parts[1:], *call.keywords.values()), self._held)
+            forgetting.forget(tuple(each for each in given if isinstance(each, Function | Method)))
+        forgetting.forget(escaped)
+
+    @staticmethod
+    def _held(value: Value) -> list[Value]:
+        is_partial = isinstance(value, Symbol) and value.callee == "functools.partial"
+        return shared_with(value) if is_partial or isinstance(value, tuple) else []
+
+    def _note(self, call: Symbol) -> None:
+        """A call that makes or launches a kernel."""
+        run, callee = self._run, call.parts[0]
+        if run.forgetting.has_bounds and not call.callee and callee.op != "attribute" and not wrapped_function(call):
+            run.forgetting.written(tuple(written_by(run, call)))
+        if callee.op == "item":
+            callee = replace(callee, parts=(callee.parts[0], as_it_is(callee.parts[1], run.wary)))
+        call.parts = (callee, *as_it_is(call.parts[1:], run.wary))
+        call.keywords = {name: as_it_is(value, run.wary) for name, value in call.keywords.items()}
+        call.doubted = run.doubt
+        call.event = Event(facts_of(call), run.conditions.guards(call) if run.wary else frozenset())
+        run.events.append(call)
+        self.eventful.update(self._active)
+
     def construct(self, kind: Class, arguments: list[Value], keywords: dict[str, Value], site: Site) -> Instance:
-        instance: Instance = self._run.born(Instance(kind))
-        if isinstance(initialiser := kind.find("__init__"), Function):
-            self.enter(replace(initialiser, receiver=instance), arguments, keywords, site)
-        else:  # a dataclass or a named tuple
-            fields = [ast.unparse(each.target) for each in kind.node.body if isinstance(each, ast.AnnAssign)]
-            instance.attributes |= dict(zip(fields, arguments, strict=False)) | keywords
-        return instance
+        return self._run.objects.construct(kind, arguments, keywords, site)
 
     def _bind(self, function: Function, arguments: list[Value], keywords: dict[str, Value]) -> Scope:
         scope, spec = Scope(function.scope.source, function.scope, function=function), function.node.args
@@ -158,17 +253,25 @@ class Calls:
         gap = next((at for at, each in enumerate(arguments) if isinstance(each, Gap)), None)
         positional = [*spec.posonlyargs, *spec.args]
         given = dict(zip((each.arg for each in positional), arguments[:gap], strict=False)) | keywords
-        defaults = {} if gap is not None or "**" in keywords else function.defaults
+        spread = (*(() if gap is None else arguments[gap:]), *([given.pop("**")] if "**" in given else ()))
         for each in (*positional, *spec.kwonlyargs):
-            value = given.pop(each.arg, defaults.get(each.arg, MISSING))
-            reason = f"it depends on the argument `{each.arg}` of `{function.name}`"
-            scope.assign(each.arg, unknown(reason, Site(scope.source, each)) if value is MISSING else value, each)
+            default = function.defaults.get(each.arg, MISSING)
+            if (value := given.pop(each.arg, MISSING if spread else default)) is MISSING:
+                reason = f"it depends on the argument `{each.arg}` of `{function.name}`"
+                value = unknown(reason, Site(scope.source, each), sources=(*spread, default))
+                self._run.note_default(value, each.arg, default is not MISSING)
+            scope.assign(each.arg, value, each)
         if spec.vararg:
             scope.assign(
                 spec.vararg.arg, tuple(arguments[len(positional) if gap is None else min(gap, len(positional)) :])
             )
         if spec.kwarg:
-            scope.assign(spec.kwarg.arg, given)
+            rest = (
+                {Gap("unknown", "it depends on keywords that are not known"): keywords["**"]}
+                if "**" in keywords
+                else {}
+            )
+            scope.assign(spec.kwarg.arg, self._run.born({**given, **rest}))
         return scope
 
     def _body(self, node: ast.FunctionDef, scope: Scope, site: Site) -> Value:
@@ -176,28 +279,33 @@ class Calls:
         result = scope.values.get(RETURNED, MISSING)
         if result is MISSING and returned:
             return unknown(f"`{node.name}` raises an exception", site)
-        return result if returned else join(result, None, site)
+        return result if returned else self._run.join(result, None, site)
 
     def enter(self, function: Function, arguments: list[Value], keywords: dict[str, Value], site: Site) -> Value:
         """Read a call of the user's function."""
-        node, result = function.node, MISSING
-        if node not in self._active and len(self._active) < MAX_DEPTH:
-            scope = self._bind(function, arguments, keywords)
-            self.entered.add(node)
-            self._active.append(node)
-            with self._run.budget(node):
-                if isinstance(node, ast.Lambda):
-                    result = self._run.evaluate(node.body, scope)
-                else:
-                    result = self._body(node, scope, site)
-            self._active.pop()
-        if result is MISSING or (result is None and _yields(node)):
-            result = unknown(f"it would take a call of `{function.name}`", site)
-            for each in (*arguments, *keywords.values()):
-                self._run.changed(each, result)
+        run, node, result = self._run, function.node, MISSING
+        lazy, memoised = mentions.yields(node), run.wary and function.marks & (MEMOISERS - {"cached_property"})
+        if node not in self._active and len(self._active) < MAX_DEPTH and not (run.wary and lazy and self._active):
+            result = self._read(function, self._bind(function, arguments, keywords), site, bool(memoised) or lazy)
+        if memoised:
+            run.forgetting.forget(result if not isinstance(result, Function | Class | Module) else None)
+        if result is MISSING or (lazy and (run.wary or result is None)):
+            given = (*arguments, *keywords.values())
+            result = unknown(f"it would take a call of `{function.name}`", site, sources=(function, *given))
+            run.forgetting.forget(result)
+            for each in () if run.wary else given:
+                run.changed(each, result)
         return result
 
-
-@recent(1024)
-def _yields(node: ast.AST) -> bool:
-    return any(isinstance(each, ast.Yield | ast.YieldFrom) for each in ast.walk(node))
+    def _read(self, function: Function, scope: Scope, site: Site, may_skip: bool) -> Value:
+        run, node = self._run, function.node
+        again = run.wary and may_skip and (node in self.entered or mentions.yields(node))
+        self.entered.add(node)
+        self._active.append(node)
+        try:
+            with run.budget(node), run.doubting() if again else contextlib.nullcontext():
+                return run.evaluate(node.body, scope) if isinstance(node, ast.Lambda) else self._body(node, scope, site)
+        finally:
+            self._active.pop()
+        run.abandon(node, function.scope)
+        return MISSING

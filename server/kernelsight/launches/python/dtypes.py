@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import keyword
 import re
+from functools import lru_cache
 
 from kernelsight.launches.python.values import Symbol, Value, is_known, library_name
 
@@ -27,17 +28,22 @@ def dtype_of(value: Value) -> str | None:
     if isinstance(value, Symbol) and value.callee in ("numpy.dtype", "cupy.dtype"):
         return dtype_of(value.argument(0, "dtype"))
     if isinstance(value, str):
-        name = _CODES.get(value, value)
+        name = _CODES.get(value, value[:16])
     else:
         library, _, name = library_name(value).rpartition(".")
         if library.partition(".")[0] not in (*DTYPE_LIBRARIES, "builtins"):
             return None
         if library == "torch":
             name = {"float": "float32", "int": "int32", "cfloat": "complex64"}.get(name, name)
+    return _named(str(name))
+
+
+@lru_cache(maxsize=512)
+def _named(name: str) -> str | None:
     if sized := re.fullmatch(r"[<=]?([iufc])(\d+)", name):
         name = f"{_KINDS[sized[1]]}{int(sized[2]) * 8}"
     name = _ALIASES.get(name, name)
-    return str(name) if name in DTYPES else None
+    return name if name in DTYPES else None
 
 
 def _field(field: Value) -> str | None:

@@ -1,27 +1,40 @@
-"""The state of one reading of a project's host code."""
+"""The state of one reading of a project's host code.
+
+Host code is read twice. The first reading takes the likeliest way wherever it cannot follow the program, so that
+kernels get their types. The second, wary one forgets instead. What both say is certain.
+"""
 
 from __future__ import annotations
 
 import ast
 import contextlib
+import re
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from pathlib import Path
 
+from kernelsight.launches.python.budget import HELPER_STEPS, QUICK_STEPS, STATEMENT_STEPS, Budget
 from kernelsight.launches.python.calls import Calls
+from kernelsight.launches.python.certainty import facts_of, with_any_arguments
+from kernelsight.launches.python.conditions import Condition, Conditions
 from kernelsight.launches.python.expressions import Evaluator
-from kernelsight.launches.python.operators import Gap, has_gap
+from kernelsight.launches.python.forgetting import Forgetting
+from kernelsight.launches.python.objects import Objects
+from kernelsight.launches.python.operators import has_gap
 from kernelsight.launches.python.project import Project
+from kernelsight.launches.python.sharing import Sharing
 from kernelsight.launches.python.statements import Executor
 from kernelsight.launches.python.values import (
     MISSING,
     Class,
     Function,
+    Gap,
+    Instance,
     Module,
     Scope,
     Site,
     Symbol,
     Value,
+    clock,
     is_known,
     join,
     unknown,
@@ -29,21 +42,22 @@ from kernelsight.launches.python.values import (
 from kernelsight.model.text import Source
 from kernelsight.syntax.python.module import PythonSyntaxError, parse
 
-# Expressions that may be evaluated: in all, for a statement of a module, and for a call that leads to no kernel.
-TOTAL_STEPS = 1_000_000
-STATEMENT_STEPS = 200_000
-HELPER_STEPS = 20_000
 _HARMLESS = ("builtins.", "logging.", "numpy.testing.", "json.", "pprint.", "warnings.")
-
-
-class _OutOfStepsError(Exception):
-    pass
+_CHANGES_OTHERS = re.compile(r"^\w+(?:\.\w+|\[.*\])+ *[-+*/|]?=(?!=)|^\w[\w.]*\(", re.MULTILINE)
+"""A store or a call at a module's top level."""
 
 
 class Interpreter:
-    def __init__(self, project: Project, watches: Callable[[str], bool]) -> None:
-        """`watches` picks, by dotted name, the library functions that make kernels."""
-        self.project, self._watches = project, watches
+    def __init__(
+        self, project: Project, watches: Callable[[str], bool], patient: bool = False, first: Interpreter | None = None
+    ) -> None:
+        """`watches` picks, by dotted name, the library functions that make kernels.
+
+        Unless it is `patient`, costly code that launches nothing is skipped. Given the `first` reading, this is the
+        wary one.
+        """
+        self.project, self._watches, self.patient = project, watches, patient
+        self.first, self.wary = first, first is not None
         self.events: list[Symbol] = []
         """Every call of a watched function, and of anything made from one, in order."""
         self.functions: dict[ast.AST, Function] = {}
@@ -51,74 +65,101 @@ class Interpreter:
         self.important: set[ast.AST] = set()
         """Functions that lead to kernels."""
         self.scopes: dict[Path, Scope] = {}
-        self.doubt = 0
-        """How many run-time conditions the code being read stands under."""
-        self.losses = 0
-        """How often something that outlives a branch has stopped being known."""
+        self.trees: dict[Path, tuple[Source, ast.Module]] = dict(first.trees) if first else {}
+        self.conditions = Conditions()
+        self.losses: list[int] = []
+        """For each time that something which outlives a branch stopped being known, when that thing was made."""
+        self.skipped: list[range] = []
+        """The times at which code was read roughly, for want of patience."""
+        self.defaults: dict[Symbol, str] = {}
+        """The unknowns that stand for a parameter with a default, and its name."""
+        self.steps = Budget(project.snapshot.cancelled)
         self._births: dict[int, tuple[Value, int]] = {}
-        self._trees: dict[Path, ast.Module] = {}
         self._resolving: set[tuple[Module, str]] = set()
-        self._steps, self._limit = 0, TOTAL_STEPS
+        self.forgetting, self.sharing, self.objects = Forgetting(self), Sharing(self), Objects(self)
         self.evaluate = Evaluator(self)
         self.statements = Executor(self)
         self.calls = Calls(self)
 
     def tree(self, source: Source) -> ast.Module:
         """One tree of a file for the whole reading, whose nodes are keys. Raises PythonSyntaxError."""
-        if source.path not in self._trees:
-            self._trees[source.path] = parse(source)
-        return self._trees[source.path]
+        if source.path not in self.trees:
+            self.trees[source.path] = source, parse(source)
+        return self.trees[source.path][1]
 
     def spend(self) -> None:
-        self._steps += 1
-        if self._steps > self._limit:
-            raise _OutOfStepsError
+        self.steps.spend()
 
     def budget(self, node: ast.AST) -> contextlib.AbstractContextManager[None]:
         helper = isinstance(node, ast.FunctionDef) and node not in self.important
         return self.within(HELPER_STEPS if helper else STATEMENT_STEPS)
 
-    @contextlib.contextmanager
-    def within(self, allowed: int) -> Iterator[None]:
+    def within(self, allowed: int) -> contextlib.AbstractContextManager[None]:
         """Give up on the block, silently, when it has used its steps."""
-        outer, self._limit = self._limit, min(self._limit, self._steps + allowed)
-        granted = self._limit
-        try:
-            yield
-        except (_OutOfStepsError, RecursionError):
-            pass
-        finally:
-            self._limit = min(outer + self._limit - granted, TOTAL_STEPS)
+        return self.steps.within(allowed)
+
+    def is_impatient(self, steps: int, events: int) -> bool:
+        """Whether to skip the rest of a loop that began at these counts of steps and events."""
+        return not self.patient and len(self.events) == events and self.steps.steps > steps + QUICK_STEPS
 
     @contextlib.contextmanager
-    def doubting(self) -> Iterator[None]:
-        self.doubt += 1
+    def skipping(self) -> Iterator[None]:
+        start = next(clock)
         try:
             yield
         finally:
-            self.doubt -= 1
+            self.skipped.append(range(start, next(clock)))
+
+    @property
+    def doubt(self) -> bool:
+        """Whether the code being read stands under a run-time condition."""
+        return bool(self.conditions)
+
+    @contextlib.contextmanager
+    def doubting(self, condition: Condition | None = None) -> Iterator[None]:
+        around, count = self.conditions.around, len(self.conditions.around)
+        around.append(condition or Condition())
+        try:
+            yield
+        finally:
+            del around[count:]
 
     def born(self, value: Value) -> Value:
-        """Note under which conditions a mutable value was made."""
-        if self.doubt:
-            self._births[id(value)] = value, self.doubt
+        """Note that a list, a dictionary or a set has just been made."""
+        if self.doubt and isinstance(value, list | dict | set):
+            self._births[id(value)] = value, next(clock)
         return value
+
+    def _birth(self, value: Value) -> int:
+        return value.time if isinstance(value, Instance | Scope | Symbol) else self._births.get(id(value), (0, -1))[1]
 
     def doubted(self, value: Value) -> bool:
         """Whether a change to a value, made now, might not happen."""
-        return self.doubt > self._births.get(id(value), (None, 0))[1]
+        return self.conditions.postdate(self._birth(value))
 
-    def perhaps(self, old: Value, new: Value, site: Site) -> Value:
+    def lose(self, holder: Value) -> None:
+        self.losses.append(self._birth(holder))
+
+    def join(self, a: Value, b: Value, site: Site | None) -> Value:
+        return self.forgetting.join(a, b, site) if self.wary else join(a, b, site)
+
+    def perhaps(self, old: Value, new: Value, site: Site, holder: Value = None) -> Value:
         """What an attribute, an item or a global holds after an assignment that might not happen."""
-        joined = join(old, new, site)
-        self.losses += is_known(old) and not is_known(joined)
+        joined = self.join(old, new, site)
+        if facts_of(old) != facts_of(joined) if self.wary else is_known(old) and not is_known(joined):
+            self.lose(holder)
         return joined
 
-    def spoil(self, container: Value, site: Site) -> None:
-        if has_gap(container) or not isinstance(container, list | dict | set):
+    def note_default(self, value: Symbol, name: str, has_default: bool) -> None:
+        if has_default:
+            self.defaults[value] = name
+
+    def spoil(self, container: Value, site: Site | None) -> None:
+        if not isinstance(container, list | dict | set) or has_gap(container):
             return
-        self.losses += self.doubted(container)
-        gap = Gap("unknown", f"line {site.span.line + 1} changes it in a way that is known only at run time", site=site)
+        self.lose(container)
+        changer = f"line {site.span.line + 1}" if site else "other code"
+        gap = Gap("unknown", f"{changer} changes it in a way that is known only at run time", site=site)
         if isinstance(container, list):
             container.append(gap)
         elif isinstance(container, dict):
@@ -130,14 +171,14 @@ class Interpreter:
         """Note what may change a library's value in place, on the value and on what it is a view of."""
         if effect.site and isinstance(value, list | dict | set):
             self.spoil(value, effect.site)
+        if not effect.callee.endswith(".shuffle") and isinstance(value, Symbol):
+            self.forgetting.written(value)
         if self.doubt and effect.site and effect.op != "store":
             effect = unknown(f"line {effect.site.span.line + 1} may change it", effect.site)
         elif self.doubt:
             effect.keywords["doubted"] = unknown("it is changed under a run-time condition", effect.site)
         while isinstance(value, Symbol) and value.op != "name":
             value.effects.append(effect)
-            if value.data and value.data.shape != () and not effect.callee.endswith(".shuffle"):
-                value.data = replace(value.data, bounds=None)
             value = value.parts[0] if value.op in ("item", "attribute") else None
 
     def is_watched(self, value: Value) -> bool:
@@ -152,39 +193,56 @@ class Interpreter:
         source = self.project.source(module)
         return self.read(source) if source else None
 
+    def importing(self, module: Module) -> None:
+        """The wary reading runs a module at its import, if the time of that may matter."""
+        source = self.project.source(module) if self.wary else None
+        if source and (source.path in self.trees or _CHANGES_OTHERS.search(source.text)):
+            self.read(source)
+
     def read(self, source: Source, name: str = "") -> Scope:
         """A module's scope after its top level. One that does not parse is empty."""
         if source.path not in self.scopes:
             scope = self.scopes[source.path] = Scope(source)
             scope.assign("__name__", name or source.path.stem)
             scope.assign("__file__", str(source.path))
-            state, start = (self.doubt, self._limit), self._steps
-            self.doubt, self._limit = 0, TOTAL_STEPS
-            with contextlib.suppress(PythonSyntaxError):
-                for statement in self.tree(source).body:
-                    self._top_level(statement, scope)
-            # A module's top level is not charged to whatever happens to need it first.
-            self.doubt, self._limit = state[0], min(state[1] + self._steps - start, TOTAL_STEPS)
+            conditions, self.conditions = self.conditions, Conditions()
+            try:
+                with self.steps.apart(), contextlib.suppress(PythonSyntaxError):
+                    for statement in self.tree(source).body:
+                        self._top_level(statement, scope)
+            finally:
+                self.conditions, scope.finished = conditions, next(clock)
         return self.scopes[source.path]
 
     def _top_level(self, statement: ast.stmt, scope: Scope) -> None:
         with self.budget(ast.Pass()):
             self.statements.block([statement], scope)
             return
+        self.abandon(statement, scope)
         for node in ast.walk(statement):
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
                 scope.assign(node.id, unknown("it takes too long to work out", Site(scope.source, node)), node)
 
-    def member(self, module: Module, name: str) -> Value:
-        """`module.name`, or MISSING."""
-        found, submodule = MISSING, Module(module.location / name)
+    def abandon(self, code: ast.AST, scope: Scope) -> None:
+        """The rest of some code is not read, as its steps are used up."""
+        if self.wary:
+            with self.steps.apart():
+                self.forgetting.expose(code, scope)
+            inside = set(ast.walk(code))
+            seen = {each.site.node: each for each in self.events if each.site and each.site.node in inside}
+            self.events += [with_any_arguments(each) for each in seen.values() if not each.callee]
+
+    def member(self, module: Module, name: str, time: int | None = None) -> Value:
+        """`module.name`, now or at an earlier time; MISSING if there is none."""
+        found = MISSING
         if (module, name) not in self._resolving and (scope := self.load(module)):
             self._resolving.add((module, name))
             try:
-                found = self.evaluate.lookup(name, scope)
+                later = max(time, scope.finished) if time and scope.finished else None
+                found = self.evaluate.lookup(name, scope, later)
             finally:
                 self._resolving.remove((module, name))
             if isinstance(found, Symbol) and found.op == "name" and name not in scope.values and not scope.stars:
                 found = MISSING  # a builtin
         guessed = found is MISSING or (isinstance(found, Symbol) and found.op == "unknown")
-        return submodule if guessed and self.project.exists(submodule) else found
+        return submodule if guessed and self.project.exists(submodule := Module(module.location / name)) else found

@@ -12,8 +12,9 @@ from typing import Any
 
 from kernelsight.launches.python import dtypes, files, operators, strings
 from kernelsight.launches.python.arrays import as_int
+from kernelsight.launches.python.budget import ITEMS_MADE, charge
 from kernelsight.launches.python.dtypes import dtype_of
-from kernelsight.launches.python.operators import FAILURES, MAX_ITEMS, computed, derived, failed, items
+from kernelsight.launches.python.operators import FAILURES, MAX_ITEMS, bounded, computed, derived, failed, items
 from kernelsight.launches.python.values import (
     MISSING,
     SCALARS,
@@ -31,15 +32,19 @@ CONSTANTS |= {"typing.TYPE_CHECKING": False, "cupy_backends.cuda.api.runtime.is_
 CONSTANTS |= {"cupy.cuda.runtime.is_hip": False}
 MUTATORS = frozenset({"append", "extend", "insert", "pop", "remove", "clear", "sort", "reverse", "update", "add"})
 MUTATORS |= {"setdefault", "discard", "popitem"}
+_COMPARING = ("sort", "remove")
 STRING_METHODS = frozenset("format format_map strip lstrip rstrip join replace lower upper".split())
 
-_BUILTINS = "abs bin bool chr complex divmod float hex int max min ord range repr round slice sorted sum all any"
-_UNBOUNDED = ("factorial", "comb", "perm", "prod")
+_BUILTINS = "abs bin bool chr complex divmod float hex int max min ord range repr slice sorted all any"
+_UNBOUNDED = ("factorial", "comb", "perm", "prod", "lcm")
 _ON_DATA: dict[str, Callable[..., Any]] = {
     f"builtins.{name}": getattr(builtins, name) for name in _BUILTINS.split()
 } | {f"math.{name}": value for name, value in vars(math).items() if callable(value) and name not in _UNBOUNDED}
 _ON_DATA |= {"math.prod": lambda values: math.prod(values[:64]) if len(values) <= 64 else MISSING}
 _ON_DATA |= {"math.factorial": lambda n: math.factorial(n) if n < 500 else MISSING, "textwrap.dedent": strings.dedent}
+_ON_DATA |= {"math.lcm": lambda *values: math.lcm(*values) if len(values) <= 64 else MISSING}
+_ON_DATA |= {"builtins.round": lambda x, ndigits=None: round(x, ndigits) if abs(ndigits or 0) < 500 else MISSING}
+_ON_DATA |= {"builtins.sum": lambda each, start=0: sum(each, start) if start == 0 or len(each) < 64 else MISSING}
 _ON_DATA |= {"builtins.str": lambda value="": strings.formatted(value, "s", "")}
 _ON_DATA |= {"builtins.format": lambda value, spec="": strings.formatted(value, None, spec), **files.FUNCTIONS}
 _ON_ITEMS: dict[str, Callable[..., Any]] = {
@@ -47,7 +52,6 @@ _ON_ITEMS: dict[str, Callable[..., Any]] = {
     "builtins.list": list,
     "builtins.set": set,
     "builtins.frozenset": frozenset,
-    "builtins.len": len,
     "builtins.reversed": lambda each: each[::-1],
     "builtins.zip": lambda *each, strict=False: list(zip(*each, strict=strict)),
     "itertools.chain": lambda *each: list(itertools.chain(*each)),
@@ -86,7 +90,14 @@ def is_plain(name: str) -> bool:
 
 def call(name: str, arguments: list[Value], keywords: dict[str, Value], site: Site) -> Value:
     """The result of a library function, or MISSING where it is not worked out here."""
+    result = MISSING if "**" in keywords or operators.has_gap(arguments) else _call(name, arguments, keywords, site)
+    return bounded(result, site) if result is not MISSING else result
+
+
+def _call(name: str, arguments: list[Value], keywords: dict[str, Value], site: Site) -> Value:
     try:
+        if name == "builtins.len" and isinstance(arguments[0], tuple | list | dict | set | str | range):
+            return MISSING if operators.has_gap(arguments[0]) else len(arguments[0])
         if name in _ON_ITEMS and None not in (lists := [items(each) for each in arguments]):
             return _ON_ITEMS[name](*lists, **keywords)
         if name == "builtins.enumerate" and (listed := items(arguments[0])) is not None:
@@ -95,12 +106,12 @@ def call(name: str, arguments: list[Value], keywords: dict[str, Value], site: Si
             return data.shape[0]
         if name == "builtins.int" and arguments and as_int(arguments[0]) is not None:
             return as_int(arguments[0])
-        if name == "builtins.dict" and all(isinstance(each, dict | list) for each in arguments):
+        if name == "builtins.dict" and all(isinstance(each, dict) or items(each) is not None for each in arguments):
             return dict(*arguments, **keywords)
         if name == "builtins.isinstance":
             return _isinstance(*arguments)
-        bounded = all(items(each) is not None for each in arguments if isinstance(each, range))
-        if name in _ON_DATA and is_known(arguments) and is_known(keywords) and bounded:
+        short = all(items(each) is not None for each in arguments if isinstance(each, range))
+        if name in _ON_DATA and is_known(arguments) and is_known(keywords) and short:
             return _ON_DATA[name](*arguments, **keywords)
         return _of_dtypes(name, arguments)
     except FAILURES as error:
@@ -138,10 +149,15 @@ def method(bound: Method, arguments: list[Value], keywords: dict[str, Value], si
         if isinstance(receiver, dict) and name == "get":
             return operators.lookup(receiver, arguments[0], arguments[1] if arguments[1:] else None, site)
         if isinstance(receiver, dict) and name in ("items", "keys", "values"):
-            return list(getattr(receiver, name)()) if items(receiver) is not None else derived(list(receiver), site)
+            if items(receiver) is None:
+                return derived((list(receiver), receiver), site)
+            return list(getattr(receiver, name)())
         if isinstance(receiver, list | dict | set) and name in (*MUTATORS, "copy") and not keywords.get("key"):
-            if name in ("extend", "update") and arguments and items(arguments[0]) is None:
+            if name in ("extend", "update") and any(items(each) is None for each in arguments):
                 return MISSING
+            if name in _COMPARING and not all(map(is_known, (receiver, *arguments))) and isinstance(receiver, list):
+                return MISSING
+            charge(len(receiver) // ITEMS_MADE if name in ("copy", *_COMPARING) else len(receiver) // 4096)
             return getattr(receiver, name)(*arguments, **keywords)
         if isinstance(receiver, str) and name in STRING_METHODS:
             if name == "format":  # `**locals()` and the like hold more than the fields need
@@ -149,7 +165,7 @@ def method(bound: Method, arguments: list[Value], keywords: dict[str, Value], si
             return computed(partial(_string_method, receiver, name), (arguments, keywords), site)
         if is_known((receiver, arguments, keywords)):
             if name in _PLAIN_METHODS:
-                return getattr(receiver, name)(*arguments, **keywords)
+                return bounded(getattr(receiver, name)(*arguments, **keywords), site)
             if isinstance(receiver, PurePath):
                 return files.method(receiver, name, arguments)
     except FAILURES as error:

@@ -48,9 +48,34 @@ _TO_FLOAT += ("sinh", "cosh", "exp2", "expm1", "log1p", "cbrt", "rint", "deg2rad
 _SAME = ("abs", "absolute", "negative", "square", "sort", "clip", "roll", "nan_to_num", "round", "sign")
 _OF_TWO = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "minimum": "+", "maximum": "+", "power": "**"}
 _JOINS = ("concatenate", "stack", "vstack", "hstack")
+KEEP_DTYPE = frozenset({*_TO_FLOAT, *_SAME, "floor", "ceil", "trunc"})
+"""The functions whose `dtype` is not looked at."""
 _READERS = {"fromfile": 1, "frombuffer": 1, "fromiter": 1}
 _AS_METHODS = ("reshape", "ravel", "transpose", "argsort", "cumsum")
 _RANDOM_BY_SIZE = {"random": 0, "random_sample": 0, "standard_normal": 0, "uniform": 2, "normal": 2, "exponential": 1}
+
+
+_REDUCTIONS = ("max", "min", "amax", "amin", "sum", "prod", "mean", "std", "var", "argmax", "argmin", "any", "all")
+
+
+def has_positional_output(name: str, call: Symbol) -> bool:
+    """As in `np.sqrt(x, y)`, which writes `y`."""
+    unary = (*_TO_FLOAT, "floor", "ceil", "trunc", "abs", "absolute", "negative", "square", "sign")
+    return len(call.parts) - 1 > (1 if name in unary else {"clip": 3, "round": 2}.get(name, len(call.parts)))
+
+
+def _reduced(data: Argument, name: str) -> Argument:
+    """A reduction over all axes."""
+    kind = dtypes.split(data.dtype)[0] if data.dtype in dtypes.DTYPES else None
+    widened = {"bool": "int64", "int": "int64", "uint": "uint64"}
+    dtype = data.dtype if kind else None
+    if name in ("sum", "prod"):
+        dtype = widened.get(str(kind), dtype)
+    elif name in ("mean", "std", "var"):
+        dtype = "float64" if kind in widened else dtype if kind == "float" else None
+    elif name.startswith("a") and not name.startswith("am"):
+        dtype = "int64" if name.startswith("arg") else "bool"
+    return Argument(dtype=dtype, shape=())
 
 
 def promote(op: str, a: Argument, b: Argument) -> str | None:
@@ -100,7 +125,11 @@ def random(name: str, call: Symbol) -> Argument | None:
     if name in ("randint", "integers"):
         low, high = call.argument(0, "low"), call.argument(1, "high")
         low, high = (0, as_int(low)) if high is None else (as_int(low), as_int(high))
-        bounds = (low, high - 1) if low is not None and high is not None else None
+        bounds = (
+            (low, high - (call.keywords.get("endpoint", False) is False))
+            if low is not None and high is not None
+            else None
+        )
         made = replace(array("int64", shape_of(call.argument(2, "size", ()))), bounds=bounds)
         return cast(made, call.argument(3, "dtype"))
     if name == "permutation" and (count := as_int(call.argument(0, "x"))):
@@ -109,9 +138,13 @@ def random(name: str, call: Symbol) -> Argument | None:
 
 
 def _arange(call: Symbol) -> Argument:
-    given = [describe(part) for part in call.parts[1:4]]
+    named = [call.keywords[each] for each in ("start", "stop", "step") if each in call.keywords]
+    listed = [*call.parts[1:4], *named]
+    if "step" in call.keywords and len(listed) == 2:
+        listed.insert(0, 0)
+    given = [describe(part) for part in listed]
     dtype = "float64" if any(each and "float" in str(each.dtype) for each in given) else "int64"
-    made, ends = array(dtype, (None,)), [as_int(part) for part in call.parts[1:4]]
+    made, ends = array(dtype, (None,)), [as_int(part) for part in listed]
     if ends and None not in ends and ends[2:] != [0] and (steps := range(*(end or 0 for end in ends))):
         count = (steps[-1] - steps[0]) // steps.step + 1
         made = replace(made, shape=(count,), bounds=(min(steps[0], steps[-1]), max(steps[0], steps[-1])))
@@ -168,7 +201,7 @@ def _of_array(name: str, data: Argument, call: Symbol) -> Argument | None:
         return None  # its limits may change the dtype
     if name in _SAME and "complex" not in (data.dtype or "complex"):
         return replace(copied(data, None), bounds=None)
-    return method(data, name, call.parts[2:], call.keywords) if name in _AS_METHODS else None
+    return method(data, name, call.parts[2:], call.keywords) if name in (*_AS_METHODS, *_REDUCTIONS) else None
 
 
 def method(data: Argument, name: str, arguments: tuple[Value, ...], keywords: dict[str, Value]) -> Argument | None:
@@ -189,6 +222,8 @@ def method(data: Argument, name: str, arguments: tuple[Value, ...], keywords: di
     if name == "cumsum" and not arguments and not keywords and data.dtype in dtypes.DTYPES:
         kind = dtypes.split(data.dtype)[0]
         return array({"bool": "int64", "int": "int64", "uint": "uint64"}.get(kind, data.dtype), (data.size,))
+    if name in _REDUCTIONS and not arguments and not keywords and data.library in ("numpy", "cupy"):
+        return _reduced(data, name)
     if name == "item" and data.dtype in dtypes.DTYPES:
         kind = dtypes.split(data.dtype)[0]
         return {"int": PYTHON_INT, "uint": PYTHON_INT, "float": PYTHON_FLOAT}.get(kind)

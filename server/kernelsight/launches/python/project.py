@@ -23,6 +23,7 @@ def is_library(name: str) -> bool:
 class Project:
     def __init__(self, snapshot: Snapshot, path: Path) -> None:
         self.snapshot, self._path = snapshot, path
+        self._sources: dict[Module, Source | None] = {}
         self._root = project_root(path)
         self._package = self._top_package(path)
         folders = [self._package.parent if self._package else path.parent, path.parent]
@@ -37,8 +38,10 @@ class Project:
         return top
 
     def source(self, module: Module) -> Source | None:
-        location: Path = module.location
-        return self.snapshot.read(location / "__init__.py") or self.snapshot.read(Path(f"{location}.py"))
+        if module not in self._sources:
+            read, location = self.snapshot.read, module.location
+            self._sources[module] = read(location / "__init__.py") or read(Path(f"{location}.py"))
+        return self._sources[module]
 
     def exists(self, module: Module) -> bool:
         return bool(self.source(module)) or any(

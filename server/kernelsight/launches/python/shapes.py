@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import reduce
+from itertools import chain
 from math import prod
 
 from kernelsight.launches.python import dtypes
-from kernelsight.launches.python.values import Value, describe
+from kernelsight.launches.python.budget import ITEMS_MADE, charge
+from kernelsight.launches.python.values import Gap, Value, describe
 from kernelsight.model.kernel import Argument
 
+MAX_NESTED_ITEMS = 1 << 22
+_NUMBERS = frozenset({bool, int, float, complex})
 Shape = tuple[int | None, ...]
 PYTHON_INT = Argument(dtype="int64", shape=(), python=True)
 PYTHON_FLOAT = Argument(dtype="float64", shape=(), python=True)
@@ -16,13 +21,13 @@ PYTHON_FLOAT = Argument(dtype="float64", shape=(), python=True)
 
 def as_int(value: Value) -> int | None:
     data = describe(value)
-    return data.bounds[0] if data and data.shape == () and data.bounds and data.bounds[0] == data.bounds[1] else None
+    return data.bounds[0] if data and data.is_scalar and data.bounds and data.bounds[0] == data.bounds[1] else None
 
 
 def shape_of(value: Value) -> Shape | None:
     """A value that is passed as a shape."""
     if isinstance(value, tuple | list):
-        return tuple(map(as_int, value))
+        return None if len(value) > 64 or Gap in map(type, value) else tuple(map(as_int, value))
     data = describe(value)
     return (as_int(value),) if data and data.shape == () else None
 
@@ -38,21 +43,45 @@ def of_nested(value: Value) -> Argument | None:
     """What `np.array` makes of numbers, arrays and lists of them."""
     if getattr(value, "callee", "") == "builtins.tuple" and (inner := of_nested(value.argument(0, ""))):
         return replace(inner, layout="C", origin=None)
-    if isinstance(value, range):
-        value = [value[0], value[-1], *[value[0]] * (min(len(value), 1 << 16) - 2)][: len(value)] if value else []
-    if not isinstance(value, list | tuple):
+    shape: list[int] = []
+    level = [value]
+    while level and all(isinstance(each, list | tuple | range) for each in level) and len(shape) < 32:
+        rows = [(each[0], each[-1]) if isinstance(each, range) and each else each for each in level]
+        if sum(map(len, rows)) > MAX_NESTED_ITEMS:
+            return None
+        shape.append(_length(level[0]))
+        level = list(chain.from_iterable(rows))
+        charge(len(rows) // 8 + len(level) // ITEMS_MADE)
+        if not _NUMBERS.issuperset(map(type, level)):  # a row that is there many times is read once
+            level = list(dict(zip(map(id, level), level, strict=True)).values())
+    if not shape:
         data = describe(value)
         return data and replace(data, python=False)
-    items = [of_nested(item) for item in value]
+    if not level:
+        return array("float64", tuple(shape))
+    return _of_elements(level, tuple(shape))
+
+
+def _length(row: Value) -> int:
+    return max(0, -((row.start - row.stop) // row.step)) if isinstance(row, range) else len(row)
+
+
+def _of_elements(elements: list[Value], shape: Shape) -> Argument | None:
+    """The array of some shape whose elements, or whose rows, are among these."""
+    if _NUMBERS.issuperset(kinds := set(map(type, elements))):
+        ends = [min(elements), max(elements)] if kinds <= {int, bool} else [kind() for kind in kinds]
+        elements = list(map(int, ends)) if kinds == {int, bool} else ends
+    charge(len(elements))
+    items = [describe(each) if not isinstance(each, list | tuple | range) else None for each in elements]
     known = [item for item in items if item and item.dtype in dtypes.DTYPES]
-    if not items or len(known) < len(items):
-        return None if items else array("float64", (0,))
-    dtype = str(known[0].dtype)
-    for other in {item.dtype for item in known}:
-        dtype = dtypes.promote(dtype, str(other))
+    if len(known) < len(items):
+        return None
+    dtype = reduce(dtypes.promote, sorted({str(item.dtype) for item in known}))
+    made = array(dtype, None if known[0].shape is None else (*shape, *known[0].shape))
     ends = [end for item in known if item.bounds for end in item.bounds]
-    made = array(dtype, None if known[0].shape is None else (len(items), *known[0].shape))
-    return replace(made, bounds=(min(ends), max(ends))) if len(ends) == 2 * len(items) else made
+    return (
+        replace(made, bounds=(min(ends), max(ends))) if len(ends) == 2 * len(items) and "float" not in dtype else made
+    )
 
 
 def cast(data: Argument, wanted: Value) -> Argument:

@@ -8,6 +8,7 @@ import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from kernelsight.launches.python.budget import charge
 from kernelsight.model.mapped import MappedText, Piece
 from kernelsight.syntax.python.literals import fill
 
@@ -34,7 +35,8 @@ def _substitute(template: str, pattern: re.Pattern[str], special: str, value: Ca
             result = fill(Piece(0, 0, written, kind, hole.quoting), result)
         parts += [text.cut(done, found.start()), result]
         done, length = found.end(), length + len(result)
-        if length > MAX_LENGTH:
+        charge(2)
+        if length > MAX_LENGTH or len(parts) > MAX_PIECES:
             raise ValueError("the result is too long")
     return MappedText.concat([*parts, text.cut(done)])
 
@@ -89,6 +91,7 @@ def replace(text: str, old: str, new: str) -> str:
 
 def join(separator: str, parts: Iterable[str]) -> str:
     joined = [each for part in parts for each in (separator, part)][1:]
+    charge(len(joined) // 4)
     if sum(map(len, joined)) > MAX_LENGTH or sum(len(mapped(each).pieces) for each in joined) > MAX_PIECES:
         raise ValueError("the result is too long")
     return MappedText.concat(joined)
@@ -102,6 +105,7 @@ def strip(text: str, method: str, *characters: str) -> str:
 def dedent(text: str) -> str:
     """Each line of the result is the end of a line of the text."""
     parts, end = [], -1
+    charge(text.count("\n"))
     for old, new in zip(text.split("\n"), textwrap.dedent(text).split("\n"), strict=True):
         end += len(old) + 1
         parts.append(mapped(text).cut(end - len(new), end + 1))

@@ -10,11 +10,13 @@ import ast
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import cached_property, reduce
 from pathlib import PurePath
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from kernelsight.model.kernel import Argument
+from kernelsight.launches.python.budget import CHARACTERS, ITEMS_MADE, ITEMS_SCANNED, charge
+from kernelsight.model.kernel import Argument, Guard
+from kernelsight.model.mapped import MappedText
 from kernelsight.model.text import Source, Span
 from kernelsight.syntax.python.module import span_of
 
@@ -44,6 +46,13 @@ class Symbol:
     """Of an unknown that is one of several values, the first."""
     recipe: tuple[Callable[..., Value], tuple[Value, ...]] | None = None
     """Of an unknown string, the function that would give it, and that function's arguments."""
+    sources: tuple[Value, ...] = ()
+    """Of an unknown, what it was computed from, and so may be or hold."""
+    views: tuple[Symbol, ...] = ()
+    """The arrays that were made from it and may share its memory."""
+    overwritten: bool = False
+    """Nothing is known any more of the elements of any array that shares its memory."""
+    event: Event | None = None
 
     def __repr__(self) -> str:
         return f"<{self.op} {self.name}>"
@@ -60,6 +69,24 @@ class Symbol:
     def argument(self, position: int, keyword: str, default: Value = None) -> Value:
         """An argument of a call, however it was passed."""
         return self.parts[position + 1] if position + 1 < len(self.parts) else self.keywords.get(keyword, default)
+
+
+class Gap(Symbol):
+    """Stands in a list or dictionary for what may have been added to it, or changed in it, unseen."""
+
+
+@dataclass(eq=False, repr=False)
+class Event:
+    """What is noted of a call that makes or launches a kernel."""
+
+    facts: object
+    """All that was known of its arguments, in a form that can be compared."""
+    guards: frozenset[Guard] = frozenset()
+    twins: tuple[Symbol, ...] = ()
+    """The same call in the wary reading. What all of these agree on is certain."""
+    defaults: tuple[str, ...] = ()
+    """The parameters whose defaults the other facts come from."""
+    opted_in: bool = False
 
 
 @dataclass(frozen=True)
@@ -89,6 +116,13 @@ class Scope:
     """The modules and libraries of `import *`."""
     function: Function | None = None
     is_class: bool = False
+    time: int = field(default_factory=lambda: next(clock))
+    finished: int | None = None
+    """Of a module, when its top level ended."""
+    volatile: set[str] = field(default_factory=set)
+    """The names that code which is not followed may assign."""
+    exposed: set[str] = field(default_factory=set)
+    """The names that such code reads."""
 
     def assign(self, name: str, value: Value, node: ast.AST | None = None) -> None:
         scope = self.shared.get(name, self)
@@ -105,11 +139,19 @@ class Scope:
             scope = scope.parent
 
     def owner(self, name: str) -> Scope | None:
-        return self.shared.get(name) or next((scope for scope in self.chain() if name in scope.values), None)
+        scope: Scope | None = self.shared.get(name)
+        if scope or name in self.values:
+            return scope or self
+        scope = self.parent
+        while scope and (scope.is_class or name not in scope.values):
+            scope = scope.parent
+        return scope
 
     def at(self, name: str, time: int | None) -> tuple[Value, ast.AST | None]:
         """What a name held at some time, and the target that was assigned."""
         past = self.history[name]
+        if past[-1][2] and (time is None or past[-1][0] < time):
+            return past[-1][1], past[-1][2]
         entries = [entry for entry in past if time is None or entry[0] < time] or past[:1]
         return entries[-1][1], next((node for _, _, node in reversed(entries) if node), None)
 
@@ -123,10 +165,23 @@ class Function:
     """`self` or `cls`, in a bound method."""
     marks: frozenset[str] = frozenset()
     """Decorators that leave it as it is, by their last name: `staticmethod`, `lru_cache` and so on."""
+    setter: Function | None = None
+    """Of a property."""
 
     @property
     def name(self) -> str:
         return getattr(self.node, "name", "<lambda>")
+
+
+class Field(NamedTuple):
+    """Of a dataclass or a named tuple."""
+
+    default: Value
+    factory: Value
+    passed: bool
+    by_keyword: bool
+    kept: bool
+    """False for an `InitVar`."""
 
 
 @dataclass(eq=False, repr=False)
@@ -134,18 +189,28 @@ class Class:
     node: ast.ClassDef
     scope: Scope
     bases: tuple[Value, ...]
+    fields: dict[str, Field] | None = None
+    opaque: bool = False
+    """It has a decorator, a metaclass or a special method whose effects are not followed."""
+
+    @cached_property
+    def order(self) -> list[Class]:
+        """The user's classes that a name is looked for in: each comes before all of its bases."""
+        inherited = [each for base in self.bases if isinstance(base, Class) for each in base.order]
+        return [self, *reversed(dict.fromkeys(reversed(inherited)))]
 
     def find(self, name: str) -> Value:
-        if name in self.scope.values:
-            return self.scope.values[name]
-        inherited = (base.find(name) for base in self.bases if isinstance(base, Class))
-        return next((value for value in inherited if value is not MISSING), MISSING)
+        return next((each.scope.values[name] for each in self.order if name in each.scope.values), MISSING)
 
 
 @dataclass(eq=False, repr=False)
 class Instance:
     kind: Class
     attributes: dict[str, Value] = field(default_factory=dict)
+    time: int = field(default_factory=lambda: next(clock))
+    forgotten: bool = False
+    shared: bool = False
+    """Any of the project's code may have used it since it was made."""
 
 
 @dataclass(frozen=True)
@@ -162,6 +227,7 @@ class Imported:
 
     module: Module
     name: str
+    time: int = field(default_factory=lambda: next(clock), compare=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,41 +248,101 @@ class OneOf:
 SCALARS = (type(None), bool, int, float, complex, str, bytes, type(...))
 
 
-def unknown(reason: str, site: Site | None = None, data: Argument | None = None) -> Symbol:
-    return Symbol("unknown", reason, site=site, data=data)
+MAX_WEIGHT = 1 << 18
+"""The most items that plain data can hold, counting each as often as a comparison or `repr` would meet it."""
+_NUMBERS = frozenset({type(None), bool, int, float, complex, type(...), range})
+_ATOMS = _NUMBERS | {str, bytes, MappedText}
+_CONTAINERS = (tuple, list, set, frozenset, dict)
+
+
+def unknown(
+    reason: str, site: Site | None = None, data: Argument | None = None, sources: tuple[Value, ...] = ()
+) -> Symbol:
+    return Symbol("unknown", reason, site=site, data=data, sources=sources)
 
 
 def library_name(value: Value) -> str:
     return value.name if isinstance(value, Symbol) and value.op == "name" else ""
 
 
+def wrapped_function(value: Value) -> Function | None:
+    """The function that a library's decorator was applied to."""
+    if isinstance(value, Symbol) and value.op == "call" and len(value.parts) == 2:
+        return value.parts[1] if isinstance(value.parts[1], Function) else wrapped_function(value.parts[1])
+    return None
+
+
+def decorator_name(decorator: Value) -> str:
+    """The dotted name of `@name` and of `@name(...)`."""
+    return library_name(decorator) or (decorator.callee if isinstance(decorator, Symbol) else "")
+
+
+def _contents(container: Value) -> Value:
+    if isinstance(container, slice):
+        return container.start, container.stop, container.step
+    return (*container, *container.values()) if isinstance(container, dict) else container
+
+
+def members(value: Value) -> list[Value]:
+    """What a container holds but numbers and strings, each once."""
+    if not isinstance(value, _CONTAINERS):
+        return []
+    held = _contents(value)
+    charge(len(held) // ITEMS_SCANNED)
+    if _ATOMS.issuperset(map(type, held)):
+        return []
+    charge(len(held) // ITEMS_MADE)
+    return [each for each in dict(zip(map(id, held), held, strict=True)).values() if type(each) not in _ATOMS]
+
+
+def reachable(start: Value, following: Callable[[Value], Iterable[Value]]) -> Iterator[Value]:
+    """A value and all that it leads to, each once, the nearest first."""
+    pending, seen = [start], set()
+    for each in pending:
+        if id(each) not in seen:
+            seen.add(id(each))
+            charge(len(seen) % 4 == 0)
+            yield each
+            pending += following(each)
+
+
 def is_known(value: Value, depth: int = 0) -> bool:
-    """Whether a value is plain data throughout."""
-    if isinstance(value, (*SCALARS, range, PurePath)):
+    """Whether a value is plain data throughout, and small enough to compute with."""
+    if type(value) in _ATOMS:
         return True
-    if isinstance(value, slice):
-        value = (value.start, value.stop, value.step)
-    elif isinstance(value, dict):
-        value = (*value, *value.values())
-    return (
-        isinstance(value, tuple | list | set | frozenset) and depth < 20 and all(is_known(v, depth + 1) for v in value)
-    )
+    level, weight = [value], 0
+    for _ in range(depth, 21):
+        below: list[Value] = []
+        for each in level:
+            if isinstance(each, (*_CONTAINERS, slice)):
+                held = _contents(each)
+                weight += len(held)
+                if weight <= MAX_WEIGHT and not _NUMBERS.issuperset(map(type, held)):
+                    below += held
+            elif isinstance(each, str | bytes):
+                weight += len(each) // CHARACTERS
+            elif not isinstance(each, (*SCALARS, range, PurePath)):
+                return False
+            if weight > MAX_WEIGHT:
+                return False
+        charge(len(below) // 8 + weight // ITEMS_SCANNED)
+        if not (level := below):
+            return True
+    return False
 
 
 def first_unknown(value: Value) -> Symbol | None:
     """What keeps a value from being known: an unknown that it was made from, else the earliest library call."""
-    pending, seen, calls = [value], set(), []
-    for each in pending:
-        if id(each) in seen:
-            continue
-        seen.add(id(each))
-        if isinstance(each, Symbol):
-            if each.op == "unknown":
-                return each
-            calls += [each] if each.op == "call" else []
-            pending += (*each.parts, *each.keywords.values())
-        elif isinstance(each, tuple | list | set | dict):
-            pending += each.values() if isinstance(each, dict) else each
+
+    def inputs(each: Value) -> Iterable[Value]:
+        return (*each.parts, *each.keywords.values()) if isinstance(each, Symbol) else members(each)
+
+    calls = []
+    for each in reachable(value, inputs):
+        if isinstance(each, Symbol) and each.op == "unknown":
+            return each
+        if isinstance(each, Symbol) and each.op == "call":
+            calls.append(each)
     return min(calls, key=lambda call: call.time, default=value if isinstance(value, Symbol) else None)
 
 
@@ -224,7 +350,7 @@ def why_unknown(value: Value) -> str:
     """A clause that says why a value cannot be had without running the program."""
     cause = first_unknown(value)
     if cause is None:
-        return "it is not plain data"
+        return "it is not plain data, or is too large"
     if cause.op == "unknown":
         return cause.name
     written = " ".join(cause.site.span.text.split())[:60] if cause.site else cause.name
@@ -238,20 +364,21 @@ def describe(value: Value) -> Argument | None:
     if isinstance(value, bool):
         return Argument(dtype="bool", shape=(), bounds=(int(value), int(value)), python=True)
     if isinstance(value, int):
-        return Argument(dtype="int64", shape=(), bounds=(value, value), python=True)
+        return Argument(dtype="uint64" if value >> 63 == 1 else "int64", shape=(), bounds=(value, value), python=True)
     if isinstance(value, float | complex):
         return Argument(dtype="float64" if isinstance(value, float) else "complex128", shape=(), python=True)
     return None
 
 
-def _join_data(a: Argument | None, b: Argument | None) -> Argument | None:
-    if a is None or b is None or a.dtype != b.dtype:
+def join_data(a: Argument | None, b: Argument | None) -> Argument | None:
+    if a is None or b is None or a.dtype != b.dtype or a.is_scalar != b.is_scalar:
         return None
     shape = None
     if a.shape is not None and b.shape is not None and len(a.shape) == len(b.shape):
         shape = tuple(x if x == y else None for x, y in zip(a.shape, b.shape, strict=True))
     layout, origin = a.layout if a.layout == b.layout else None, a.origin if a.origin == b.origin else None
-    return replace(a, shape=shape, layout=layout, bounds=a.bounds if a.bounds == b.bounds else None, origin=origin)
+    bounds, library = a.bounds if a.bounds == b.bounds else None, a.library if a.library == b.library else "unknown"
+    return replace(a, shape=shape, layout=layout, bounds=bounds, origin=origin, library=library)
 
 
 def _is_callable(value: Value) -> bool:
@@ -279,7 +406,9 @@ def join(a: Value, b: Value, site: Site | None = None) -> Value:
         options = (option for each in (a, b) for option in (each.options if isinstance(each, OneOf) else (each,)))
         return OneOf(tuple(dict.fromkeys(options))[:16])
     where = f" on line {site.span.line + 1}" if site else ""
-    joined = unknown(f"it depends on a run-time condition{where}", site, _join_data(describe(a), describe(b)))
+    joined = unknown(f"it depends on a run-time condition{where}", site, join_data(describe(a), describe(b)), (a, b))
+    if joined.data and not joined.data.is_scalar:
+        joined.data = replace(joined.data, bounds=None)  # a write to either would not reach it
     if not isinstance(site and site.node, ast.For | ast.While):  # one round of a loop is no example of its result
         joined.example = next((each for each in (a, b) if each is not None and is_known(each)), b if a is None else a)
     return joined

@@ -22,7 +22,7 @@ from kernelsight.model.tree import (
     Type,
     Variable,
 )
-from kernelsight.syntax.cpp import library, types
+from kernelsight.syntax.cpp import layout, library, types
 from kernelsight.syntax.cpp.calls import lower_call
 from kernelsight.syntax.cpp.declarations import Declarator, Declared, last_name, parameter_name, take_apart
 from kernelsight.syntax.cpp.macros import Expanded, escape, may_regroup
@@ -426,10 +426,9 @@ class Lowering:
         )
 
     def _sizeof_expression(self, syntax: Syntax) -> Node:
-        inner = words(syntax).removeprefix("sizeof").strip(" ()")
-        variable = self.names.get(inner)
-        kind = variable.type if isinstance(variable, Variable) else self.type_of(inner)
-        return self.node("number", syntax, type=UINT64, value=types.size_of(kind))
+        inner = words(syntax).removeprefix("sizeof").strip()
+        inner = inner[1:-1].strip() if inner.startswith("(") else inner
+        return self.node("number", syntax, type=UINT64, value=layout.size_of(self, inner))
 
     def cast(self, syntax: Syntax, written: Syntax, operand: Node) -> Node:
         kind = self._type(written)

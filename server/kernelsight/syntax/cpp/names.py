@@ -65,6 +65,10 @@ class Resolver:
             lowering.bind(found.template.named_children if found.template else [], given, found.unit)
         return lowering
 
+    def members_of(self, member: Declared, record: Type) -> Lowering:
+        """Reads the body of the class that a member is declared in."""
+        return self._inside(member, record)
+
     def alias(self, name: str, scope: tuple[str, ...] = (), record: Type = UNKNOWN, qualifier: str = "") -> Type | None:
         aliases = _visible(self.declarations.aliases.get(name, ()), scope, qualifier)
         aliases += (
