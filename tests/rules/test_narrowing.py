@@ -122,7 +122,9 @@ def test_the_contents_of_an_array_are_narrowed_only_on_demand(checker):
     lower[1, 32](at)
     fetch[1, 32](np.arange(32.0), at, np.zeros(32), 10)
     """
-    report, offered = fixes(checker, "k.py", NUMBA + clean(source))
+    assert not fixes(checker, "k.py", NUMBA + clean(source))[1]
+    unseen = clean(source).replace("lower[1, 32](at)", "import library; done = library.lower(at)")
+    report, offered = fixes(checker, "k.py", NUMBA + unseen)
     assert not offered
     asked = offer(report, "% width", "Narrow the index type (can change results)")
     fix = checker.loop.run_until_complete(checker.engine.verify_offer(report.source, Snapshot(), asked))

@@ -259,7 +259,7 @@ class Calls:
             if (value := given.pop(each.arg, MISSING if spread else default)) is MISSING:
                 reason = f"it depends on the argument `{each.arg}` of `{function.name}`"
                 value = unknown(reason, Site(scope.source, each), sources=(*spread, default))
-                self._run.note_default(value, each.arg, default is not MISSING)
+                self._run.note_default(value, each.arg, () if default is MISSING else arguments)
             scope.assign(each.arg, value, each)
         if spec.vararg:
             scope.assign(

@@ -15,6 +15,7 @@ from kernelsight.launches.python.values import (
     Gap,
     OneOf,
     Symbol,
+    Unseen,
     Value,
     is_known,
     members,
@@ -96,7 +97,9 @@ def _defaults(event: Symbol, twin: Symbol, defaults: Mapping[Symbol, str]) -> tu
     def inputs(value: Value) -> Iterable[Value]:
         return (*value.parts, *value.keywords.values(), *value.sources) if isinstance(value, Symbol) else members(value)
 
-    causes = reachable(tuple(_differences(given(event), given(twin))), inputs) if defaults else ()
+    causes = list(reachable(tuple(_differences(given(event), given(twin))), inputs)) if defaults else []
+    if any(type(each) in (Gap, Unseen) for each in causes):
+        return ()
     return tuple(dict.fromkeys(defaults[each] for each in causes if isinstance(each, Symbol) and each in defaults))
 
 

@@ -27,6 +27,7 @@ from kernelsight.launches.python.values import (
     Scope,
     Site,
     Symbol,
+    Unseen,
     Value,
     describe,
     is_known,
@@ -46,7 +47,7 @@ MAX_OPTIONS = 16
 
 def unseen(value: Value, site: Site | None = None) -> Symbol:
     """What stands where a value did, if that may have been replaced."""
-    return unknown("code that is not followed may change it", site, sources=(value,))
+    return Unseen("unknown", "code that is not followed may change it", site=site, sources=(value,))
 
 
 class Forgetting:

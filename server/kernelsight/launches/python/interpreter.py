@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from kernelsight.launches.python.budget import HELPER_STEPS, QUICK_STEPS, STATEMENT_STEPS, Budget
@@ -25,6 +25,7 @@ from kernelsight.launches.python.sharing import Sharing
 from kernelsight.launches.python.statements import Executor
 from kernelsight.launches.python.values import (
     MISSING,
+    AnyArguments,
     Class,
     Function,
     Gap,
@@ -150,8 +151,9 @@ class Interpreter:
             self.lose(holder)
         return joined
 
-    def note_default(self, value: Symbol, name: str, has_default: bool) -> None:
-        if has_default:
+    def note_default(self, value: Symbol, name: str, arguments: Sequence[Value]) -> None:
+        """An unknown stands for a parameter with a default, in a call with these arguments."""
+        if any(isinstance(each, AnyArguments) for each in arguments):
             self.defaults[value] = name
 
     def spoil(self, container: Value, site: Site | None) -> None:
@@ -178,13 +180,12 @@ class Interpreter:
         elif self.doubt:
             effect.keywords["doubted"] = unknown("it is changed under a run-time condition", effect.site)
         while isinstance(value, Symbol) and value.op != "name":
+            self.spend()
             value.effects.append(effect)
             value = value.parts[0] if value.op in ("item", "attribute") else None
 
     def is_watched(self, value: Value) -> bool:
-        while isinstance(value, Symbol) and value.op in ("call", "item", "attribute"):
-            value = value.parts[0]
-        return isinstance(value, Symbol) and value.op == "name" and self._watches(value.name)
+        return isinstance(value, Symbol) and value.root != "" and self._watches(value.root)
 
     def is_harmless(self, call: Symbol) -> bool:
         return self.is_watched(call) or call.callee.startswith(_HARMLESS)

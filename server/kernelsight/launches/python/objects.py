@@ -122,7 +122,7 @@ class Objects:
             if value is MISSING and each.passed:
                 value = unknown(f"it depends on the field `{name}` of `{maker.node.name}`", site)
                 self._run.forgetting.forget((*arguments, *keywords.values()))
-                self._run.note_default(value, name, each.default is not MISSING)
+                self._run.note_default(value, name, () if each.default is MISSING else arguments)
             values[name] = value
         for name, value in values.items():
             if fields[name].kept and value is not MISSING:

@@ -17,6 +17,7 @@ from kernelsight.launches.python.values import (
     MAX_WEIGHT,
     MISSING,
     SCALARS,
+    AnyArguments,
     Class,
     Function,
     Instance,
@@ -37,6 +38,7 @@ from kernelsight.launches.python.values import Gap as Gap
 
 MAX_ITEMS = 1 << 16
 MAX_BITS = 4096
+_GAPS = frozenset({Gap, AnyArguments})
 FAILURES = (ArithmeticError, AttributeError, LookupError, StopIteration, TypeError, ValueError)
 """What an operation on plain data raises where the user's program would fail too."""
 
@@ -119,7 +121,7 @@ def has_gap(value: Value) -> bool:
     if not isinstance(value, tuple | list | dict | set):
         return False
     charge(len(value) // ITEMS_SCANNED)
-    return Gap in map(type, value)
+    return not _GAPS.isdisjoint(map(type, value))
 
 
 def items(value: Value) -> list[Value] | None:
@@ -180,7 +182,7 @@ def equal(a: Value, b: Value) -> bool | None:
         return False if a is None or b is None else None
     if isinstance(a, tuple | list) and type(a) is type(b):
         charge(1 + len(a))
-        each = [equal(x, y) for x, y in zip(a, b, strict=False)]
+        each = [x is y or equal(x, y) for x, y in zip(a, b, strict=False)]
         return False if len(a) != len(b) or False in each else None if None in each else True
     if any(isinstance(each, OneOf | Method) for each in (a, b)):
         return None

@@ -27,7 +27,7 @@ def as_int(value: Value) -> int | None:
 def shape_of(value: Value) -> Shape | None:
     """A value that is passed as a shape."""
     if isinstance(value, tuple | list):
-        return None if len(value) > 64 or Gap in map(type, value) else tuple(map(as_int, value))
+        return None if len(value) > 64 or any(isinstance(each, Gap) for each in value) else tuple(map(as_int, value))
     data = describe(value)
     return (as_int(value),) if data and data.shape == () else None
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from kernelsight.launches.python import dtypes, ndarrays
+from kernelsight.launches.python.budget import charge
 from kernelsight.launches.python.dtypes import dtype_of
 from kernelsight.launches.python.shapes import (
     PYTHON_INT,
@@ -33,6 +34,7 @@ _KINDS = {"bool": 0, "uint": 1, "int": 1, "float": 2, "complex": 3}
 def is_tensor(value: Value) -> bool:
     pending = [value]
     for each in pending:
+        charge(len(pending) % 8 == 0)
         if not isinstance(each, Symbol) or len(pending) > 200:
             continue
         if each.callee.startswith("torch.") or (each.op == "attribute" and each.name in OWN_METHODS):

@@ -16,9 +16,9 @@ from kernelsight.launches.python.operators import has_gap, items
 from kernelsight.launches.python.opt_ins import note_opt_ins
 from kernelsight.launches.python.project import Project
 from kernelsight.launches.python.values import (
+    AnyArguments,
     Class,
     Function,
-    Gap,
     Instance,
     Site,
     Symbol,
@@ -124,7 +124,7 @@ def enter_blindly(run: Interpreter, function: Function, condition: Condition | N
     """Read a call of a function or method whose arguments are unknown. The first reading takes its defaults."""
     site = Site(function.scope.source, function.node)
     owner = next((each for each in run.classes if each.scope is function.scope), None)
-    arguments: list[Value] = [Gap("unknown", "its caller is not known")] if run.wary else []
+    arguments: list[Value] = [AnyArguments("unknown", "its caller is not known")] if run.wary else []
     keywords = {"**": unknown("its caller is not known")} if run.wary else {}
     run.calls.entered_blindly.add(function.node)
     run.sharing.enter()

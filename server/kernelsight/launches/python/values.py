@@ -53,6 +53,14 @@ class Symbol:
     overwritten: bool = False
     """Nothing is known any more of the elements of any array that shares its memory."""
     event: Event | None = None
+    root: str = field(init=False)
+    """The dotted name that it comes from by calls, subscripts and attributes alone."""
+
+    def __post_init__(self) -> None:
+        if self.op in ("call", "item", "attribute"):
+            self.root = getattr(self.parts[0], "root", "")
+        else:
+            self.root = self.name if self.op == "name" else ""
 
     def __repr__(self) -> str:
         return f"<{self.op} {self.name}>"
@@ -73,6 +81,14 @@ class Symbol:
 
 class Gap(Symbol):
     """Stands in a list or dictionary for what may have been added to it, or changed in it, unseen."""
+
+
+class Unseen(Symbol):
+    """Stands for a value that code which is not followed may have replaced."""
+
+
+class AnyArguments(Gap):
+    """Stands for the arguments of a function whose callers are not known."""
 
 
 @dataclass(eq=False, repr=False)
@@ -310,24 +326,25 @@ def is_known(value: Value, depth: int = 0) -> bool:
     """Whether a value is plain data throughout, and small enough to compute with."""
     if type(value) in _ATOMS:
         return True
-    level, weight = [value], 0
+    level, weight = {id(value): (value, 1)}, 0
     for _ in range(depth, 21):
-        below: list[Value] = []
-        for each in level:
+        below: dict[int, tuple[Value, int]] = {}
+        for each, times in level.values():
             if isinstance(each, (*_CONTAINERS, slice)):
                 held = _contents(each)
-                weight += len(held)
-                if weight <= MAX_WEIGHT and not _NUMBERS.issuperset(map(type, held)):
-                    below += held
+                if (weight := weight + times * len(held)) > MAX_WEIGHT:
+                    return False
+                flat = _NUMBERS.issuperset(map(type, held))
+                charge(len(held) // (ITEMS_SCANNED if flat else 16))
+                for inner in () if flat else held:
+                    below[id(inner)] = inner, times + below.get(id(inner), (None, 0))[1]
             elif isinstance(each, str | bytes):
-                weight += len(each) // CHARACTERS
+                weight += times * (len(each) // CHARACTERS)
             elif not isinstance(each, (*SCALARS, range, PurePath)):
                 return False
-            if weight > MAX_WEIGHT:
-                return False
-        charge(len(below) // 8 + weight // ITEMS_SCANNED)
+        charge(len(below) // 16)
         if not (level := below):
-            return True
+            return weight <= MAX_WEIGHT
     return False
 
 
