@@ -105,7 +105,8 @@ def test_a_launch_is_found_through_an_umbrella_header(checker):
     assert f"void apart(int* x) {{ {GO} }}" in text
 
 
-def test_what_needed_a_constant_expression_is_rewritten(checker):
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_what_needed_a_constant_expression_is_rewritten(checker, newline):
     kernel = f"""
         template <int STEPS>
         __global__ void iterate(int* x) {{
@@ -117,7 +118,10 @@ def test_what_needed_a_constant_expression_is_rewritten(checker):
             if constexpr (HALF > 1) x[threadIdx.x] *= 2;
         }}
     """
-    _, text = passed(checker, program(kernel, "iterate<4><<<1, 4>>>(x);"), verify=True)
+    source = program(kernel, "iterate<4><<<1, 4>>>(x); // é")["main.cu"].replace("\n", newline)
+    _, text = passed(checker, {"main.cu": source}, verify=newline == "\n")
+    assert text.count("\n") == text.count(newline)
+    text = text.replace(newline, "\n")
     assert text.startswith("#include <cassert>\n#include <cstdio>\n__global__")
     assert (
         '    assert(steps % 2 == 0 && "in pairs");\n    const int HALF = steps / 2;\n    assert(HALF < 9);\n    for'

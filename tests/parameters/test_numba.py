@@ -144,6 +144,12 @@ def test_what_cannot_be_edited_refuses_the_edit(checker, case):
     assert why in refusal(checker, files)
 
 
+def test_line_ends_tabs_and_accents_make_no_difference(checker):
+    files = project("def run():\n\tfrom pkg import scale  # é\n\tü = x; scale[1, 4](ü)\nrun()")
+    _, text = passed(checker, {name: each.replace("\n", "\r\n") for name, each in files.items()})
+    assert "# é\r\n\tfrom pkg.gpu.filters import GAIN\r\n\tü = x; scale[1, 4](ü, GAIN)\r\n" in text
+
+
 def test_a_broken_file_that_does_not_import_the_kernel_is_no_obstacle(checker):
     assert "(x, GAIN)" in passed(checker, project("from pkg import scale\nscale[1, 4](x)", old='print "scale"'))[1]
 
