@@ -163,6 +163,12 @@ def test_a_file_beside_the_module_is_read_and_mapped(tmp_path, reading):
     assert text.locate_line(1).place == (tmp_path / "cuda/k.cu", 1)
 
 
+def test_an_imported_name_has_the_value_of_the_time_of_its_import(tmp_path):
+    (tmp_path / "config.py").write_text("SIZE, TILE = 1, 2")
+    text = "TILE = 0\nfrom config import *\nfrom config import SIZE\nimport config\nconfig.SIZE = 3\nall = SIZE, TILE"
+    assert read(text, tmp_path / "a.py")["all"] == (1, 2)
+
+
 def test_a_missing_file_is_named(tmp_path):
     assert why_unknown(read("text = open('k.cu').read()", tmp_path / "a.py")["text"]) == "the file `k.cu` was not found"
 

@@ -174,6 +174,25 @@ WORKING = {
         cp.cuda.driver.funcSetAttribute(scale.kernel.ptr, 8, 65536)
         launch(shared_mem=65536)
         """,
+    "a check that raises into a handler": """
+        def check(by):
+            if isinstance(by, float):
+                raise TypeError
+        for by in (0.5, two):
+            try:
+                check(by)
+            except TypeError:
+                continue
+            launch(by=by)
+        """,
+    "settings that an import may replace": """
+        THREADS = 4096
+        try:
+            from local_settings import *
+        except ImportError:
+            pass
+        launch(THREADS)
+        """,
     "a name that may be missing": """
         module = cp.RawModule(code='extern "C" __global__ void plain() {}')
         try:

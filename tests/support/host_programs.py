@@ -310,4 +310,6 @@ def run(text, u, v):
         finished = len(seen)
         for name, arguments in (("entry1", (9,)), ("entry0", ()), ("entry1", (4,))):
             names.get(name, lambda *_: None)(*arguments)
-    return Run(seen, finished)
+        return Run(seen, finished)
+    # What a `finally` launches while the program is failing is not foreseen.
+    return Run(seen[: finished or 0] if "finally" in text else seen, finished)

@@ -47,6 +47,7 @@ class Paths:
     def __init__(self, functions: Sequence[Function], evaluate: Evaluate) -> None:
         self._functions = {each.body: each for each in functions}
         self._evaluate = evaluate
+        self._reached: dict[tuple[Node, frozenset[Number], int], Reach] = {}
         self._exits: dict[Node, list[Node]] = {}
 
     def _tested(
@@ -107,6 +108,11 @@ class Paths:
 
     def reach(self, node: Node, sizes: set[Number], level: int = 0) -> Reach:
         """`sizes` are the numbers that the launch asks for."""
+        if (key := (node, frozenset(sizes), level)) not in self._reached:
+            self._reached[key] = self._reach(node, sizes, level)
+        return self._reached[key]
+
+    def _reach(self, node: Node, sizes: set[Number], level: int) -> Reach:
         root = [node, *node.ancestors()][-1]
         found = self._enclosed(node, sizes)
         for each in self._earlier_exits(node, root, sizes):

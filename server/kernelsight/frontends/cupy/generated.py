@@ -163,10 +163,11 @@ def _candidates(
     made, reduces = set(definition.made), _reduces(definition)
     calls = [_read_call(event, reduces) for event in run.events if event.parts[0] in made]
     calls = [each for each in calls if len(each.launch.arguments or ()) in (0, *parameters.counts)]
+    telling = [each for each in calls if each.launch.arguments is not None or each.launch.certain]
     sources: dict[SignatureSource, list[Call]] = {
         "pinned": pinned,
         "recorded": recorded_calls(definition.recorded),
-        "launch": calls,
+        "launch": telling,
     }
     source, found = most_trusted(
         {

@@ -25,6 +25,7 @@ from kernelsight.launches.python.values import (
     Method,
     Module,
     OneOf,
+    Raised,
     Scope,
     Site,
     Symbol,
@@ -198,7 +199,7 @@ class Calls:
         if wrapped and not watched and not run.wary and "numba" not in decorator_name(callee.parts[0]):
             return self.enter(wrapped, arguments, keywords, site)
         call = Symbol("call", parts=(callee, *arguments), keywords=keywords, site=site)
-        call.data = None if run.wary and arrays.is_guess(call) else arrays.of_call(call)
+        call.data = None if run.wary and self._is_guess(call) else arrays.of_call(call)
         run.forgetting.has_bounds |= bool(call.data and call.data.bounds and not call.data.is_scalar)
         if watched:
             self._note(call)
@@ -212,6 +213,11 @@ class Calls:
         if run.wary and not watched:
             self._hand_over(call, effects.escaped)
         return call
+
+    def _is_guess(self, call: Symbol) -> bool:
+        by_default = call.callee.startswith("torch.") and "dtype" not in call.keywords
+        changed = by_default and any("set_default_" in source.text for source, _ in self._run.trees.values())
+        return changed or arrays.is_guess(call)
 
     def _hand_over(self, call: Symbol, escaped: tuple[Value, ...]) -> None:
         """Even a function that changes nothing itself may call those that it is given."""
@@ -278,7 +284,7 @@ class Calls:
         returned = self._run.statements.body(node.body, scope)
         result = scope.values.get(RETURNED, MISSING)
         if result is MISSING and returned:
-            return unknown(f"`{node.name}` raises an exception", site)
+            return Raised("unknown", f"`{node.name}` raises an exception", site=site)
         return result if returned else self._run.join(result, None, site)
 
     def enter(self, function: Function, arguments: list[Value], keywords: dict[str, Value], site: Site) -> Value:

@@ -87,7 +87,7 @@ def _cannot_fail(statement: ast.stmt) -> bool:
     if isinstance(statement, ast.Import):
         return all(is_library(each.name) for each in statement.names)
     if isinstance(statement, ast.ImportFrom):
-        return bool(statement.level) or is_library(statement.module or "")
+        return is_library(statement.module or "") and not statement.level
     plain = isinstance(statement, ast.Assign) and all(isinstance(each, ast.Name) for each in statement.targets)
     return plain and isinstance(getattr(statement, "value", None), ast.Constant)
 

@@ -19,7 +19,16 @@ _READERS: tuple[str, ...] = (
     "os.path.",
     "itertools.",
 )
-_READERS += ("copy.", "functools.partial", "dataclasses.", "typing.", "numpy.testing.", "cupy.testing.", "string.")
+_READERS += (
+    "copy.",
+    "functools.partial",
+    "functools.wraps",
+    "dataclasses.",
+    "typing.",
+    "numpy.testing.",
+    "cupy.testing.",
+    "string.",
+)
 _CHANGING_BUILTINS = frozenset({"setattr", "delattr", "exec", "eval", "vars", "iter", "next"})
 _ARRAY_LIBRARIES = ("numpy.", "cupy.", "torch.", "numba.", "numba_cuda_mlir.")
 _IN_PLACE = frozenset("copyto put place putmask put_along_axis fill_diagonal at nditer nan_to_num memset".split())

@@ -25,6 +25,7 @@ from kernelsight.launches.python.values import (
     Method,
     Module,
     OneOf,
+    Raised,
     Scope,
     Site,
     Symbol,
@@ -204,9 +205,11 @@ class Executor:
     def _raise(self, _node: ast.Raise, _scope: Scope) -> Flow:
         return "raise"
 
-    def _assert(self, node: ast.Assert, scope: Scope) -> None:
-        if self._run.wary:
-            self._run.conditions.check(self._evaluate(node.test, scope))
+    def _assert(self, node: ast.Assert, scope: Scope) -> Flow:
+        if not self._run.wary:
+            return None
+        self._run.conditions.check(test := self._evaluate(node.test, scope))
+        return "raise" if operators.truth(test) is False else None
 
     def _break(self, _node: ast.Break, _scope: Scope) -> Flow:
         return "break"
@@ -225,14 +228,17 @@ class Executor:
             receiver = callee.parts[:1] if isinstance(callee, Symbol) and callee.op == "attribute" else ()
             for each in (*receiver, *result.parts[1:], *result.keywords.values()):
                 self._run.changed(each, result)
-        return "raise" if self._run.wary and stops(node) else None
+        return "raise" if self._run.wary and (stops(node) or isinstance(result, Raised)) else None
 
-    def _assign(self, node: ast.Assign, scope: Scope) -> None:
+    def _assign(self, node: ast.Assign, scope: Scope) -> Flow:
         value = self._evaluate(node.value, scope)
+        if self._run.wary and isinstance(value, Raised):
+            return "raise"
         if self._run.wary and _is_iterator(node.value):  # it is read as a list, but is empty after one use
             self._run.spoil(value, None)
         for target in node.targets:
             self.assign(target, value, scope)
+        return None
 
     def _annassign(self, node: ast.AnnAssign, scope: Scope) -> None:
         if node.value:
@@ -305,13 +311,28 @@ class Executor:
                 self._run.importing(Module(found.location.joinpath(*alias.name.removeprefix(name).split("."))))
             scope.assign(alias.asname or name, library_value(found) if isinstance(found, str) else found, alias)
 
+    def _import_all(self, module: Module | str, scope: Scope, node: ast.alias) -> None:
+        """Names are looked for there when they are used, but those that are already defined are replaced now."""
+        run = self._run
+        scope.stars.append(module)
+        source = run.project.source(module) if isinstance(module, Module) else None
+        for name, value in list(scope.values.items()):
+            if name.startswith("_") or run.forgetting.is_code(value) or isinstance(value, Imported):
+                continue
+            if isinstance(module, str):
+                if run.wary and not is_library(module):
+                    scope.assign(name, run.join(value, unseen(value), None), node)
+            elif source and name in source.text and run.member(module, name) is not MISSING:
+                theirs = run.member(module, name)
+                scope.assign(name, run.join(value, theirs, None) if "__all__" in source.text else theirs, node)
+
     def _importfrom(self, node: ast.ImportFrom, scope: Scope) -> None:
         module = self._run.project.find(node.module or "", node.level, scope.source.path)
         if isinstance(module, Module):
             self._run.importing(module)
         for alias in node.names:
             if alias.name == "*":
-                scope.stars.append(module)
+                self._import_all(module, scope, alias)
                 continue
             dotted = f"{module if isinstance(module, str) else node.module}.{alias.name}"
             foreign = not node.level and is_library(dotted)

@@ -93,13 +93,14 @@ def _explore(run: Interpreter, source: Source, names: set[str]) -> set[str]:
             continue
         entered.add(node)
         first = (run.first or run).calls
-        if run.wary and node in first.entered and node not in first.eventful:
+        is_direct = bool(_mentions(tree)[node] & names)
+        if run.wary and not is_direct and node in first.entered and node not in first.eventful:
             continue
         # What else calls a function that has escaped is not known, nor whether anything does.
         condition = Condition() if escaped and node not in first.entered_blindly else None
         if run.wary and not escaped and _is_avoided(run, tree, node):
             condition = Condition(guards=ALL_GUARDS)
-        with run.within(STATEMENT_STEPS if _mentions(tree)[node] & names else CALLER_STEPS):
+        with run.within(STATEMENT_STEPS if is_direct else CALLER_STEPS):
             enter_blindly(run, function, condition)
     reaching = names | {each.name for each in leading}
     for each in [each for node, each in run.forgetting.escaped.items() if isinstance(node, ast.Lambda)]:

@@ -87,6 +87,10 @@ class Unseen(Symbol):
     """Stands for a value that code which is not followed may have replaced."""
 
 
+class Raised(Symbol):
+    """The result of a call that is certain to raise an exception."""
+
+
 class AnyArguments(Gap):
     """Stands for the arguments of a function whose callers are not known."""
 

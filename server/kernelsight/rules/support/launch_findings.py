@@ -27,7 +27,8 @@ def graded(
             best[key] = rank, shown
 
     for launch in launches:
-        if launch in guarded or (launch.span is None and guarded):  # a recording does not say which launch it saw
+        # A recording does not say which of the launches it saw.
+        if not launch.guards.isdisjoint(guards) or (launch.span is None and any(each.block for each in guarded)):
             continue
         for finding in check(launch.proved):
             if launch.certain:
