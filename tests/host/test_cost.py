@@ -58,7 +58,7 @@ def test_what_no_kernel_needs_is_skipped(name):
     finally:
         tracemalloc.stop()
     assert (launch.certain, launch.proved.block, launch.proved.arguments[0].shape) == (True, (32,), (32,))
-    assert not run.patient and run.steps.steps < 25 * budget.QUICK_STEPS
+    assert not run.needed and run.steps.steps < 25 * budget.QUICK_STEPS
     assert peak < 20 << 20
 
 
@@ -74,6 +74,13 @@ def test_a_long_loop_is_followed_if_a_kernel_or_its_launch_needs_it():
     assert run.scopes[Path("/nowhere/host.py")].values["TABLE"] == tuple(i * i % 7 for i in range(3000))
     _, (launch,) = read(f"{KERNEL.format(1)}{table}k[1, max(data)](np.array([data] * 16384))")
     assert (launch.proved.block, launch.proved.arguments[0].shape) == ((4,), (16384, 3000))
+
+
+def test_a_needed_loop_does_not_make_the_others_run():
+    table = "TABLE = tuple(i * i for i in range(1000))"
+    run, _ = read(f"{KERNEL.format('TABLE[1]')}{textwrap.dedent(COSTLY['a sieve'])}{table}")
+    assert len(run.scopes[Path("/nowhere/host.py")].values["TABLE"]) == 1000
+    assert run.steps.steps < 25 * budget.QUICK_STEPS
 
 
 def test_a_cancelled_reading_stops_at_its_next_step(monkeypatch):

@@ -246,6 +246,19 @@ def test_a_fault_in_python_is_an_error_if_it_is_certain(checker, name):
     assert ("if the launch happens" in finding.message) == (severity == "warning")
 
 
+def test_a_wrong_name_is_an_error_if_it_is_certain_to_be_asked_for(checker):
+    text = """
+        import cupy as cp
+        def make(size=32):
+            return cp.RawKernel(f"__global__ void first() {{ int a[{size}]; }}", "first")
+        module = cp.RawModule(code='extern "C" __global__ void plain() {}')
+        if input():
+            module.get_function("palin")
+        """
+    found = findings(checker, "k.py", text)
+    assert sorted((each.span.text, each.severity) for each in found) == [("first", "error"), ("palin", "warning")]
+
+
 def test_a_fault_in_a_default_is_a_warning_whose_fix_must_be_asked_for(checker):
     text = CUPY + "def run(gain=0.5):\n    scale((1,), (32,), (x, gain))\n"
     (finding,) = findings(checker, "k.py", text, until=Stage.DONE)

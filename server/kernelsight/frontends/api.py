@@ -65,6 +65,8 @@ class Lookup(NamedTuple):
 
     name: MappedText
     call: Span | None
+    certain: bool = True
+    """False if it only may be asked for."""
 
 
 class ModuleNames(NamedTuple):

@@ -5,7 +5,8 @@
 C++ mangles a kernel's name unless it is `extern "C"`, and the driver's `NOT_FOUND` comes only at the first launch.
 A template, or any mangled kernel, can be looked up only by an entry of `name_expressions`.
 
-A name that is not [certain](../host-code.md), or whose failure a handler catches, gets no finding.
+A name that is not [certain](../host-code.md), or whose failure a handler catches, gets no finding. One that is asked
+for under a run-time condition gets a warning.
 
 ## Example
 
@@ -32,7 +33,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from kernelsight.frontends.api import Subject, required
-from kernelsight.model.findings import Finding
+from kernelsight.model.findings import Finding, Severity
 from kernelsight.rules.support import in_file, propose
 
 NAME = "kernel-not-found"
@@ -46,7 +47,7 @@ def check(subject: Subject) -> Iterator[Finding]:
     entries = re.findall(r"\.entry\s+([\w$]+)", kernel.binary.ptx) if kernel.binary else []
     if listed is None or not (entries if kernel.binary else template):
         return
-    for name, call in asked:
+    for name, call, certain in asked:
         if name in entries or name in listed:
             continue
         base = name.partition("<")[0].rpartition("::")[2].strip()
@@ -54,13 +55,14 @@ def check(subject: Subject) -> Iterator[Finding]:
         if kernel.name != (meant or names[0]) or (meant != base and not kernel.binary):
             continue
         span = in_file(subject, name.locate(0, len(name)), call)
+        severity: Severity = "error" if certain else "warning"
         if meant == base and (template or listed):
-            yield Finding(NAME, "error", span, f"`{name}` has a mangled name, and is not in `name_expressions`.")
+            yield Finding(NAME, severity, span, f"`{name}` has a mangled name, and is not in `name_expressions`.")
         elif meant == base:
             fix = propose('Add extern "C"', lookup.unmangle)
             message = f'`{name}` is not `extern "C"`, so the module knows it only by its mangled name.'
-            yield Finding(NAME, "error", span, message, proposals=(fix,))
+            yield Finding(NAME, severity, span, message, proposals=(fix,))
         else:
             fixes = [propose(f"Ask for {meant}", partial(required, [name.edit(0, len(name), meant)]))] if meant else []
             hint = f"Did you mean `{meant}`?" if meant else f"It has {', '.join(f'`{each}`' for each in names[:8])}."
-            yield Finding(NAME, "error", span, f"The source has no kernel `{name}`. {hint}", proposals=tuple(fixes))
+            yield Finding(NAME, severity, span, f"The source has no kernel `{name}`. {hint}", proposals=tuple(fixes))

@@ -17,8 +17,9 @@ from kernelsight.frontends.cupy.runtime_parameter import CupyParameter
 from kernelsight.frontends.embedded.holes import Hole, alike, also_fixed, holes, values_at
 from kernelsight.frontends.python_host import is_memoised
 from kernelsight.frontends.python_names import is_primary, retype_array
-from kernelsight.launches.python.certainty import is_needed
+from kernelsight.launches.python.certainty import happening, is_needed
 from kernelsight.launches.python.operators import items
+from kernelsight.launches.python.values import Symbol, Value
 from kernelsight.model.kernel import Launch
 from kernelsight.model.mapped import MappedText
 from kernelsight.model.text import Edit, Span
@@ -26,6 +27,11 @@ from kernelsight.model.tree import Function, Node, Type, Variable
 from kernelsight.syntax.python.module import span_of
 
 _FEW_LAUNCHES = 3
+
+
+def _asked_name(call: Symbol) -> Value:
+    """In `RawKernel(code, name)` or `module.get_function(name)`."""
+    return call.argument(1 if call.callee else 0, "name")
 
 
 @dataclass(frozen=True)
@@ -50,9 +56,9 @@ class CupyDialect(CppDialect):
 
     def module_names(self) -> ModuleNames:
         asked = [
-            Lookup(name if isinstance(name, MappedText) else MappedText(name), call.span)
+            Lookup(name if isinstance(name, MappedText) else MappedText(name), call.span, happening(call).certain)
             for name, call in self.host.lookups(self.host.made)
-            if isinstance(name, str) and is_needed(call)
+            if isinstance(name, str) and is_needed(call, _asked_name)
         ]
         defined = list(dict.fromkeys(each.name for each in self.unit.declarations.kernels))
         listed = items(self.host.made[0].keywords.get("name_expressions") or ())

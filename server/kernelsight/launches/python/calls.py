@@ -308,10 +308,12 @@ class Calls:
         again = run.wary and may_skip and (node in self.entered or mentions.yields(node))
         self.entered.add(node)
         self._active.append(node)
+        run.frames.append(node)
         try:
             with run.budget(node), run.doubting() if again else contextlib.nullcontext():
                 return run.evaluate(node.body, scope) if isinstance(node, ast.Lambda) else self._body(node, scope, site)
         finally:
             self._active.pop()
+            run.frames.pop()
         run.abandon(node, function.scope)
         return MISSING

@@ -168,7 +168,7 @@ def _common_argument(a: Argument, b: Argument) -> Argument:
         shape=shape,
         layout=_agreed(a.layout, b.layout),
         bounds=a.bounds if within else None,
-        library=a.library if a.library == b.library else a.library and "unknown",
+        library=a.library if a.library == b.library else a.library and b.library and "unknown",
     )
 
 
@@ -189,11 +189,10 @@ def happening(event: Symbol) -> Launch:
     )
 
 
-def is_needed(event: Symbol) -> bool:
-    """Whether a call has these very arguments, and no handler goes on after its failure."""
+def is_needed(event: Symbol, name: Callable[[Symbol], Value]) -> bool:
+    """Whether a call is certain to ask for the name that it seems to, and no handler goes on after its failure."""
     twins = event.event.twins if event.event else ()
-    given = [facts_of((each.parts[1:], each.keywords)) for each in (event, *twins)]
-    agreed = len(set(given)) == 1 or bool(event.event and event.event.defaults)
+    agreed = all(facts_of(name(each)) == facts_of(name(event)) for each in twins)
     return bool(twins) and agreed and "caught" not in happening(event).guards
 
 

@@ -142,7 +142,7 @@ class Evaluator:
         return self._run.born(found) if isinstance(index, slice) else found
 
     def operation(self, op: ast.AST, operands: tuple[Value, ...], site: Site) -> Value:
-        if not self._run.patient and operators.length_of(op, operands) > QUICK_LENGTH:
+        if operators.length_of(op, operands) > QUICK_LENGTH and not self._run.patient:
             with self._run.skipping():
                 return unknown("it is too large to work out", site, sources=operands)
         return self._run.born(operators.apply(op, operands, site))

@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 from kernelsight.launches.python.budget import HELPER_STEPS, QUICK_STEPS, STATEMENT_STEPS, Budget
@@ -50,14 +50,18 @@ _CHANGES_OTHERS = re.compile(r"^\w+(?:\.\w+|\[.*\])+ *[-+*/|]?=(?!=)|^\w[\w.]*\(
 
 class Interpreter:
     def __init__(
-        self, project: Project, watches: Callable[[str], bool], patient: bool = False, first: Interpreter | None = None
+        self,
+        project: Project,
+        watches: Callable[[str], bool],
+        needed: Collection[ast.AST] = (),
+        first: Interpreter | None = None,
     ) -> None:
         """`watches` picks, by dotted name, the library functions that make kernels.
 
-        Unless it is `patient`, costly code that launches nothing is skipped. Given the `first` reading, this is the
-        wary one.
+        Costly code that launches nothing is skipped, but in the functions and top-level statements that are `needed`.
+        Given the `first` reading, this is the wary one.
         """
-        self.project, self._watches, self.patient = project, watches, patient
+        self.project, self._watches, self.needed = project, watches, needed
         self.first, self.wary = first, first is not None
         self.events: list[Symbol] = []
         """Every call of a watched function, and of anything made from one, in order."""
@@ -66,12 +70,14 @@ class Interpreter:
         self.important: set[ast.AST] = set()
         """Functions that lead to kernels."""
         self.scopes: dict[Path, Scope] = {}
-        self.trees: dict[Path, tuple[Source, ast.Module]] = dict(first.trees) if first else {}
+        self.trees = project.trees
         self.conditions = Conditions()
         self.losses: list[int] = []
         """For each time that something which outlives a branch stopped being known, when that thing was made."""
-        self.skipped: list[range] = []
-        """The times at which code was read roughly, for want of patience."""
+        self.frames: list[ast.AST] = []
+        """The top-level statements and the functions being read, the innermost last."""
+        self.skipped: list[tuple[range, ast.AST]] = []
+        """The times at which code was read roughly, for want of patience, each with its frame."""
         self.defaults: dict[Symbol, str] = {}
         """The unknowns that stand for a parameter with a default, and its name."""
         self.steps = Budget(project.snapshot.cancelled)
@@ -99,9 +105,13 @@ class Interpreter:
         """Give up on the block, silently, when it has used its steps."""
         return self.steps.within(allowed)
 
+    @property
+    def patient(self) -> bool:
+        return not self.frames or any(each in self.needed for each in self.frames)
+
     def is_impatient(self, steps: int, events: int) -> bool:
         """Whether to skip the rest of a loop that began at these counts of steps and events."""
-        return not self.patient and len(self.events) == events and self.steps.steps > steps + QUICK_STEPS
+        return self.steps.steps > steps + QUICK_STEPS and len(self.events) == events and not self.patient
 
     @contextlib.contextmanager
     def skipping(self) -> Iterator[None]:
@@ -109,7 +119,7 @@ class Interpreter:
         try:
             yield
         finally:
-            self.skipped.append(range(start, next(clock)))
+            self.skipped.append((range(start, next(clock)), self.frames[-1]))
 
     @property
     def doubt(self) -> bool:
@@ -216,9 +226,13 @@ class Interpreter:
         return self.scopes[source.path]
 
     def _top_level(self, statement: ast.stmt, scope: Scope) -> None:
-        with self.budget(ast.Pass()):
-            self.statements.block([statement], scope)
-            return
+        self.frames.append(statement)
+        try:
+            with self.budget(ast.Pass()):
+                self.statements.block([statement], scope)
+                return
+        finally:
+            self.frames.pop()
         self.abandon(statement, scope)
         for node in ast.walk(statement):
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):

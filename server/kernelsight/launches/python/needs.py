@@ -1,7 +1,9 @@
-"""Whether a kernel needs a value that a quick reading skipped."""
+"""Finds the skipped code whose values a kernel needs."""
 
 from __future__ import annotations
 
+import ast
+from bisect import bisect
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -44,7 +46,9 @@ def _passed(values: Iterable[Value], depth: int = 0) -> list[Value]:
     return found
 
 
-def needs_patience(run: Interpreter) -> bool:
+def needed_frames(run: Interpreter) -> set[ast.AST]:
+    """The functions and top-level statements in which such code stands."""
+
     def inputs(value: Value) -> Iterable[Value]:
         if isinstance(value, Symbol) and value.event:
             return _passed((*value.parts, *value.keywords.values()))
@@ -56,7 +60,6 @@ def needs_patience(run: Interpreter) -> bool:
             return members(value.attributes if isinstance(value, Instance) else value.scope.values)
         return value.options if isinstance(value, OneOf) else members(value)
 
-    def is_skipped(value: Value) -> bool:
-        return isinstance(value, Symbol) and value.op == "unknown" and any(value.time in each for each in run.skipped)
-
-    return bool(run.skipped) and any(map(is_skipped, reachable(tuple(run.events), inputs)))
+    reached = reachable(tuple(run.events), inputs) if run.skipped else ()
+    times = sorted(each.time for each in reached if isinstance(each, Symbol) and each.op == "unknown")
+    return {frame for during, frame in run.skipped if bisect(times, during.start) < bisect(times, during.stop)}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 import sys
 from collections.abc import Iterable
@@ -23,6 +24,8 @@ def is_library(name: str) -> bool:
 class Project:
     def __init__(self, snapshot: Snapshot, path: Path) -> None:
         self.snapshot, self._path = snapshot, path
+        self.trees: dict[Path, tuple[Source, ast.Module]] = {}
+        """The files that any reading has parsed. All readings share their nodes."""
         self._sources: dict[Module, Source | None] = {}
         self._root = project_root(path)
         self._package = self._top_package(path)

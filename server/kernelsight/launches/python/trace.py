@@ -11,7 +11,7 @@ from kernelsight.launches.python import arrays, certainty, mentions
 from kernelsight.launches.python.budget import STATEMENT_STEPS
 from kernelsight.launches.python.conditions import ALL_GUARDS, Condition, Conditions
 from kernelsight.launches.python.interpreter import Interpreter
-from kernelsight.launches.python.needs import needs_patience
+from kernelsight.launches.python.needs import needed_frames
 from kernelsight.launches.python.operators import has_gap, items
 from kernelsight.launches.python.opt_ins import note_opt_ins
 from kernelsight.launches.python.project import Project
@@ -37,6 +37,8 @@ MAX_LAUNCHING_FILES = 8
 CALLER_STEPS = 5_000
 """For a function that nothing calls, and that leads to kernels only through others: it tells little."""
 OTHER_FILE_STEPS = 15_000
+MAX_REREADINGS = 4
+"""What was skipped and is needed may itself need more that was skipped."""
 
 
 @recent(32)
@@ -177,10 +179,12 @@ def trace(source: Source, snapshot: Snapshot, watches: Callable[[str], bool], wo
     """`words` are the last parts of the names that `watches` accepts. Raises PythonSyntaxError and Cancelled."""
     project = Project(snapshot, source.path)
     others = _follow(run := Interpreter(project, watches), source, words)
-    if needs_patience(run):
-        others = _follow(run := Interpreter(project, watches, True), source, words)
+    for _ in range(MAX_REREADINGS):
+        if not (more := needed_frames(run)):
+            break
+        others = _follow(run := Interpreter(project, watches, {*run.needed, *more}), source, words)
     if any(map(_is_use, run.events)) or (run.events and "lambda" in source.text):
-        _follow(wary := Interpreter(project, watches, run.patient, run), source, words, others)
+        _follow(wary := Interpreter(project, watches, run.needed, run), source, words, others)
         certainty.pair(run.events, wary.events, wary.defaults)
         note_opt_ins(run)
     return run
