@@ -64,6 +64,11 @@ def test_a_recording_is_read_and_depended_on(tmp_path, saved):
     (entry,) = recorded(Snapshot(), tmp_path / "pkg/é.py").named("raw", "k")
     arguments = Argument(dtype="float32", shape=(8,), layout="C"), Argument(dtype="int32", shape=(), bounds=(8, 8))
     assert entry.launches == (Launch(None, arguments, (2,), (4,)),)
+    proved = entry.likely_launches[0].proved
+    assert [(each.dtype, each.shape, each.bounds) for each in proved.arguments] == [
+        ("float32", (None,), None),
+        ("int32", (), None),
+    ]
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,19 @@ WORKING = {
             launch(threads)
         attempt(2048)
         """,
+    "a flag and a function that a test decides": """
+        def fits(threads):
+            if threads > scale.max_threads_per_block:
+                return False
+            return True
+        large = True
+        if scale.max_threads_per_block < 2048:
+            large = False
+        if large:
+            launch(2048)
+        if fits(4096):
+            launch(4096)
+        """,
     "a handler": """
         for threads in (4096, 1024):
             try:
@@ -360,6 +373,9 @@ void asked(float* a) {
     cudaDeviceProp device;
     cudaGetDeviceProperties(&device, 0);
     if (device.major > 12) large(a);
+    bool fits = true;
+    if (device.maxThreadsPerBlock < 2048) fits = false;
+    if (fits) k<<<1, 2048>>>(a);
     int most;
     cudaDeviceGetAttribute(&most, cudaDevAttrMaxThreadsPerBlock, 0);
     if (most < 2048) return;

@@ -148,7 +148,7 @@ CHOICES = {
         | _ = touch(<mutable>) | touch(<mutable>) | keep(<mutable>) | later() | later() | risky(u) | risky(v)
         | <call> | <call> | <name> = <call> | keep(<function>) | keep(lambda: <list>.append(3)) | keep(<object>.grow)
         | print(<mutable>) | _ = [<call> for _ in range(u)] | _ = u and <call> | globals()['a'] = 6
-        | _ = sorted([1, 2], key=<function>)""",
+        | _ = list.reverse(<list>) | _ = sorted([1, 2], key=<function>)""",
     "call": ["<function>(<int>)", "<function>()", "<function>(<int>, <list>)", "functools.partial(first, 2)()"],
     "compound": [
         "if <test>:\n<block>",

@@ -36,11 +36,13 @@ NEVER, PERHAPS, LIMITED = Reach(False, frozenset(get_args(Guard))), Reach(False)
 
 
 def _spelling(test: Node) -> str:
-    """A test, what it is computed from, and the calls that set its variables."""
+    """A test, what it is computed from, and the calls and tests that decide its variables."""
     origins = flow.origins(test)[:64]
     uses = (use for each in origins if each.variable and each.variable.escapes for use in each.variable.uses[:16])
     setters = (use.parent.parent for use in uses if use.parent and use.parent.op == "&" and use.parent.parent)
-    return " ".join(each.text[:200] for each in (*origins, *setters))
+    writes = (write for each in origins if each.variable for write in each.variable.sources[1:8])
+    deciding = (above.children[0] for write in writes for above in write.ancestors() if above.kind == "if")
+    return " ".join(each.text[:200] for each in (*origins, *setters, *deciding))
 
 
 class Paths:

@@ -128,6 +128,16 @@ class Recorded:
     """As the file has it. Its launches are in the order of `launches`, and hold scalars' values and the call's
     `keywords` (`axis`, `keepdims`, `size`, `block_size`)."""
 
+    @property
+    def likely_launches(self) -> tuple[Launch, ...]:
+        """Its launches as facts about other runs, which have the same types and blocks, but other data."""
+        return tuple(map(_of_another_run, self.launches))
+
+
+def _of_another_run(launch: Launch) -> Launch:
+    types = (replace(a, shape=a.shape and (None,) * len(a.shape), bounds=None) for a in launch.arguments or ())
+    return launch.with_proof(replace(launch, arguments=tuple(types), grid=None), "the data is as it was recorded")
+
 
 @dataclass(frozen=True)
 class Recording:
@@ -198,18 +208,14 @@ def _argument(noted: NotedArgument) -> Argument:
         layout=_text(noted["layout"]) if "layout" in noted else None,
         bounds=(least, greatest) if type(least) is int and type(greatest) is int else None,
         python=noted.get("python") is True,
-        library="unknown" if "layout" in noted else None,
+        library="unknown" if "layout" in noted and not noted.get("shape") else None,
     )
 
 
 def _launch(noted: NotedLaunch) -> Launch:
     grid, block = _integers(noted.get("grid", ())), _integers(noted.get("block", ()))
     (shared,) = _integers([noted.get("shared", 0)])
-    arguments = tuple(map(_argument, noted["arguments"]))
-    launch = Launch(None, arguments, grid or None, block or None, shared)
-    # Another run has the same types and blocks, but other data.
-    types = (replace(each, shape=each.shape and (None,) * len(each.shape), bounds=None) for each in arguments)
-    return launch.with_proof(replace(launch, arguments=tuple(types), grid=None), "the data is as it was recorded")
+    return Launch(None, tuple(map(_argument, noted["arguments"])), grid or None, block or None, shared)
 
 
 def _entry(noted: NotedKernel, folder: Path) -> Recorded:

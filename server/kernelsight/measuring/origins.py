@@ -101,7 +101,9 @@ def _from_recording(kernel: Kernel, snapshot: Snapshot, path: Path) -> Iterator[
     entries = [entry for entry in recorded(snapshot, path).entries if named.fullmatch(entry.name)]
     found = []
     shown = {each.arguments for each in kernel.launches}
-    for entry in [each for each in entries if any(launch.arguments in shown for launch in each.launches)] or entries:
+    for entry in [
+        each for each in entries if any(launch.arguments in shown for launch in each.likely_launches)
+    ] or entries:
         assert entry.noted
         found += [store.kept(path, entry.noted, launch) or (launch, None) for launch in entry.noted["launches"]]
     for launch, folder in sorted(found, key=lambda each: each[1] is None):

@@ -87,7 +87,7 @@ class Argument:
     certain: bool = True
     """False if some of what is said here is only likely. `Launch.proved` holds the rest."""
     library: ArrayLibrary | None = None
-    """Whose array it is. None for a scalar."""
+    """Whose array it is. It is set for every array of no dimensions, and never for a scalar."""
 
     @property
     def is_scalar(self) -> bool:

@@ -96,8 +96,10 @@ def _fault(argument: Argument, parameter: Variable) -> str:
     """A NumPy array of one element is passed by value, as a scalar is."""
     if argument.is_scalar or (argument.library == "numpy" and argument.size == 1):
         return _scalar_fault(argument, parameter)
-    may_be_by_value = argument.library in ("numpy", "unknown") and all(n in (1, None) for n in argument.shape or ())
-    if argument.library is None or (may_be_by_value and parameter.type.kind != "array"):
+    may_be_by_value = argument.library not in ("cupy", "torch", "numba") and all(
+        n in (1, None) for n in argument.shape or ()
+    )
+    if not (argument.library or argument.shape) or (may_be_by_value and parameter.type.kind != "array"):
         return ""
     return _array_fault(argument, parameter)
 

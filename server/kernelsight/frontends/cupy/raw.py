@@ -36,7 +36,7 @@ def _launched_name(callee: Symbol, made: Sequence[Symbol]) -> Value:
 def _named_launches(definition: Definition, run: Interpreter) -> list[tuple[str, Launch]]:
     named = ((_launched_name(event.parts[0], definition.made), event) for event in run.events)
     found = [(str(name), read_launch(event)) for name, event in named if isinstance(name, str)]
-    return found + [(entry.name, launch) for entry in definition.recorded for launch in entry.launches]
+    return found + [(entry.name, launch) for entry in definition.recorded for launch in entry.likely_launches]
 
 
 def _squeezed(name: str) -> str:

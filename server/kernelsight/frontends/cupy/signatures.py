@@ -130,7 +130,7 @@ def is_plain_keyword(value: Any) -> bool:
 def recorded_calls(entries: Iterable[Recorded]) -> list[Call]:
     calls = []
     for entry in entries:
-        for launch, written in zip(entry.launches, entry.noted["launches"] if entry.noted else (), strict=False):
+        for launch, written in zip(entry.likely_launches, entry.noted["launches"] if entry.noted else (), strict=False):
             named = {name: value for name, value in written.get("keywords", {}).items() if name in KEYWORDS}
             strides = tuple(each.get("strides") for each in written["arguments"])
             calls.append(Call(launch, {name: v for name, v in named.items() if is_plain_keyword(v)}, True, strides))

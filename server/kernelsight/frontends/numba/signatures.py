@@ -101,7 +101,7 @@ def _told(kinds: tuple[Kind, ...]) -> int:
 def signatures(run: Interpreter, kernel: Dispatcher, entry: Recorded | None) -> list[Signature]:
     """Those of the most trusted source, or else one with what is known of each parameter."""
     seen = {event: read_launch(event) for event in kernel.launches}
-    recorded = tuple(each for each in (entry.launches if entry else ()) if _fits(kernel, each))
+    recorded = tuple(each for each in (entry.likely_launches if entry else ()) if _fits(kernel, each))
     launches = tuple(dict.fromkeys((*recorded, *seen.values())))
     known = {event: _kinds(event) for event, launch in seen.items() if _fits(kernel, launch)}
     spelled = {event: spell_signature(kinds) for event, kinds in known.items()}

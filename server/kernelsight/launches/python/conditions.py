@@ -26,7 +26,7 @@ def _operands(value: Value) -> list[Value]:
     """How an array was made says nothing of a test of it."""
     if not isinstance(value, Symbol):
         return list(value[:8]) if isinstance(value, tuple | list) else members(value)
-    return [] if value.data and value.data.shape else [*value.parts, *value.sources]
+    return [] if value.data and value.data.shape else [*value.parts, *value.sources, *value.tests]
 
 
 def _numbers(value: Value) -> set[int]:
@@ -82,6 +82,10 @@ class Conditions:
 
     def __bool__(self) -> bool:
         return bool(self.around or self.exits)
+
+    @property
+    def latest_tests(self) -> tuple[Value, ...]:
+        return tuple(each.test for each in (*self.around[-2:], *self.exits[-2:]))
 
     def postdate(self, time: int) -> bool:
         """Whether something made at a time can be seen on a path that does not come here."""

@@ -129,7 +129,8 @@ class Control:
             if flow in ("break", "continue") and self._exits:
                 self._exits[-1][flow].append(state)
         going_on = [state for flow, state in results if flow is None]
-        self._merge(going_on or [before], scope, Site(scope.source, node))
+        with self._run.doubting(Condition(test)):
+            self._merge(going_on or [before], scope, Site(scope.source, node))
         caught = _CAUGHT if any(map(_recovers, getattr(node, "handlers", ()))) else frozenset()
         if self._run.wary and ("return" in flows or len(conditions.exits) > returns):
             conditions.exits.append(Condition(test, caught))

@@ -267,7 +267,8 @@ class Evaluator:
         for part in (node.body, node.orelse):
             with self._run.doubting(Condition(test)):
                 values.append(self(part, scope))
-        return self._run.join(values[0], values[1], site)
+        with self._run.doubting(Condition(test)):
+            return self._run.join(values[0], values[1], site)
 
     def _namedexpr(self, node: ast.NamedExpr, scope: Scope, _site: Site) -> Value:
         value = self(node.value, scope)

@@ -31,7 +31,6 @@ from kernelsight.launches.python.values import (
     Value,
     describe,
     is_known,
-    join,
     join_data,
     library_name,
     members,
@@ -199,11 +198,16 @@ class Forgetting:
             return a
         if options := self._options([a, b]):
             return options
-        if is_known((a, b)) and not isinstance(a, tuple | list | dict | set) and not isinstance(b, list | dict | set):
-            return join(a, b, site)
+        if (
+            is_known((a, b))
+            and not any(isinstance(e, tuple | list | dict | set) for e in (a, b))
+            and repr(a) == repr(b)
+        ):
+            return a
         first, second = describe(a), describe(b)
         data = join_data(first, second) if first and second and first.python == second.python else None
         joined = unknown("it depends on a run-time condition", site, data, (a, b))
+        joined.tests = self._run.conditions.latest_tests
         for each in (a, b):
             if isinstance(each, Symbol) and joined.data and joined.data.library:
                 each.views += (joined,)

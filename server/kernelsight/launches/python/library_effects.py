@@ -29,6 +29,7 @@ _READERS += (
     "cupy.testing.",
     "string.",
 )
+_UNBOUND_METHODS = ("builtins.list.", "builtins.dict.", "builtins.set.", "builtins.object.", "builtins.type.")
 _CHANGING_BUILTINS = frozenset({"setattr", "delattr", "exec", "eval", "vars", "iter", "next"})
 _ARRAY_LIBRARIES = ("numpy.", "cupy.", "torch.", "numba.", "numba_cuda_mlir.")
 _IN_PLACE = frozenset("copyto put place putmask put_along_axis fill_diagonal at nditer nan_to_num memset".split())
@@ -54,6 +55,8 @@ class Effects(NamedTuple):
 def of(call: Symbol) -> Effects:
     name, holder, given = called_name(call), receiver(call), (*call.parts[1:], *call.keywords.values())
     outputs = tuple(call.keywords[each] for each in _OUTPUTS if each in call.keywords)
+    if call.callee.startswith(_UNBOUND_METHODS) or (name == "shuffle" and not any(map(describe, given))):
+        return Effects(escaped=given)
     if call.callee.startswith(_READERS):
         return Effects(escaped=given if name in _CHANGING_BUILTINS else ())
     if call.callee.startswith(_ARRAY_LIBRARIES):

@@ -48,6 +48,8 @@ class Symbol:
     """Of an unknown string, the function that would give it, and that function's arguments."""
     sources: tuple[Value, ...] = ()
     """Of an unknown, what it was computed from, and so may be or hold."""
+    tests: tuple[Value, ...] = ()
+    """Of an unknown that is one of several values, the tests that choose it."""
     views: tuple[Symbol, ...] = ()
     """The arrays that were made from it and may share its memory."""
     overwritten: bool = False
