@@ -122,7 +122,9 @@ def test_the_contents_of_an_array_are_narrowed_only_on_demand(checker):
     lower[1, 32](at)
     fetch[1, 32](np.arange(32.0), at, np.zeros(32), 10)
     """
-    report, offered = fixes(checker, "k.py", NUMBA + clean(source))
+    assert not fixes(checker, "k.py", NUMBA + clean(source))[1]
+    unseen = clean(source).replace("lower[1, 32](at)", "import library; done = library.lower(at)")
+    report, offered = fixes(checker, "k.py", NUMBA + unseen)
     assert not offered
     asked = offer(report, "% width", "Narrow the index type (can change results)")
     fix = checker.loop.run_until_complete(checker.engine.verify_offer(report.source, Snapshot(), asked))
@@ -231,6 +233,23 @@ def test_the_square_of_a_narrowed_variable_is_part_of_the_condition(checker):
     assert "width * width" in asked.assumes
     assert outcomes(checker, "k.cu", fix.edits, [[60_000], [70_000]]) == ["same", "same"]
     assert outcomes(checker, "k.cu", asked.edits, [[60_000], [70_000]]) == ["same", "stopped"]
+
+
+def test_a_narrowed_counter_must_not_wrap_past_its_limit(checker):
+    source = """
+    __global__ void count(long long* out, long long first, long long n) {
+        for (long long i = first + threadIdx.x; i < n; i += blockDim.x) out[i & 1] += i - 3;
+    }
+    int main(int, char** argv) {
+        long long out[2] = {}, n = atoll(argv[1]);
+        count<<<1, 64>>>(out, n - 100, n);
+        printf("%lld %lld", out[0], out[1]);
+    }
+    """
+    (asked,) = offer(checker.report("before/k.cu", CPP + clean(source)), "i < n", "Narrow").proposals
+    assert "for (unsigned i = first + threadIdx.x; i < (unsigned)n;" in text_after(asked.edits)
+    assert not asked.changes_results
+    assert outcomes(checker, "k.cu", asked.edits, [[500], [2**32 - 9], [2**33]]) == ["same", "stopped", "stopped"]
 
 
 def test_cpp_proofs_stop_at_template_arguments_shared_helpers_macros_and_other_callers(checker):

@@ -16,7 +16,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, cast, get_args
@@ -128,6 +128,16 @@ class Recorded:
     """As the file has it. Its launches are in the order of `launches`, and hold scalars' values and the call's
     `keywords` (`axis`, `keepdims`, `size`, `block_size`)."""
 
+    @property
+    def likely_launches(self) -> tuple[Launch, ...]:
+        """Its launches as facts about other runs, which have the same types and blocks, but other data."""
+        return tuple(map(_of_another_run, self.launches))
+
+
+def _of_another_run(launch: Launch) -> Launch:
+    types = (replace(a, shape=a.shape and (None,) * len(a.shape), bounds=None) for a in launch.arguments or ())
+    return launch.with_proof(replace(launch, arguments=tuple(types), grid=None), "the data is as it was recorded")
+
 
 @dataclass(frozen=True)
 class Recording:
@@ -198,6 +208,7 @@ def _argument(noted: NotedArgument) -> Argument:
         layout=_text(noted["layout"]) if "layout" in noted else None,
         bounds=(least, greatest) if type(least) is int and type(greatest) is int else None,
         python=noted.get("python") is True,
+        library="unknown" if "layout" in noted and not noted.get("shape") else None,
     )
 
 
