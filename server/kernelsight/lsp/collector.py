@@ -1,20 +1,25 @@
-"""Keeps Python's full garbage collections, which stop everything for a tenth of a second, for when nothing waits."""
+"""Times Python's full garbage collections, which stop everything: with a large file open, for a tenth of a second."""
 
 from __future__ import annotations
 
 import gc
+import time
 
-RARELY = 300
-"""Collections of the middle generation between full ones, while the server is busy."""
-WORTHWHILE = 10
-
-
-def defer() -> None:
-    """Call it once all is imported: what exists by then is never looked at again."""
-    gc.freeze()
-    gc.set_threshold(*gc.get_threshold()[:2], RARELY)
+BUSY_SHARE = 0.005
+"""Of the time in which the server has work, they may take this much."""
+_NEVER = 1 << 30
 
 
-def catch_up() -> None:
-    if gc.get_count()[2] >= WORTHWHILE:
-        gc.collect()
+class Collector:
+    def __init__(self) -> None:
+        """Make it once all is imported: what exists by then is never looked at again."""
+        gc.freeze()
+        gc.set_threshold(*gc.get_threshold()[:2], _NEVER)
+        self._due = 0.0
+
+    def tick(self, idle: bool) -> None:
+        began = time.monotonic()
+        if gc.get_count()[2] and (idle or began >= self._due):
+            used = time.thread_time()
+            gc.collect()
+            self._due = began + (time.thread_time() - used) / BUSY_SHARE

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from lsprotocol import types
 
-from kernelsight.lsp import collector
+from kernelsight.lsp.collector import Collector
 from kernelsight.lsp.session import Session
 from kernelsight.model.text import Source
 
@@ -22,7 +22,7 @@ def register(server: Session) -> None:
 
     @server.feature(types.INITIALIZED)
     def initialized(_params: types.InitializedParams) -> None:
-        server.open_files.watch(collector.catch_up)
+        server.open_files.watch(Collector().tick)
         if server.can("workspace.did_change_watched_files.dynamic_registration"):
             options = types.DidChangeWatchedFilesRegistrationOptions([types.FileSystemWatcher(_WATCHED)])
             registration = types.Registration("files", types.WORKSPACE_DID_CHANGE_WATCHED_FILES, options)

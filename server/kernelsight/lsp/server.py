@@ -7,7 +7,7 @@ import sys
 
 from pygls.exceptions import JsonRpcException
 
-from kernelsight.lsp import actions, collector, commands, documents, hover, inline, measure, status, views
+from kernelsight.lsp import actions, commands, documents, hover, inline, measure, status, views
 from kernelsight.lsp.session import Session
 
 
@@ -23,5 +23,4 @@ def serve() -> None:
     server = Session()
     for feature in (documents, hover, actions, inline, status, views, commands, measure):
         feature.register(server)
-    collector.defer()
     server.start_io()

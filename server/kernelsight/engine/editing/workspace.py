@@ -97,19 +97,18 @@ class Workspace:
         for document in self.documents.values():
             self._restart(document, 0)
 
-    def watch(self, idle: Callable[[], None] = lambda: None) -> None:
+    def watch(self, tick: Callable[[bool], None] = lambda _: None) -> None:
         """Look at the files that reports depend on from now on. Editors watch only their own folders, if any.
 
-        `idle` is called whenever nothing was analysed between two looks.
+        `tick` is called at each look, with whether nothing was analysed since the last.
         """
-        self._start(self._poll(idle))
+        self._start(self._poll(tick))
 
-    async def _poll(self, idle: Callable[[], None]) -> None:
+    async def _poll(self, tick: Callable[[bool], None]) -> None:
         while True:
             before = {each.task for each in self.documents.values() if each.task and each.task.done()}
             await asyncio.sleep(POLL_SECONDS)
-            if all(each.task in before for each in self.documents.values()):
-                idle()
+            tick(all(each.task in before for each in self.documents.values()))
             for document in list(self.documents.values()):
                 if report := document.report:
                     paths = report.dependencies - self.documents.keys()
