@@ -63,6 +63,7 @@ def test_float32_is_refused_for_what_it_cannot_hold_and_for_indices(checker):
         "x[i] * 0.999999999 - x[i]": "cannot hold `0.999999999`",
         "x[i] / (x[i + 1] + tiny)": "cannot hold `tiny`, which is 1e-50",
         "x[i] * 1e30 * 1e20 / 1e35": "too large",
+        "1.989e30 * x[i] * 6.674e-11": "too large",
         "x[i] * 1e-30 * 1e-20 * 1e35": "too small",
         "exp(x[i] * 200.0) / exp(x[i + 1] * 200.0)": "too large",
         "x[i] + 1e9 - 1e9": "smaller term",

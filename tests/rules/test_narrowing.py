@@ -71,6 +71,24 @@ def test_a_difference_that_is_negative_does_not_wrap_in_the_simulator(checker):
     assert outcomes(checker, "k.py", fix.edits) == outcomes(checker, "k.py", fix.edits, typed=True) == ["same"]
 
 
+@pytest.mark.parametrize("other", ["np.float32(0.1) * src[i]", "np.uint64(2**60)"])
+def test_a_result_that_meets_a_float32_or_a_uint64_stays_a_python_int_in_the_simulator(checker, other):
+    source = f"""
+    @cuda.jit
+    def mix(src, dst, width):
+        i = cuda.grid(1)
+        dst[i] = ({other} + i // width) * (i % width)
+
+    src = np.arange(30, dtype=np.float32) / 7
+    dst = np.zeros(30, np.{other[3 : other.index("(")]})
+    mix[1, 30](src, dst, 7)
+    print(dst.tolist())
+    """
+    fix = proposals(checker.report("before/k.py", NUMBA + clean(source)), "wide-index")["mix"]
+    assert "int(np.int64(" in text_after(fix.edits)
+    assert outcomes(checker, "k.py", fix.edits) == ["same"]
+
+
 def test_each_launch_of_the_project_is_checked_whatever_its_types_and_its_callers(checker):
     checker.write("before/lib/__init__.py", "from lib.k import pick as choose, run")
     main = """

@@ -190,6 +190,10 @@ class Callers(Protocol):
         """A comment above the kernel."""
 
 
+PYTHON_INT = Type("int", 64, name="int")
+"""For a cast that does nothing on a GPU, and gives a Python int in numba's simulator."""
+
+
 class Naming(NamedTuple):
     """A variable is converted once, before a statement, under a new name or in Python under its own."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from kernelsight.model.tree import COMPARISONS, Function, Node, Variable
 
@@ -47,8 +47,9 @@ def inputs(node: Node) -> list[Node]:
     )
 
 
-def _closure(start: Node, step: Callable[[Node], list[Node]]) -> list[Node]:
-    found, seen = [start], {start}
+def _closure(starts: Iterable[Node], step: Callable[[Node], list[Node]]) -> list[Node]:
+    found = list(dict.fromkeys(starts))
+    seen = set(found)
     for node in found:
         fresh = [each for each in dict.fromkeys(step(node)) if each not in seen]
         seen.update(fresh)
@@ -58,7 +59,16 @@ def _closure(start: Node, step: Callable[[Node], list[Node]]) -> list[Node]:
 
 def origins(node: Node) -> list[Node]:
     """An expression, and everything that its value is computed from, through variables and calls."""
-    return _closure(node, inputs)
+    return _closure([node], inputs)
+
+
+def origins_of_any(nodes: Iterable[Node]) -> list[Node]:
+    return _closure(nodes, inputs)
+
+
+def innermost_first(nodes: Iterable[Node]) -> list[Node]:
+    """In the order in which they are computed, so that no recursion from one goes deep."""
+    return sorted(nodes, key=lambda node: (node.end, -node.start))
 
 
 def consumers(node: Node, program: Function, through: Callable[[Node], bool] = lambda _: True) -> list[Node]:
@@ -78,7 +88,7 @@ def consumers(node: Node, program: Function, through: Callable[[Node], bool] = l
             return [call for function in program.reached() if function.body is root for call in function.calls]
         return [parent] if each in inputs(parent) and parent.kind not in ("block", "if", "loop") else []
 
-    return _closure(node, lambda each: list(filter(through, step(each))))
+    return _closure([node], lambda each: list(filter(through, step(each))))
 
 
 def subscripted(node: Node) -> Node | None:

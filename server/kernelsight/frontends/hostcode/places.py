@@ -41,7 +41,9 @@ def _is_fixed(modules: Modules, file: Scopes, node: ast.AST, depth: int = 0) -> 
         value = forms.value_of(meaning)
         if value is None or isinstance(value, ast.List | ast.Dict | ast.Set) or depth > forms.MAX_DEPTH:
             return False
-        return _is_fixed(modules, meaning.file, value, depth + 1)
+        others = modules.mentions(meaning) if meaning.is_global else ()
+        assigned = any(isinstance(getattr(each.node, "ctx", None), ast.Store) for each in others)
+        return not assigned and _is_fixed(modules, meaning.file, value, depth + 1)
     if isinstance(meaning, str):
         return True
     return not _reads_state(file, node) and all(
@@ -95,15 +97,18 @@ class PythonPlace:
     def span(self) -> Span:
         return self.file.span(self.call)
 
+    def _is_fixed(self, node: ast.expr | None) -> bool:
+        try:
+            return node is not None and _is_fixed(self.modules, self.file, node)
+        except RefusedError:
+            return False
+
     @cached_property
     def launches(self) -> Sequence[Launch]:
         """In a function, only what does not depend on its callers is proved."""
         if self.file.activation_of(self.call) is self.file.tree:
             return [launch for launch, _ in self.seen]
-        grid, block, *given = (
-            node is not None and _is_fixed(self.modules, self.file, node)
-            for node in (self.grid, self.block, *self.arguments)
-        )
+        grid, block, *given = map(self._is_fixed, (self.grid, self.block, *self.arguments))
 
         def limited(proved: Launch) -> Launch:
             kept = tuple(_argument_at(proved, at) if fixed else Argument() for at, fixed in enumerate(given))

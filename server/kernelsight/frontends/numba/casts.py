@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 
 from kernelsight.frontends import spelling
-from kernelsight.frontends.api import Naming, RefusedError, required
+from kernelsight.frontends.api import PYTHON_INT, Naming, RefusedError, required
 from kernelsight.frontends.python_names import add_import, spell_library
 from kernelsight.launches.python.interpreter import Interpreter
 from kernelsight.launches.python.values import Scope
@@ -46,6 +46,8 @@ class Casts:
         self._imports: dict[Edit, None] = {}
 
     def _name(self, kind: Type, near: Node) -> str:
+        if kind == PYTHON_INT:
+            return "int"
         if (span := near.span) is None:
             raise RefusedError("the expression has no text")
         factory = self._kernel_scope.function

@@ -7,6 +7,7 @@ needs nothing more.
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -16,11 +17,11 @@ from kernelsight.frontends.api import Dialect, Naming, RefusedError, required
 from kernelsight.launches.ranges import Ranges
 from kernelsight.model.findings import Proposal
 from kernelsight.model.text import Edit
-from kernelsight.model.tree import INT32, UINT32, UINT64, Function, Node, Type, Variable
+from kernelsight.model.tree import INT32, UINT32, Function, Node, Type, Variable
 from kernelsight.rules.support import naming, quote
 from kernelsight.rules.support.conditions import Need, Prover, Terms, within
 from kernelsight.rules.support.divisions import Division
-from kernelsight.rules.support.retyping import RING, Plan, Retyping
+from kernelsight.rules.support.retyping import RING, Plan, Retyping, needs_python_int
 from kernelsight.syntax import flow
 from kernelsight.syntax.cpp.macros import Expanded
 
@@ -69,11 +70,12 @@ class Narrowing:
             return f"{quote(node)} is generated, or part of a macro"
         if node.kind == "assign" and division.dividend.kind != "name":
             return f"{quote(node)} divides in memory"
-        if self._python and node.type != UINT64:
-            # The simulator's NumPy makes a float of an int64 with a uint64, where a Python int stayed an integer.
-            reached = flow.consumers(node, self._program, lambda each: each.type.integer)
-            if any(each.type == UINT64 for use in reached if use.kind == "binary" for each in use.children):
-                return f"{quote(node)} meets a uint64"
+        if (
+            self._python
+            and node.kind != "binary"
+            and needs_python_int(division.dividend if node.kind == "assign" else node, self._program)
+        ):
+            return f"numba's simulator would compute with {quote(node)} in another type"
         return ""
 
     def _sharing(self, node: Node) -> str:
@@ -104,7 +106,7 @@ class Narrowing:
     def _typed(self, plan: Plan) -> tuple[Retyping, list[Need]]:
         nodes = [*(each.node for each in plan.divisions), *(each.uses[0] for each in plan.variables)]
         functions = dict.fromkeys(naming.owner(self._program, node) for node in nodes)
-        typed = Retyping(plan, functions, self.prover.dialect)
+        typed = Retyping(plan, self._program, functions, self.prover.dialect)
         needs = list(typed.needs)
         for variable in (each for each in plan.variables if each.role == "parameter"):
             needs += within(naming.owner(self._program, variable.uses[0]).body, plan.kind, variable=variable)
@@ -170,6 +172,14 @@ class Narrowing:
         except RefusedError as refusal:
             return str(refusal)
 
+    def _possible(self, kind: Type) -> tuple[Division, ...]:
+        """Mostly all are, and then one check is enough."""
+        free = tuple(each for each in self.divisions if not self._obstacle(each) and not self._sharing(each.node))
+        with contextlib.suppress(RefusedError):
+            if len(free) == len(self.divisions) and not self._terms(Plan(kind, free)).refusal(self.asked):
+                return free
+        return tuple(each for each in self.divisions if not self.why_not(each, kind))
+
     @cached_property
     def plan(self) -> Plan:
         """With the type that serves the most divisions. numba has no cheap signed division."""
@@ -179,10 +189,7 @@ class Narrowing:
         variables = frozenset([self.variable] if self.variable and not self._python else [])
         loops = (node for node in self._program.nodes() if node.kind == "loop" and flow.loop_counter(node) in variables)
         limits = frozenset(filter(None, map(flow.loop_bound, loops)))
-        plans = [
-            Plan(kind, tuple(each for each in self.divisions if not self.why_not(each, kind)), variables, limits=limits)
-            for kind in kinds
-        ]
+        plans = [Plan(kind, self._possible(kind), variables, limits=limits) for kind in kinds]
 
         def shortcomings(plan: Plan) -> tuple[int, ...]:
             try:

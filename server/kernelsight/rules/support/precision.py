@@ -15,8 +15,10 @@ SMALLEST, LARGEST = 2.0**-126, (2 - 2.0**-23) * 2.0**127
 """Of the normal numbers."""
 EXACT = 2**24
 """Every integer up to this is a float32."""
-MARGIN = 1e6
-"""Data is taken to lie within this factor of one."""
+HEADROOM = 1e18
+"""What a chain's constants have to leave of the range, at either end, for its data."""
+DROWNED = 1e6
+"""A term that is smaller than another by this factor keeps about one digit in their sum."""
 
 
 def _rounded(value: float) -> float:
@@ -77,7 +79,7 @@ class _Sizes:
         if node.kind not in ("binary", "assign") or node.op not in ("+", "-", "+=", "-="):
             return False
         small, large = sorted(node.children, key=self)
-        return self(small) * MARGIN < self(large) and self(small) > 0 and self.is_data(small)
+        return self(small) * DROWNED < self(large) and self(small) > 0 and self.is_data(small)
 
 
 def _counts(starter: Node, prover: Prover) -> bool:
@@ -105,9 +107,14 @@ def objection(chain: Sequence[Node], starters: Sequence[Node], program: Function
             if not holds(value):
                 return f"float32 cannot hold {quote(node)}" + f", which is {value!r}" * (node.kind != "number")
     sizes = _Sizes(passed)
-    for node in (each for each in chain if each.value is None and each.kind != "name"):
+    for node in flow.innermost_first(each for each in chain if each.value is None and each.kind != "name"):
         size = sizes(node)
-        if size and not SMALLEST * MARGIN < size < LARGEST / MARGIN and node.kind != "assign" and node.type.bits == 64:
+        if (
+            size
+            and not SMALLEST * HEADROOM < size < LARGEST / HEADROOM
+            and node.kind != "assign"
+            and node.type.bits == 64
+        ):
             return f"{quote(node)} may be too {'large' if size > 1 else 'small'} for float32"
         if sizes.loses_a_term(node):
             return f"float32 would lose the smaller term of {quote(node)}"
@@ -115,7 +122,9 @@ def objection(chain: Sequence[Node], starters: Sequence[Node], program: Function
         (each for each in starters if each.type.integer and each.value is None and _counts(each, prover)), None
     ):
         return f"{quote(index)} is an index or a count, which float32 holds only up to 2^24"
-    reached = {each for node in chain if node.type.kind == "float" for each in flow.consumers(node, program)}
+    inner = set(chain)
+    results = (node for node in chain if node.parent not in inner and node.type.kind == "float")
+    reached = {each for node in results for each in flow.consumers(node, program)}
     if index := min((each for each in reached if flow.subscripted(each)), key=lambda each: each.start, default=None):
         return f"the index {quote(index)} is computed from it"
     # A pixel or a sample may be off by one. A wider integer is likely to be a position or a count.

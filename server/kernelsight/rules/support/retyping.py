@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from kernelsight.frontends.api import Dialect, RefusedError
+from kernelsight.frontends.api import PYTHON_INT, Dialect, RefusedError
+from kernelsight.model.recent import recent
 from kernelsight.model.tree import COMPARISONS, UINT32, UINT64, Function, Node, Type, Variable
 from kernelsight.rules.support import quote
 from kernelsight.rules.support.conditions import Need, within
@@ -44,17 +45,35 @@ def _is_inferred(variable: Variable) -> bool:
     return any(word.startswith(("auto", "decltype")) for word in variable.qualifiers)
 
 
+@recent(512)
+def needs_python_int(node: Node, program: Function) -> bool:
+    """Whether numba's simulator would compute otherwise with a NumPy integer than with a Python int in its place.
+
+    Beside a float32 or a uint64, a Python number takes that type, and NumPy's gives a float64.
+    """
+    if node.type == UINT64:
+        return False
+    reached = flow.consumers(node, program, lambda each: each.kind != "cast")
+    operations = (each.parent for each in reached if each.parent and each.parent.kind in ("binary", "assign"))
+    others = (
+        each for operation in operations if operation.op not in ("=", *COMPARISONS) for each in operation.children
+    )
+    kinds = {origin.type for origin in flow.origins_of_any(others)}
+    return UINT64 in kinds or any(kind.kind == "float" and kind.bits < 64 for kind in kinds)
+
+
 class Retyping:
     """Raises RefusedError for a plan that would change more than the width of a value."""
 
-    def __init__(self, plan: Plan, functions: Iterable[Function], dialect: Dialect) -> None:
+    def __init__(self, plan: Plan, program: Function, functions: Iterable[Function], dialect: Dialect) -> None:
+        self._program = program
         self._plan, self._dialect, self._python = plan, dialect, dialect.language == "python"
         self._divisions = {each.node for each in plan.divisions}
         self._forms: dict[Node, _Form | None] = {}
         self.casts: list[tuple[Node, Type]] = []
         self.needs: list[Need] = []
         for function in functions:
-            for node in function.body.walk():
+            for node in flow.innermost_first(function.body.walk()):
                 if (form := self._form(node)) and not flow.is_target(node):
                     self._check_use(node, form, function)
         # All that is stored in a narrowed variable fits, and so all that is read from it does.
@@ -88,7 +107,9 @@ class Retyping:
         stored = self._python and parent and parent.op == "=" and parent.children[0].variable in self._plan.variables
         if not operand and not (stored and not flow.is_target(node)):
             if form and node in self._divisions and node not in self._plan.left_narrow:
-                self.casts.append((node, node.type))
+                plain = self._python and needs_python_int(node, self._program)
+                self.casts += [(node, PYTHON_INT), (node, node.type)] if plain else [(node, node.type)]
+
                 return None
             return form
         assert parent
@@ -143,6 +164,10 @@ class Retyping:
     def _arithmetic(self, node: Node, op: str) -> _Form | None:
         a, b = node.children
         forms = [self._form(a), self._form(b)]
+        if self._python and node not in self._divisions:
+            for operand, form in zip(node.children, forms, strict=True):
+                if form and needs_python_int(operand, self._program):
+                    raise self._refuse(node)
         if not any(forms) or {a.type.kind, b.type.kind} & {"float", "array"} or (self._python and op == "/"):
             if any(forms) and op not in (*RING, "/"):
                 raise self._refuse(node)
