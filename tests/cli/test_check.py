@@ -17,7 +17,9 @@ __global__ void rows(float* a, size_t width) {
 \ta[i / width] = 1;
 }
 template <typename T> __global__ void unused(T* a) { *a = 0; }
+void run(float* a) { rows<<<4, 32>>>(a, 8); }
 """
+NARROW = WIDE.replace("size_t i = (size_t)", "unsigned i = ").replace("/ width", "/ (unsigned)width")
 
 
 @pytest.fixture
@@ -63,10 +65,10 @@ def test_a_fix_keeps_the_bom_the_line_ends_a_latin_1_byte_and_the_mode(check, tm
     path, saved = tmp_path / "é [x].cu", codecs.BOM_UTF8 + WIDE.replace("\n", "\r\n").encode("latin-1")
     path.write_bytes(saved)
     path.chmod(0o640)
-    assert "+\ta[(unsigned)i / (unsigned)width] = 1;" in check("k.cu", "--fix", "wide-index", "--diff").stdout
+    assert "+\ta[i / (unsigned)width] = 1;" in check("k.cu", "--fix", "wide-index", "--diff").stdout
     assert (tmp_path / "k.cu").read_text() == WIDE
     assert check(path.name, "--fix", "wide-index").returncode == 0
-    assert path.read_bytes() == saved.replace(b"i / width", b"(unsigned)i / (unsigned)width")
+    assert path.read_bytes() == codecs.BOM_UTF8 + NARROW.replace("\n", "\r\n").encode("latin-1")
     assert (path.stat().st_mode & 0o777, len(list(tmp_path.iterdir()))) == (0o640, 2)
 
 
@@ -102,11 +104,12 @@ def test_sarif_has_the_rule_the_region_and_a_fix_that_applies(check):
         "endLine": 4,
         "endColumn": 13,
     }
-    line = WIDE.splitlines()[3]
+    lines = WIDE.splitlines()
     for each in reversed(result["fixes"][0]["artifactChanges"][0]["replacements"]):
         region = each["deletedRegion"]
-        line = line[: region["startColumn"] - 1] + each["insertedContent"]["text"] + line[region["endColumn"] - 1 :]
-    assert line == "\ta[(unsigned)i / (unsigned)width] = 1;"
+        line, text = lines[at := region["startLine"] - 1], each["insertedContent"]["text"]
+        lines[at] = line[: region["startColumn"] - 1] + text + line[region["endColumn"] - 1 :]
+    assert lines == NARROW.splitlines()
 
 
 def test_explain_prints_a_page_or_lists_the_rules():

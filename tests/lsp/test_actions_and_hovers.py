@@ -125,7 +125,8 @@ async def test_fix_all_leaves_out_what_changes_results_and_ignore_silences_it(ed
     await editor.start()
     editor.open(
         "k.cu",
-        "__global__ void k(float* a, size_t w) {\n    a[(w + threadIdx.x) / w] = 1;\n    a[9] = a[8] * 0.1;\n}\n",
+        "__global__ void k(float* a, size_t w) {\n    a[(w + threadIdx.x) / w] = 1;\n    a[9] = a[8] * 0.1;\n}\n"
+        "void run(float* a) { k<<<1, 32>>>(a, 8); }\n",
     )
     await editor.reach("k.cu")
     context = types.CodeActionContext([], only=[types.CodeActionKind.SourceFixAll])

@@ -67,9 +67,10 @@ def line_above(unit: MappedText, start: int, text: str) -> Edit | None:
     comment = (
         r"[ \t]*#(?!!|.*coding[:=])" if len(unit) == len(source.text) and source.path.suffix == ".py" else r"[ \t]*//"
     )
-    while line and re.match(comment, source.line_span(line - 1).text):
+    while line and re.match(comment, source.line_span(line - 1).text.lstrip("\f")):
         line -= 1
-    return Edit(Span(source, source.lines.starts[line], source.lines.starts[line]), edit.text)
+    at = source.lines.starts[line] + source.line_span(line).text.startswith("\f")
+    return Edit(Span(source, at, at), edit.text)
 
 
 def spelt_out(assignment: Node, left: str, closing: str, cast: Collection[Node]) -> list[Edit | None]:
