@@ -126,7 +126,13 @@ class CppPlace:
         return Term(self._factor(parts[at]) + quantity.member, signed=signed)
 
     def can_name(self, quantity: Quantity) -> bool:
-        return self._term(quantity) is not None
+        if quantity not in self._nameable:
+            self._nameable[quantity] = self._term(quantity) is not None
+        return self._nameable[quantity]
+
+    @cached_property
+    def _nameable(self) -> dict[Quantity, bool]:
+        return {}
 
     def _braced(self, statement: Syntax) -> tuple[Edit | None, Edit | None]:
         """A launch that is the whole body of a loop or a branch needs braces before it can have company."""

@@ -38,6 +38,10 @@ def _users(unit: Unit, snapshot: Snapshot) -> Users:
     return Users(unit, snapshot)
 
 
+_callers = recent(64)(CppCallers)
+"""The instantiations of a kernel have the same launches to be edited."""
+
+
 def _is_plain_literal(node: Node) -> bool:
     """A number that is formatted in may have no point the next time, and then takes no suffix."""
     written = all(piece.kind != "hole" for piece in node.unit.between(node.start, node.end))
@@ -66,7 +70,7 @@ class CppDialect:
 
     @cached_property
     def callers(self) -> Callers:
-        return CppCallers(self.users, self.kernel)
+        return _callers(self.users, self.kernel)
 
     @property
     def users(self) -> Users:

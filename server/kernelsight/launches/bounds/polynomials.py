@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 Extremes = tuple[int, int]
+REMEMBERED = 2048
+"""Each instantiation of a kernel, and each version of it, asks much the same questions."""
 
 
 class Quantity(NamedTuple):
@@ -93,6 +95,9 @@ class Polynomial:
 
     def holds(self, limits: Limits) -> bool:
         """Whether it cannot be negative. Counting each quantity from its least value shows `a * b - a` for `b >= 1`."""
+        return _holds(self, tuple((quantity, limits(quantity)) for quantity in self.quantities))
+
+    def _never_negative(self, limits: Limits) -> bool:
         if self.within(limits)[0] >= 0:
             return True
         if any(limits(quantity)[0] < 0 for quantity in self.quantities):
@@ -104,6 +109,11 @@ class Polynomial:
                 term *= Polynomial.of(quantity) + Polynomial.of(limits(quantity)[0])
             shifted += term
         return all(factor >= 0 for _, factor in shifted.terms)
+
+
+@lru_cache(maxsize=REMEMBERED)
+def _holds(condition: Polynomial, limits: tuple[tuple[Quantity, Extremes], ...]) -> bool:
+    return condition._never_negative(dict(limits).__getitem__)
 
 
 Conditions = frozenset[Polynomial]
@@ -129,6 +139,11 @@ def _limits_under(given: Collection[Polynomial]) -> Limits:
 
 
 def follows(condition: Polynomial, given: Collection[Polynomial]) -> bool:
+    return _follows(condition, frozenset(given))
+
+
+@lru_cache(maxsize=REMEMBERED)
+def _follows(condition: Polynomial, given: Conditions) -> bool:
     limits = _limits_under(given)
     return any((condition - each).holds(limits) for each in (ZERO, *given))
 

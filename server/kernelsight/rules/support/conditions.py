@@ -114,6 +114,8 @@ class Prover:
         self._analyses: dict[Certainties, Analysis] = {}
         self._proofs: dict[tuple[Need, int], bool] = {}
         self._shared: dict[Function, bool] = {}
+        self._reasonable: dict[Polynomial, bool] = {}
+        self._choices: dict[Need, list[list[Conditions]]] = {}
 
     @cached_property
     def uses(self) -> KernelUses:
@@ -185,9 +187,11 @@ class Prover:
         )
 
     def _is_reasonable(self, condition: Polynomial) -> bool:
-        verdicts = self._verdicts(condition)
-        typical = condition.holds(lambda _: (TYPICAL, TYPICAL))
-        return False not in verdicts and (typical or verdicts == {True}) and self._can_check(condition)
+        if condition not in self._reasonable:
+            verdicts, typical = self._verdicts(condition), condition.holds(lambda _: (TYPICAL, TYPICAL))
+            likely = False not in verdicts and (typical or verdicts == {True})
+            self._reasonable[condition] = likely and self._can_check(condition)
+        return self._reasonable[condition]
 
     def _ways(self, need: Need, value: Interval) -> Iterator[Conditions]:
         for way in need.ways(value):
@@ -202,12 +206,18 @@ class Prover:
                 return True
         return False
 
+    def _options(self, need: Need) -> list[list[Conditions]]:
+        """For each value that a need is about, the ways to meet it. Nothing if it is proved."""
+        if need not in self._choices:
+            values = () if self.proved(need) else self.general.values(need.node, need.variable)
+            self._choices[need] = [list(self._ways(need, each)) for each in values]
+        return self._choices[need]
+
     def settle(self, needs: Iterable[Need]) -> Terms:
         terms = Terms(list(dict.fromkeys(needs)))
         choices = []
-        for need in (each for each in terms.needs if not self.proved(each)):
-            options = [list(self._ways(need, each)) for each in self.general.values(need.node, need.variable)]
-            if all(options):
+        for need in terms.needs:
+            if all(options := self._options(need)):
                 choices += options
             else:
                 (terms.broken if self._is_broken(need) else terms.unproved).append(need)
