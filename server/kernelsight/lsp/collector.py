@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import gc
-import time
+import sys
 
-BUSY_SHARE = 0.005
-"""Of the time in which the server has work, they may take this much."""
+LEAST_GROWTH = 50_000
+"""In allocated blocks: a few megabytes."""
 _NEVER = 1 << 30
 
 
 class Collector:
+    """While the server has work, it collects only once its objects have doubled."""
+
     def __init__(self) -> None:
         """Make it once all is imported: what exists by then is never looked at again."""
         gc.freeze()
         gc.set_threshold(*gc.get_threshold()[:2], _NEVER)
-        self._due = 0.0
+        self._frozen = self._live = sys.getallocatedblocks()
 
     def tick(self, idle: bool) -> None:
-        began = time.monotonic()
-        if gc.get_count()[2] and (idle or began >= self._due):
-            used = time.thread_time()
+        grown = sys.getallocatedblocks() - self._live > max(LEAST_GROWTH, self._live - self._frozen)
+        if grown or (idle and gc.get_count()[2]):
             gc.collect()
-            self._due = began + (time.thread_time() - used) / BUSY_SHARE
+            self._live = sys.getallocatedblocks()
