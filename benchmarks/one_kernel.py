@@ -55,17 +55,18 @@ async def compare(build: NvccBuild, kernel: Kernel, compiler: JobCompiler) -> tu
 
 async def project(folder: Path, options: argparse.Namespace) -> None:
     runner, tally = Runner(), Counter()
-    turns = asyncio.Semaphore(min(runner.workers, 4))
+    turns = asyncio.Semaphore(runner.workers)
 
     async def file(path: Path) -> None:
         snapshot = Snapshot()
         context = Context(snapshot, settings_for(path, snapshot, {"flags": options.flag, "timeout": 600}), TARGET)
         compiler = JobCompiler(runner, context.settings)
         async with turns:
-            for build in analysis.plan(snapshot.read(path), context):
+            builds = analysis.plan(snapshot.read(path), context)
+            for build in (each for each in builds if each.kernels):
                 by_definition = {}
                 for subject in (await analysis.compile_build(build, compiler)).subjects:
-                    if subject.kernel.binary:
+                    if subject.listed and subject.kernel.binary:
                         by_definition.setdefault(subject.kernel.span, []).append(subject.kernel)
                 kernels = [k for each in by_definition.values() for k in each[:: -(-len(each) // options.most)]]
                 verdicts = await analysis.together(compare(build, each, compiler) for each in kernels)

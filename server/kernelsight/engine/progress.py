@@ -253,14 +253,15 @@ class Progress:
         trials: Trials | None = None,
     ) -> Report:
         """`spare` runs the experiments."""
-        self._parts = [
-            _Part(build, Outcome(list(map(Subject, kernels))), self._before.edited(kernels))
-            for build, kernels in ((each, each.kernels) for each in builds)
-        ]
+
+        def prepare() -> tuple[list[_Part], Fingerprints]:
+            planned = [(each, each.kernels) for each in builds]
+            parts = [_Part(build, Outcome(list(map(Subject, own))), self._before.edited(own)) for build, own in planned]
+            return parts, Fingerprints(self._source, [kernel for _, own in planned for kernel in own], context)
+
+        self._parts, fingerprints = await asyncio.to_thread(prepare)
         self._tell()
         trials = trials or Trials(self._source.path, context, spare)
-        kernels = [each.kernel for part in self._parts for each in part.outcome.subjects]
-        fingerprints = await asyncio.to_thread(Fingerprints, self._source, kernels, context)
         clean = checking.CleanKernels(fingerprints, context.snapshot)
         async with asyncio.TaskGroup() as group:
             for part in sorted(self._parts, key=lambda each: not each.edited):
