@@ -101,7 +101,43 @@ def test_raw_arguments_in_number_type_dtype_and_contiguity(checker):
         "result = cp.zeros(64, dtype=cp.float32)",
     )
     assert all(piece in text for piece, text in zip(wanted, texts(report)[:4], strict=True))
-    assert [each.fixes[0].changes_results for each in report.findings[:4]] == [False, False, False, True]
+    assert [each.fixes[0].changes_results for each in report.findings[:4]] == [False, False, True, True]
+
+
+def test_a_raw_argument_that_may_work_is_no_error_and_keeps_its_value_in_the_fix_all(checker):
+    source = """
+    import cupy as cp
+    module = cp.RawModule(code='''
+    #include <cuda_bf16.h>
+    extern "C" {
+    __global__ void rows(const float* a, int lda, float* out) { out[threadIdx.x] = a[threadIdx.x * lda]; }
+    __global__ void add(float* x, float b, double c, float spare) { x[threadIdx.x] += b + (float)c; }
+    __global__ void keys(const unsigned* bits, unsigned* out) { unsigned b = bits[0]; out[0] = b ^ (b >> 31); }
+    __global__ void twin(const long long* a, long long* b) { b[threadIdx.x] = a[threadIdx.x]; }
+    __global__ void widen(const __nv_bfloat16* h, float* out) { out[0] = __bfloat162float(h[0]); }
+    __global__ void gather(const long long* at, float* x) { x[threadIdx.x] = x[at[threadIdx.x]]; }
+    }''')
+    x, y, zero = cp.ones((4, 8), cp.float32), cp.ones(32, cp.float32), 0.0
+    module.get_function("rows")((1,), (4,), (x[:, :3], 8, y))
+    module.get_function("add")((1,), (4,), (y, zero, 0, 1.5))
+    module.get_function("keys")((1,), (1,), (x, cp.zeros(1, cp.uint32)))
+    module.get_function("twin")((1,), (16,), (x, y))
+    module.get_function("widen")((1,), (1,), (cp.zeros(1, cp.uint16), y))
+    module.get_function("widen")((1,), (1,), (y, y))
+    module.get_function("gather")((1,), (4,), (cp.arange(4, dtype=cp.int32), y))
+    """
+    report = checker.report("k.py", source, until=Stage.DONE)
+    found = [each for each in report.findings if each.rule == "argument-mismatch"]
+    assert [(each.span.text, each.severity, [fix.in_fix_all for fix in each.fixes]) for each in found] == [
+        ("zero", "warning", [True]),
+        ("0", "warning", [True]),
+        ("1.5", "warning", [True]),
+        ("x", "warning", [False]),
+        ("x", "warning", [False]),
+        ("y", "warning", [False]),
+        ("y", "error", []),
+        ("cp.arange(4, dtype=cp.int32)", "error", [True]),
+    ]
 
 
 def test_misspelt_mangled_and_unlisted_names(checker):

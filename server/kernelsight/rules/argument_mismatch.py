@@ -10,6 +10,10 @@ It is an error only where the launch and the argument's type are [certain](../ho
 condition, or with an argument from a parameter's default, gets a warning. One that a test of its arguments' types
 guards gets nothing.
 
+A mismatch that may work is a warning too: a zero, an argument that the kernel does not use, or an array whose elements
+it only copies or takes as bits. A 16-bit integer array for a `__nv_bfloat16*` is none, as CuPy has no such dtype. Nor
+is a view, if the kernel has a parameter such as `stride`, `pitch` or `lda`.
+
 ## Example
 
 ```python
@@ -27,7 +31,8 @@ Pass `cp.float32(0.5)`, an array of the parameter's dtype, and a contiguous one.
 ## Fix safety
 
 A scalar, or an array that the kernel only reads, is converted at the launch. An array that it writes is changed
-where it is made. That fix is marked as changing results, since other code uses the array too.
+where it is made. That fix is marked as changing results, since other code uses the array too. So is one that makes a
+view contiguous, or converts an array that may be meant as bits.
 """
 
 from __future__ import annotations
@@ -39,13 +44,17 @@ from functools import partial
 from kernelsight.frontends.api import RawArguments, Subject
 from kernelsight.model.findings import Finding, Severity
 from kernelsight.model.kernel import Argument, Launch
-from kernelsight.model.tree import Function, Variable
+from kernelsight.model.tree import Function, Node, Variable
 from kernelsight.rules.support import in_file, propose
 from kernelsight.rules.support.launch_findings import graded
 from kernelsight.syntax import flow
+from kernelsight.syntax.cpp.types import BFLOAT16
 from kernelsight.syntax.python.lowering import parse_type
 
 NAME = "argument-mismatch"
+
+_STRIDE = re.compile(r"stride|pitch|(?:^|_)(?:ld_?\w{0,3}|inc_?[a-z]?|step)(?:$|_)", re.IGNORECASE)
+_ON_BITS = re.compile(r"(?:[&|^~]|<<|>>)=?|__\w+_as_\w+|__(?:popc|clz|ffs|brev|byte_perm)\w*|atomic(?:CAS|And|Or|Xor)")
 
 
 def _overflows(argument: Argument, parameter: Variable) -> bool:
@@ -87,9 +96,10 @@ def _array_fault(argument: Argument, parameter: Variable) -> str:
         min(given.bits, wanted.bits) <= 8
         or (given.bits == wanted.bits and given.integer == wanted.integer)
         or wanted.kind == "array"
+        or (wanted == BFLOAT16 and given.integer and given.bits == 16)
     ):
         return ""
-    return f"is an array of {given}, but `{parameter.name}` reads it as {wanted}"
+    return f"is an array of {given}, but `{parameter.name}` reads it as {wanted.name or wanted}"
 
 
 def _fault(argument: Argument, parameter: Variable) -> str:
@@ -120,17 +130,63 @@ def _only_read(parameter: Variable) -> bool:
     )
 
 
+def _as_bits(element: Node, program: Function) -> bool:
+    """Whether an element that is loaded or stored is only copied, or is taken as a pattern of bits."""
+    parent = element.parent
+    if parent and parent.kind == "assign" and parent.op == "=":
+        if all(each.kind == "index" and each.type == element.type for each in parent.children):
+            return True
+        if flow.is_target(element):
+            return any(_ON_BITS.fullmatch(each.op) for each in flow.origins(parent.children[1]))
+    return any(each.parent and _ON_BITS.fullmatch(each.parent.op) for each in flow.consumers(element, program))
+
+
+def _may_be_reinterpreted(argument: Argument, parameter: Variable, program: Function) -> bool:
+    given, wanted = parse_type(argument.dtype or ""), parameter.type.element
+    if wanted is None or argument.is_scalar:
+        return False
+    users = [use.parent for use in parameter.uses if use.parent]
+    if all(each.kind == "cast" for each in users) or (given.bits == wanted.bits == 16 and given.kind == "uint"):
+        return True
+    elements = (each for each in users if each.kind == "index")
+    return wanted.integer and wanted.bits >= given.bits and any(_as_bits(each, program) for each in elements)
+
+
+def _is_zero(subject: Subject, launch: Launch, index: int) -> bool:
+    assert launch.arguments
+    callers = subject.can.callers
+    if launch.arguments[index].bounds or not callers:
+        return launch.arguments[index].bounds == (0, 0)
+    places = (each for each in callers.uses.places if each.span == launch.span)
+    return {number for place in places for number in place.numbers(index)} == {0}
+
+
+def _excuse(subject: Subject, program: Function, launch: Launch, index: int) -> str:
+    """A sentence on why a launch may work in spite of an argument's type; empty if it cannot."""
+    assert launch.arguments
+    argument, parameter = launch.arguments[index], program.parameters[index]
+    if len(re.findall(rf"\b{parameter.name}\b", program.definition.text)) == 1 and not parameter.uses:
+        return "The kernel does not seem to use it."
+    if _may_be_reinterpreted(argument, parameter, program):
+        return "That is right only if its bits are meant."
+    has_the_bytes = parse_type(argument.dtype or "").bits >= parameter.type.bits
+    if argument.is_scalar and has_the_bytes and _is_zero(subject, launch, index):
+        return "That works only for zero."
+    return ""
+
+
 def _arguments(subject: Subject, raw: RawArguments, program: Function, launch: Launch) -> Iterator[Finding]:
     for index, (argument, parameter) in enumerate(zip(launch.arguments or (), program.parameters, strict=True)):
         scalar, wanted = argument.is_scalar, parameter.type.element or parameter.type
         fault = _fault(argument, parameter)
-        severity: Severity = "error"
+        excuse = _excuse(subject, program, launch, index) if fault else ""
+        severity: Severity = "warning" if excuse else "error"
         dtype, title = str(wanted) if fault else None, f"Pass {parameter.name} as {wanted}"
         if (
             not fault
             and parameter.type.kind == "array"
             and _is_strided(argument)
-            and not any("stride" in p.name for p in program.parameters)
+            and not any(_STRIDE.search(p.name) for p in program.parameters)
         ):
             fault = (
                 f"is a view that is not C-contiguous, but `{parameter.name}` gets only its address and ignores "
@@ -141,14 +197,17 @@ def _arguments(subject: Subject, raw: RawArguments, program: Function, launch: L
             continue
         written = not scalar and not _only_read(parameter)
         convertible = scalar != (parameter.type.kind == "array") and not _overflows(argument, parameter)
-        convertible &= argument.library != "numpy"
-        fix = propose(title, partial(raw.convert_argument, launch, index, dtype, written), changes_results=written)
+        convertible &= argument.library != "numpy" and wanted != BFLOAT16
+        truncates = wanted.integer and parse_type(argument.dtype or "").kind == "float"
+        may_be_meant = not scalar and (severity == "warning" or truncates)
+        convert = partial(raw.convert_argument, launch, index, dtype, written)
+        fix = propose(title, convert, changes_results=written or may_be_meant)
         name = f"`{' '.join(argument.span.text.split())}`" if argument.span else f"Argument {index + 1}"
         yield Finding(
             NAME,
             severity,
             in_file(subject, argument.span, launch.span),
-            f"{name} {fault}.",
+            f"{name} {fault}. {excuse}".rstrip(),
             proposals=(fix,) * convertible,
         )
 
