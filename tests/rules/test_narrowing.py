@@ -325,3 +325,69 @@ def test_a_raw_kernel_is_checked_in_python_also_where_its_file_is_loaded(checker
     checker.write("before/main.py", clean(main).format(source='open("cycle.cu").read()'))
     _, (fix,) = fixes(checker, "cycle.cu", kernel)
     assert outcomes(checker, "main.py", fix.edits, runs) == ["same", "stopped"]
+
+
+CURSOR = """
+class Cursor:
+    at = int(sys.argv[1])
+
+    @property
+    def head(self):
+        self.at += 4
+        return self.at
+
+    @property
+    def same(self):
+        return int(self.at)
+
+    @property
+    def after(self):
+        return self.head + 1
+
+    def __getitem__(self, key):
+        return np.random.randint(9)
+
+cursor = Cursor()
+"""
+
+
+@pytest.mark.parametrize(
+    ("argument", "offered"),
+    [("cursor.head", False), ("cursor.after", False), ("cursor[0]", False), ("cursor.same", True)],
+)
+def test_an_assertion_does_not_run_an_effect_again(checker, argument, offered):
+    launch = f"{CURSOR}pick[2, 32](src, dst, np.int64({argument}))"
+    report = checker.report("k.py", pick("(i + by) % src.size", launch))
+    assert bool(proposals(report, "wide-index")["pick"].edits) == offered
+
+
+@pytest.mark.parametrize(
+    ("launch", "offered"),
+    [
+        ("try:\n    pick[2, 32](src, dst, by)\nexcept Exception:\n    pass", False),
+        ("def run():\n    pick[2, 32](src, dst, by)\ntry:\n    run()\nexcept Exception:\n    pass", False),
+        ("try:\n    pick[2, 32](src, dst, by)\nexcept Exception:\n    raise", True),
+        ("try:\n    pick[2, 32](src, dst, by)\nexcept KeyboardInterrupt:\n    pass", True),
+    ],
+)
+def test_no_assertion_stands_where_a_handler_would_hide_it(checker, launch, offered):
+    report = checker.report("k.py", pick("(i + by) % src.size", f"by = int(sys.argv[1])\n{launch}"))
+    assert bool(proposals(report, "wide-index")["pick"].edits) == offered
+
+
+@pytest.mark.parametrize(
+    ("value", "offered"),
+    [
+        ("by = -lag", False),
+        ("for by in range(-lag, lag + 1): pass", False),
+        ("parser.add_argument('--by', type=int, default=-1)\nby = parser.parse_args().by", False),
+        ("by = time.time_ns() // 8", False),
+        ("parser.add_argument('--by', type=int, default=1)\nby = parser.parse_args().by", True),
+        ("by = -(-lag // 8)", True),
+    ],
+)
+def test_no_assertion_is_written_that_an_ordinary_run_would_fail(checker, value, offered):
+    start = "import argparse, time\nparser = argparse.ArgumentParser()\nlag = int(sys.argv[1])\n"
+    launch = f"{start}{value}\ndef run(n):\n    pick[2, 32](src, dst, n)\nrun(by)"
+    report = checker.report("k.py", pick("(i + by) % src.size", launch))
+    assert bool(proposals(report, "wide-index")["pick"].edits) == offered

@@ -142,6 +142,10 @@ class BakedValues(Protocol):
     def baked_values(self, program: Function) -> Iterable[BakedValue]: ...
 
 
+TYPICAL = 64
+"""It stands for a size or an input of which nothing is known."""
+
+
 class LaunchPlace(Protocol):
     """One launch in the text of host code."""
 
@@ -158,6 +162,9 @@ class LaunchPlace(Protocol):
 
     def numbers(self, position: int) -> Collection[float]:
         """The floats that it is seen to pass as an argument."""
+
+    def examples(self, position: int) -> Collection[int]:
+        """Integers that its text suggests for an argument in an ordinary run, such as a negative one for `-shift`."""
 
     def can_name(self, quantity: Quantity) -> bool: ...
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from kernelsight.frontends.api import KernelUses, RefusedError, required
+from kernelsight.frontends.api import TYPICAL, KernelUses, RefusedError, required
 from kernelsight.frontends.assertions import Term, comparisons, in_lines
 from kernelsight.frontends.cuda_cpp.users import Users
 from kernelsight.frontends.embedded.launching import loaded_by_python
@@ -93,6 +93,11 @@ class CppPlace:
     def numbers(self, position: int) -> Collection[float]:
         values = (known(node) for site in self.sites for node in site.node.children[position + 1 : position + 2])
         return [each for each in values if each is not None]
+
+    def examples(self, position: int) -> Collection[int]:
+        given = (node for site in self.sites for node in site.node.children[position + 1 : position + 2])
+        negated = (node for node in given if (node.kind, node.op) == ("unary", "-") and known(node) is None)
+        return [-TYPICAL for _ in negated]
 
     def _factor(self, expression: Syntax) -> str:
         simple = ("identifier", "number_literal", "parenthesized_expression", *_POSTFIX)

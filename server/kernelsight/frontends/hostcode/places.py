@@ -11,6 +11,8 @@ from typing import NamedTuple
 from kernelsight.frontends.api import KernelUses, RefusedError
 from kernelsight.frontends.assertions import Term, comparisons, in_lines
 from kernelsight.frontends.hostcode.array_origins import sole_origin
+from kernelsight.frontends.hostcode.effects import runs_hidden_effect, swallows_assertions
+from kernelsight.frontends.hostcode.examples import Examples
 from kernelsight.frontends.hostcode.following import Use
 from kernelsight.frontends.hostcode.modules import Modules
 from kernelsight.frontends.spelling import line_before
@@ -23,8 +25,8 @@ from kernelsight.syntax.python.forms import called
 from kernelsight.syntax.python.scopes import Name, Scopes
 
 
-def _is_pure(node: ast.AST) -> bool:
-    """Whether it can be evaluated once more, at no cost."""
+def _is_plain(node: ast.AST) -> bool:
+    """Whether it looks as if it could be evaluated once more, at no cost."""
     plain = ast.Name | ast.Attribute | ast.Subscript | ast.Slice | ast.Tuple | ast.Constant | ast.BinOp | ast.UnaryOp
     parts = (each for each in ast.walk(node) if isinstance(each, ast.expr))
     return all(isinstance(each, plain) or called(each) in forms.NUMBER_FUNCTIONS for each in parts)
@@ -122,6 +124,24 @@ class PythonPlace:
         found = (_float_in(value) for _, values in self.seen for value in values[position : position + 1])
         return [each for each in found if each is not None]
 
+    def examples(self, position: int) -> Collection[int]:
+        try:
+            return Examples(self.modules).of(self.file, self.arguments[position]) if self.arguments[position:] else ()
+        except RefusedError:
+            return ()
+
+    @cached_property
+    def _purity(self) -> dict[ast.expr, bool]:
+        return {}
+
+    def _is_pure(self, node: ast.expr) -> bool:
+        if node not in self._purity:
+            try:
+                self._purity[node] = _is_plain(node) and not runs_hidden_effect(self.modules, self.file, node)
+            except RefusedError:
+                self._purity[node] = False
+        return self._purity[node]
+
     def _text(self, node: ast.expr) -> str:
         text = self.file.span(node).text if node.lineno == node.end_lineno else ast.unparse(node)
         return f"({text})" if isinstance(node, ast.BinOp | ast.UnaryOp) else text
@@ -129,10 +149,10 @@ class PythonPlace:
     def _number(self, node: ast.expr) -> Term | None:
         if isinstance(node, ast.Call) and called(node) == "int64" and len(node.args) == 1:
             node = node.args[0]
-        return Term(self._text(node), not forms.is_python_int(self.file, node)) if _is_pure(node) else None
+        return Term(self._text(node), not forms.is_python_int(self.file, node)) if self._is_pure(node) else None
 
     def _extent(self, node: ast.expr | None, axis: int) -> Term | None:
-        if node is None or not _is_pure(node) or (count := forms.length(self.file, node)) is None:
+        if node is None or not self._is_pure(node) or (count := forms.length(self.file, node)) is None:
             return None
         if axis >= max(count, 1):
             return Term("1")
@@ -163,7 +183,7 @@ class PythonPlace:
             return self._number(node)
         if isinstance(node, ast.Call) and called(node) == "to_device" and node.args:
             node = node.args[0]
-        if not _is_pure(node):
+        if not self._is_pure(node):
             return None
         if quantity.kind == "shape":
             return Term(f"{self._text(node)}.shape[{quantity.axis}]")
@@ -176,6 +196,8 @@ class PythonPlace:
         statement = self.file.parents[self.call]
         if not isinstance(statement, ast.Expr | ast.Return):
             raise RefusedError(f"the launch on {self.file.where(self.call)} is not a statement of its own")
+        if swallows_assertions(self.file, statement) or any("caught" in each.guards for each in self.launches):
+            raise RefusedError(f"a handler would hide a failed assertion before {self.file.where(self.call)}")
         lines = in_lines(comparisons(conditions, lambda each: self._term(each) or Term("?"), "python"), " and ")
         return [
             line_before(self.file.span(statement), line) for line in (f"# {why}", *(f"assert {each}" for each in lines))

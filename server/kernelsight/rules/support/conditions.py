@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import inf
 from typing import Any, NamedTuple
 
-from kernelsight.frontends.api import Dialect, KernelUses, LaunchPlace, RefusedError
+from kernelsight.frontends.api import TYPICAL, Dialect, KernelUses, LaunchPlace, RefusedError
 from kernelsight.frontends.assertions import Term, comparisons
 from kernelsight.launches.bounds import known
 from kernelsight.launches.bounds.analysis import Analysis
@@ -34,8 +34,6 @@ from kernelsight.rules.support import propose, quote
 COMMENT_WIDTH = 100
 MAX_NAMED = 4
 """Of the needs that cannot be proved."""
-TYPICAL = 64
-"""A condition that fails where every quantity has this value would stop ordinary programs."""
 
 
 class Need(NamedTuple):
@@ -51,7 +49,9 @@ class Need(NamedTuple):
 
     @property
     def subject(self) -> str:
-        return self.variable.name if self.variable else quote(self.node).strip("`")
+        if self.variable:
+            return self.variable.name
+        return quote(self.node.children[0] if self.node.kind == "assign" else self.node).strip("`")
 
     @property
     def failure(self) -> str:
@@ -186,9 +186,21 @@ class Prover:
             for place, certain in zip(self.uses.places, self._certainties, strict=True)
         )
 
+    def _holds_typically(self, condition: Polynomial) -> bool:
+        """With a typical value for every quantity, and for each example of an argument that is negative or huge."""
+
+        def holds(values: Mapping[Quantity, int]) -> bool:
+            return condition.holds(lambda each: (values.get(each, TYPICAL), values.get(each, TYPICAL)))
+
+        arguments = (each for each in condition.quantities if each.kind == "value" and not each.member)
+        examples = ((each, n) for each in arguments for at in self.uses.places for n in at.examples(each.position))
+        unusual = ((each, -1 if -(2**31) <= n < 0 else n) for each, n in examples if not 0 <= n < 2**31)
+        return holds({}) and all(holds({each: value}) for each, value in unusual)
+
     def _is_reasonable(self, condition: Polynomial) -> bool:
+        """Whether it can be asserted, and would not stop an ordinary run."""
         if condition not in self._reasonable:
-            verdicts, typical = self._verdicts(condition), condition.holds(lambda _: (TYPICAL, TYPICAL))
+            verdicts, typical = self._verdicts(condition), self._holds_typically(condition)
             likely = False not in verdicts and (typical or verdicts == {True})
             self._reasonable[condition] = likely and self._can_check(condition)
         return self._reasonable[condition]
