@@ -391,3 +391,20 @@ def test_no_assertion_is_written_that_an_ordinary_run_would_fail(checker, value,
     launch = f"{start}{value}\ndef run(n):\n    pick[2, 32](src, dst, n)\nrun(by)"
     report = checker.report("k.py", pick("(i + by) % src.size", launch))
     assert bool(proposals(report, "wide-index")["pick"].edits) == offered
+
+
+@pytest.mark.parametrize("place", ["best = -1", "j = i"])
+def test_a_variable_whose_sign_matters_stays_signed(checker, place):
+    source = """
+    __global__ void last(long long* out, long long n, long long k) {
+        long long i = blockIdx.x * (long long)blockDim.x + threadIdx.x;
+        if (i >= n) return;
+        long long best = -1;
+        for (long long j = i; j >= 0; j -= k)
+            if (j % k == 1) best = j / k;
+        out[i] = best;
+    }
+    """
+    (made,) = offer(checker.report("k.cu", source), place, "Narrow").proposals
+    assert made.title == "Compute indices in int"
+    assert "-=" not in made.assumes

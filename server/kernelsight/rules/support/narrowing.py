@@ -37,6 +37,15 @@ def _is_offset(division: Division, program: Function) -> bool:
     )
 
 
+def _uses_its_sign(variable: Variable) -> bool:
+    """Whether it is given a negative constant, or tested for being negative."""
+    given = (flow.given(source, variable).value for source in variable.sources)
+    tests = (use.parent for use in variable.uses if use.parent and use.parent.kind == "binary")
+    return any(value is not None and value < 0 for value in given) or any(
+        test.op in ("<", ">=") and test.children[1].value == 0 for test in tests
+    )
+
+
 def _needless_widening(value: Node) -> Iterator[Node]:
     """The casts in a sum of products that only make a thread's position wide."""
     if value.kind == "binary" and value.op in RING and value.type.wide and not isinstance(value, Expanded):
@@ -186,6 +195,8 @@ class Narrowing:
         kinds = [UINT32] if self._python else [UINT32, INT32]
         if any(_is_offset(each, self._program) for each in self.divisions):
             kinds.reverse()
+        if self.variable and not self._python and _uses_its_sign(self.variable):
+            kinds = [INT32]
         variables = frozenset([self.variable] if self.variable and not self._python else [])
         loops = (node for node in self._program.nodes() if node.kind == "loop" and flow.loop_counter(node) in variables)
         limits = frozenset(filter(None, map(flow.loop_bound, loops)))
