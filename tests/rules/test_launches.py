@@ -115,6 +115,7 @@ def test_a_raw_argument_that_may_work_is_no_error_and_keeps_its_value_in_the_fix
     __global__ void keys(const unsigned* bits, unsigned* out) { unsigned b = bits[0]; out[0] = b ^ (b >> 31); }
     __global__ void twin(const long long* a, long long* b) { b[threadIdx.x] = a[threadIdx.x]; }
     __global__ void widen(const __nv_bfloat16* h, float* out) { out[0] = __bfloat162float(h[0]); }
+    __global__ void mix(int* x, int seed) { x[threadIdx.x] ^= seed; }
     __global__ void gather(const long long* at, float* x) { x[threadIdx.x] = x[at[threadIdx.x]]; }
     }''')
     x, y, zero = cp.ones((4, 8), cp.float32), cp.ones(32, cp.float32), 0.0
@@ -124,6 +125,7 @@ def test_a_raw_argument_that_may_work_is_no_error_and_keeps_its_value_in_the_fix
     module.get_function("twin")((1,), (16,), (x, y))
     module.get_function("widen")((1,), (1,), (cp.zeros(1, cp.uint16), y))
     module.get_function("widen")((1,), (1,), (y, y))
+    module.get_function("mix")((1,), (4,), (cp.zeros(4, cp.int32), 0x9E3779B9))
     module.get_function("gather")((1,), (4,), (cp.arange(4, dtype=cp.int32), y))
     """
     report = checker.report("k.py", source, until=Stage.DONE)
@@ -136,6 +138,7 @@ def test_a_raw_argument_that_may_work_is_no_error_and_keeps_its_value_in_the_fix
         ("x", "warning", [False]),
         ("y", "warning", [False]),
         ("y", "error", []),
+        ("0x9E3779B9", "warning", []),
         ("cp.arange(4, dtype=cp.int32)", "error", [True]),
     ]
 

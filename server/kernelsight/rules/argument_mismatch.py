@@ -10,9 +10,9 @@ It is an error only where the launch and the argument's type are [certain](../ho
 condition, or with an argument from a parameter's default, gets a warning. One that a test of its arguments' types
 guards gets nothing.
 
-A mismatch that may work is a warning too: a zero, an argument that the kernel does not use, or an array whose elements
-it only copies or takes as bits. A 16-bit integer array for a `__nv_bfloat16*` is none, as CuPy has no such dtype. Nor
-is a view, if the kernel has a parameter such as `stride`, `pitch` or `lda`.
+A mismatch that may work is a warning too: a zero, an argument that the kernel does not use, or one that it only copies
+or takes as bits, such as a hash's seed. There is no finding for 16-bit integers behind a `__nv_bfloat16*`, or for a
+view where the kernel has a parameter such as `stride`, `pitch` or `lda`.
 
 ## Example
 
@@ -78,7 +78,7 @@ def _scalar_fault(argument: Argument, parameter: Variable) -> str:
         return ""
     if "float" not in (given.kind, wanted.kind) and given.bits >= wanted.bits:
         if argument.bounds and _overflows(argument, parameter):
-            return f"is {max(argument.bounds, key=abs):,}, which does not fit `{parameter.name}`, a {wanted}"
+            return f"is {max(argument.bounds, key=abs):,}, which does not fit the {wanted} `{parameter.name}`"
         return ""
     return f"{passed}, but `{parameter.name}` reads its bytes as {wanted}"
 
@@ -131,7 +131,7 @@ def _only_read(parameter: Variable) -> bool:
 
 
 def _as_bits(element: Node, program: Function) -> bool:
-    """Whether an element that is loaded or stored is only copied, or is taken as a pattern of bits."""
+    """Whether a value is taken as a pattern of bits, or is an element that is only copied."""
     parent = element.parent
     if parent and parent.kind == "assign" and parent.op == "=":
         if all(each.kind == "index" and each.type == element.type for each in parent.children):
@@ -167,7 +167,8 @@ def _excuse(subject: Subject, program: Function, launch: Launch, index: int) -> 
     argument, parameter = launch.arguments[index], program.parameters[index]
     if len(re.findall(rf"\b{parameter.name}\b", program.definition.text)) == 1 and not parameter.uses:
         return "The kernel does not seem to use it."
-    if _may_be_reinterpreted(argument, parameter, program):
+    wraps = _overflows(argument, parameter) and any(_as_bits(use, program) for use in parameter.uses)
+    if wraps or _may_be_reinterpreted(argument, parameter, program):
         return "That is right only if its bits are meant."
     has_the_bytes = parse_type(argument.dtype or "").bits >= parameter.type.bits
     if argument.is_scalar and has_the_bytes and _is_zero(subject, launch, index):
