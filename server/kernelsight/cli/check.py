@@ -132,6 +132,7 @@ async def run(
     paths: Sequence[Path], overrides: Mapping[str, Any], output: str, rules: list[str], diff: bool, fixes: bool = True
 ) -> int:
     engine, snapshot, (each_file, at_end) = Engine(overrides), Snapshot(), _PRINTERS[output]
+    engine.other_files = False
     try:
         if unknown := [rule for rule in rules if rule not in NAMES]:
             raise UsageError(f"there is no rule `{unknown[0]}`; the rules are {', '.join(NAMES)}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 from enum import StrEnum
 from importlib.metadata import version
 from pathlib import Path
@@ -73,6 +74,8 @@ def check(
     """
     from kernelsight.cli.check import run
 
+    gc.freeze()
+    gc.set_threshold(50_000)  # at Python's default, collections take much of the time of a large project
     overrides = {"arch": arch, "python": python, "flags": flag}
     raise typer.Exit(asyncio.run(run(paths, overrides, output.value, fix or [], diff, not no_fixes)))
 

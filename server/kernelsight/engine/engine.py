@@ -37,6 +37,8 @@ class Engine:
     def __init__(self, overrides: Mapping[str, Any] | None = None, interactive: bool = False) -> None:
         """An interactive engine verifies fixes at low priority, and previews the kernel that is being edited."""
         self._interactive = interactive
+        self.other_files = True
+        """See `Context`."""
         self.overrides = dict(overrides or {})
         """The settings of the editor or the command line."""
         self.runner = Runner(interactive)
@@ -56,7 +58,7 @@ class Engine:
         target = Target(settings.arch, "setting") if settings.arch else Target(DEFAULT_ARCH, "default")
         if not settings.arch and self._detected:
             target = await asyncio.shield(self._detected)
-        return Context(snapshot, settings, target)
+        return Context(snapshot, settings, target, self.other_files)
 
     async def _read(self, source: Source, context: Context) -> list[Build]:
         """A thread cannot be cancelled. So that fast typing piles none up, a file has one at a time."""

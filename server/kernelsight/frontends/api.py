@@ -29,6 +29,8 @@ class Context:
     snapshot: Snapshot
     settings: Settings
     target: Target
+    other_files: bool = True
+    """Whether other files' kernels are wanted too. Only hovers and hints, on device functions, show them."""
 
 
 class Compiler(Protocol):

@@ -110,7 +110,7 @@ def reader_for(unit: Unit, source: Source, context: Context) -> Reader:
         dialect=partial(CppDialect, unit, context.snapshot),
         uninstantiated="nothing instantiates this template; a `kernelsight: instantiate` comment can",
         pinnable=True,
-        unlisted=_has_device_functions(unit, source),
+        unlisted=context.other_files and _has_device_functions(unit, source),
     )
 
 
