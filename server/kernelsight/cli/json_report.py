@@ -27,6 +27,7 @@ def _kernel(kernel: Kernel) -> dict[str, Any]:
         "arch": kernel.target.arch,
         "signature": kernel.signature,
         "signature_source": kernel.signature_source,
+        "value_source": kernel.value_source,
         "compiler": kernel.compiler or None,
         "registers": binary and binary.resources.registers,
         "instructions": binary and binary.instructions,

@@ -41,12 +41,12 @@ def _ignored(finding: Finding, subjects: Sequence[Subject]) -> bool:
 
 
 def _attributed(finding: Finding, kernel: Kernel) -> Finding:
-    """What rests on assumed types is labelled, and is never an error or a warning."""
+    """What rests on assumed types is labelled, and is never an error or a warning. With likely values it is no error."""
     finding = replace(finding, kernel=kernel.name, signature=kernel.signature)
-    if kernel.signature_source != "assumed":
+    if not kernel.rests_on:
         return finding
-    severity = "information" if finding.serious else finding.severity
-    return replace(finding, severity=severity, message=f"{finding.message} (With assumed types.)")
+    severity = ("information" if kernel.is_assumed else "warning") if finding.serious else finding.severity
+    return replace(finding, severity=severity, message=f"{finding.message} (With {kernel.rests_on}.)")
 
 
 def shown(findings: Iterable[Finding], outcome: Outcome, settings: Settings) -> list[Finding]:
@@ -54,7 +54,7 @@ def shown(findings: Iterable[Finding], outcome: Outcome, settings: Settings) -> 
     found = list(findings)
     found += compile_error.unexplained(outcome.problems, found)
     chosen: dict[str, Any] = dict(settings.rules)
-    guessed = {subject.kernel.name for subject in outcome.subjects if subject.kernel.signature_source == "assumed"}
+    guessed = {subject.kernel.name for subject in outcome.subjects if subject.kernel.is_assumed}
     kept = list(outcome.crashes)
     for each in found:
         if each.rule == TOOL_ERROR:

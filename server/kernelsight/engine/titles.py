@@ -35,8 +35,8 @@ def _unrolling(before: Subject, after: tuple[str, ...]) -> str:
 
 
 def fix_of(proposal: Proposal, before: Subject, proof: Proof) -> Fix:
-    """What rests on assumed types must be asked for."""
-    old, new, assumed = before.kernel.binary, proof.after.binary, before.kernel.signature_source == "assumed"
+    """What rests on assumed types or values must be asked for."""
+    old, new, assumed = before.kernel.binary, proof.after.binary, before.kernel.rests_on
     assert new
     instructions, registers = f"{new.instructions:,}", str(new.resources.registers)
     if old:
@@ -55,7 +55,7 @@ def fix_of(proposal: Proposal, before: Subject, proof: Proof) -> Fix:
         f"{instructions} instructions, {registers} registers",
         _unrolling(before, proof.loops),
         proposal.assumes,
-        "with assumed types" if assumed else "",
+        f"with {assumed}" if assumed else "",
         "can change results" if proposal.changes_results else "",
         verdict.text if verdict else "",
     )

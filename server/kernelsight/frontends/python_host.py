@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from kernelsight.frontends.api import Build, Compiler, Context, NoCompile
 from kernelsight.frontends.isolation import isolated
+from kernelsight.frontends.signatures.value_pins import malformed
 from kernelsight.launches.python.calls import MEMOISERS
 from kernelsight.launches.python.interpreter import Interpreter
 from kernelsight.launches.python.trace import trace
@@ -80,4 +81,5 @@ def plan_python(frontends: Sequence[PythonFrontend], source: Source, context: Co
         run = trace(source, context.snapshot, lambda name: any(each.watches(name) for each in concerned), words)
     except PythonSyntaxError as error:
         return [build for each in concerned for build in unparsed(source, context, error, each.named)]
-    return [build for each in concerned for build in isolated(source, partial(each.builds, source, run, context))]
+    builds = [build for each in concerned for build in isolated(source, partial(each.builds, source, run, context))]
+    return [*builds, NoCompile(problems=problems)] if builds and (problems := malformed(source)) else builds

@@ -13,6 +13,9 @@ from kernelsight.model.machine import Binary, Category, Listing, LoopRemark, Tar
 from kernelsight.model.text import Span
 
 SignatureSource = Literal["pinned", "declared", "recorded", "launch", "assumed"]
+ValueSource = Literal["known", "likely", "assumed"]
+"""Of the host values that are compiled into a kernel, the least sure: read from the source or a recording, a default
+or a comment's, or made up."""
 Passing = Literal["converted", "bytes", "numba", "generated", "unknown"]
 """How a launch's arguments reach a kernel: converted as in C++, copied as they are, as numba types them, or through
 code that CuPy generates for their types."""
@@ -54,6 +57,8 @@ class Problem:
     """The file's name and the line (from 1), where `span` only leads to the error."""
     detail: str = ""
     """For such an error, the message without its place."""
+    lasting: bool = False
+    """It is known to stay with any argument types, and any numbers in place of those that were assumed."""
 
 
 class Failure(NamedTuple):
@@ -181,6 +186,19 @@ class Kernel:
     """None if it is compiled alone anyway, or cannot be."""
     mix: Mapping[Category, int] | None = field(default=None, repr=False, compare=False)
     """Its listing's instructions, counted by category."""
+    value_source: ValueSource = "known"
+
+    @property
+    def rests_on(self) -> str:
+        """What its numbers rest on that may differ in a real run, as it reads after "with". Empty if nothing does."""
+        if self.signature_source == "assumed":
+            return "assumed types"
+        return {"known": "", "likely": "likely values", "assumed": "assumed values"}[self.value_source]
+
+    @property
+    def is_assumed(self) -> bool:
+        """Whether a type or a value was made up, so that nothing in it is an error or a warning."""
+        return "assumed" in (self.signature_source, self.value_source)
 
     def without_code(self) -> Kernel:
         """What a report needs of it, at a small part of the size."""

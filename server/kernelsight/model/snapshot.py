@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from kernelsight.model import project_index
 from kernelsight.model.recent import recent
@@ -56,6 +57,23 @@ class Cancelled(BaseException):
     """The analysis of a snapshot is no longer wanted. No `except Exception` takes this for a crash."""
 
 
+class Awaited(NamedTuple):
+    """A search for files by their words, whose answer an analysis rests on."""
+
+    folder: Path
+    deep: bool
+    suffix: str
+    words: frozenset[str]
+
+    def covers(self, path: Path) -> bool:
+        inside = self.folder in path.parents if self.deep else self.folder == path.parent
+        return inside and path.name.endswith(self.suffix)
+
+    def answer(self, snapshot: Snapshot) -> list[Path]:
+        files = snapshot.files(self.folder, deep=self.deep)
+        return snapshot.holding((each for each in files if each.name.endswith(self.suffix)), self.words)
+
+
 class Snapshot:
     """Each file is read once, so one analysis sees one version of it."""
 
@@ -69,6 +87,7 @@ class Snapshot:
         self._asked: set[Path] = set()
         self.searched: list[tuple[Path, bool]] = []
         """Each folder that was listed so far, each time, and whether its subfolders were too."""
+        self.awaited: set[Awaited] = set()
 
     def read(self, path: Path) -> Source | None:
         self._asked.add(path)
@@ -112,6 +131,15 @@ class Snapshot:
             if any(needle in held for needle in needles):
                 found.append(path)
         return found
+
+    def would_find(self, path: Path, later: Snapshot) -> bool:
+        """Whether a search that was made in this snapshot finds a file as it is in a later one."""
+        return any(each.covers(path) and later.holding([path], each.words) for each in self.awaited.copy())
+
+    def misses_files(self) -> bool:
+        """Whether a search that was made in this snapshot finds other files on disk by now."""
+        now = Snapshot(self.overlays)
+        return any(each.answer(self) != each.answer(now) for each in self.awaited.copy())
 
     def edited(self, edits: Iterable[Edit]) -> Snapshot:
         changed = apply_edits(edits)

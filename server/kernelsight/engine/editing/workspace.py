@@ -43,7 +43,7 @@ class Document:
 
 def _differs_from_disk(snapshot: Snapshot, paths: Iterable[Path]) -> bool:
     disk = Snapshot()
-    return any(snapshot.read(path) != disk.peek(path) for path in paths)
+    return any(snapshot.read(path) != disk.peek(path) for path in paths) or snapshot.misses_files()
 
 
 class Workspace:
@@ -88,9 +88,11 @@ class Workspace:
                 self.changed(path)
 
     def changed(self, path: Path) -> None:
-        """Analyse again the other documents that read a file."""
+        """Analyse again the other documents that read a file, or whose kernels it may now launch."""
+        now = Snapshot({path: self.documents[path].source} if path in self.documents else {})
         for document in self.documents.values():
-            if document.source.path != path and (path in document.dependencies or path in document.snapshot.consulted):
+            read = path in document.dependencies or path in document.snapshot.consulted
+            if document.source.path != path and (read or document.snapshot.would_find(path, now)):
                 self._restart(document, DEBOUNCE_SECONDS)
 
     def refresh(self) -> None:

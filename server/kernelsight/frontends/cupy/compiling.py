@@ -17,10 +17,12 @@ from kernelsight.frontends.cuda_cpp.guard import compile_guarded
 from kernelsight.frontends.cuda_cpp.kernels import Entry, Reader
 from kernelsight.frontends.cuda_cpp.unit import Unit
 from kernelsight.frontends.cupy.edits import CupyDialect, Host
+from kernelsight.frontends.cupy.lasting import with_lasting
 from kernelsight.frontends.embedded.placing import placed_kernel, placed_problem
 from kernelsight.frontends.embedded.text import FILE
 from kernelsight.frontends.outcomes import failure, noted
 from kernelsight.frontends.python_host import choose_python, run_agent
+from kernelsight.frontends.reasons import reason as worded
 from kernelsight.model.jobs import AgentJob, Job, NvccJob
 from kernelsight.model.kernel import Kernel, Launch, Problem
 from kernelsight.model.text import Span
@@ -112,8 +114,12 @@ class Code:
         probe = probe if isinstance(probe, NvccJob) else self._nvcc_job(self.unit, self.unit.flags, after=taken)
         guarded = await compile_guarded(compiler, self.unit, self.context.target, job_of, replace(probe, stage="probe"))
         outcome = await asyncio.to_thread(self.reader.outcome, guarded)
-        problems = [self._placed_problem(each) for each in outcome.problems]
-        reason = failure(problems[0]) if problems else "its source defines no kernel"
+        problems = list(outcome.problems)
+        if not guarded.result.cubin:
+            problems = with_lasting(problems, guarded.result, text, self.anchor)
+        problems = [self._placed_problem(each) for each in problems]
+        empty = worded("its source defines no kernel", self.anchor, "declare one `__global__`")
+        reason = failure(problems[0]) if problems else empty
         subjects = outcome.subjects or [Subject(replace(kernel, reason=reason)) for kernel in pending]
         if problems:
             subjects = [replace(each, problems=tuple(problems)).updated(reason=reason) for each in subjects]

@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Any, Literal
 
+from kernelsight.frontends.api import Outcome
 from kernelsight.frontends.embedded.text import standing_for
+from kernelsight.frontends.outcomes import excused, failure
+from kernelsight.frontends.reasons import RECORD, pin_value, reason
+from kernelsight.frontends.signatures.value_pins import ValuePins, assuming
 from kernelsight.launches.python.assuming import assume
+from kernelsight.launches.python.format_faults import format_fault
+from kernelsight.launches.python.interpreter import Interpreter
 from kernelsight.launches.python.trace import part_span
-from kernelsight.launches.python.values import Site, Symbol, Value, is_known, why_unknown
+from kernelsight.launches.python.values import MISSING, Gap, Site, Symbol, Value, first_unknown, is_known, why_unknown
 from kernelsight.launches.recording import Kind, Recorded
+from kernelsight.model.kernel import Problem
 from kernelsight.model.mapped import MappedText
 from kernelsight.model.text import Span
+from kernelsight.syntax.python.scopes import scopes_of
 
 MAX_VARIANTS = 4
 """How many different sources are compiled for one place that makes a kernel."""
@@ -50,6 +59,11 @@ _RECORDED = "Its source is as it was recorded, since it cannot be read without r
 class UnreadableError(Exception):
     """The message is the reason why a kernel has no counts."""
 
+    def __init__(self, message: str, problem: Problem | None = None) -> None:
+        """`problem` is an error of the program itself."""
+        super().__init__(message)
+        self.problem = problem
+
 
 @dataclass(frozen=True)
 class Definition:
@@ -63,6 +77,10 @@ class Definition:
     origin: Literal["read", "recorded", "assumed"] = "read"
     notes: tuple[str, ...] = ()
     assumptions: tuple[str, ...] = ()
+    pinnable: Mapping[str, str] = field(default_factory=dict)
+    """The assumed values, as a comment would give them."""
+    branched: bool = False
+    """Whether one of several pieces of text was assumed."""
 
     @property
     def anchor(self) -> Span:
@@ -71,6 +89,24 @@ class Definition:
     def text(self, name: str) -> MappedText:
         text: MappedText = self.given.get(name) or MappedText()
         return text
+
+    def judged(self, outcome: Outcome) -> Outcome:
+        """With what was assumed of the source on each kernel, and no error that may come from that."""
+        if not self.assumptions:
+            return outcome
+        file = scopes_of(self.site.source)
+        statement = next(
+            (each for each in file.ancestors(self.site.node) if isinstance(each, ast.stmt)), self.site.node
+        )
+        subjects = []
+        for each in outcome.subjects:
+            pins = assuming(file.span(statement), each.kernel.name, self.pinnable)
+            marked = each.updated(value_source="likely")
+            if self.origin == "assumed":
+                marked = each.updated(value_source="assumed", signature_source="assumed")
+            subjects.append(replace(marked, pins=(*each.pins, *pins)))
+        assumed, way_out = f"if {' and '.join(self.assumptions)}", pin_value(next(iter(self.pinnable), "NAME"))
+        return excused(replace(outcome, subjects=subjects), assumed, way_out, but_lasting=not self.branched)
 
 
 def anchor_of(site: Site) -> Span:
@@ -103,15 +139,21 @@ def _refilled(template: MappedText, text: str) -> MappedText | None:
 def _checked(definition: Definition) -> Definition:
     """With every text mapped, and every list a tuple of strings."""
     given = dict(definition.given)
+
+    def refusal(why: str, way_out: str) -> UnreadableError:
+        return UnreadableError(reason(why, definition.anchor, way_out))
+
     for name in _REQUIRED[KINDS[definition.constructor]].split():
+        if name == "code" and name not in given:
+            raise refusal("it loads compiled code", "check the file that the code is compiled from")
         if name not in given:
-            raise UnreadableError("it loads compiled code" if name == "code" else f"its `{name}` is not given")
+            raise refusal(f"its `{name}` is not given", "pass it")
     for name, value in given.items():
         if name in _TEXTS and not isinstance(value, str):
-            raise UnreadableError(f"its `{name}` is not a string")
+            raise refusal(f"its `{name}` is not a string", "pass one")
         if name in _LISTS:
             if not isinstance(value, tuple | list) or not all(isinstance(each, str | PurePath) for each in value):
-                raise UnreadableError(f"its `{name}` are not a sequence of strings")
+                raise refusal(f"its `{name}` are not a sequence of strings", "pass a tuple of them")
             given[name] = tuple(map(str, value))
         elif name in (*_TEXTS, "identity") and not getattr(value, "pieces", ()):
             given[name] = standing_for(str(value), definition.anchor)
@@ -162,23 +204,45 @@ def _from_recording(base: Definition, entry: Recorded) -> Definition:
     return replace(base, given=given, recorded=[entry], origin="recorded", notes=(*base.notes, _RECORDED))
 
 
-def _assumed(base: Definition) -> Definition:
-    given = dict(base.given)
-    name = assume(given.pop("name", None))
-    guess = None if "**" in given else assume(given)
+def _unreadable(base: Definition, given: Mapping[str, Value], pins: ValuePins | None) -> UnreadableError:
+    what, value = next((each for each in given.items() if not is_known(each[1])), ("**", None))
+    what = {"code": "source", "**": "arguments"}.get(what, f"`{what}`")
+    cause = first_unknown(value)
+    name = pins.name_for(cause) if pins and cause and not isinstance(cause, Gap) else ""
+    place = (cause and cause.span) or base.anchor
+    way_out = pin_value(name) if name else f"run {RECORD}"
+    return UnreadableError(reason(f"its {what} cannot be read: {why_unknown(value)}", place, way_out))
+
+
+def _assumed(base: Definition, run: Interpreter | None) -> Definition:
+    given, site = dict(base.given), base.site
+    if problem := format_fault(given):
+        raise UnreadableError(failure(problem), problem if problem.span.path == site.source.path else None)
+    pins = ValuePins(run, base.anchor, site.scope) if run and site.scope else None
+    pinned = pins.of if pins else lambda _: MISSING
+    name = assume(given.pop("name", None), pinned)
+    guess = None if "**" in given else assume(given, pinned)
     if guess is None or any(not isinstance(guess.value[each], str) for each in given.keys() & _TEXTS):
-        what, value = next((each for each in given.items() if not is_known(each[1])), ("**", None))
-        what = {"code": "source", "**": "arguments"}.get(what, f"`{what}`")
-        raise UnreadableError(f"its {what} cannot be read: {why_unknown(value)}")
+        raise _unreadable(base, given, pins)
     named = {"name": name.value} if name and isinstance(name.value, str) and name.value.isidentifier() else {}
-    if not guess.assumptions:
-        return replace(base, given=guess.value | named)
-    note = f"Its source is not known without running the program. Assumed: {'; '.join(guess.assumptions)}."
-    notes = (*base.notes, note)
-    return replace(base, given=guess.value | named, origin="assumed", notes=notes, assumptions=guess.assumptions)
+    notes = [pins.note] if pins and pins.used else []
+    if guess.assumptions:
+        notes.append(f"Its source is not known without running the program. Assumed: {'; '.join(guess.assumptions)}.")
+    names = {pins.name_for(leaf): repr(value) for leaf, value in guess.chosen.items()} if pins else {}
+    return replace(
+        base,
+        given=guess.value | named,
+        origin="assumed" if guess.made_up else base.origin,
+        notes=(*base.notes, *notes),
+        assumptions=(*guess.assumptions, *(f"`{n}` is {text}" for n, text in (pins.used if pins else {}).items())),
+        pinnable={name: text for name, text in names.items() if name},
+        branched=guess.branched,
+    )
 
 
-def definitions(made: Sequence[Symbol], recorded: Sequence[Recorded], note: str) -> list[Definition]:
+def definitions(
+    made: Sequence[Symbol], recorded: Sequence[Recorded], note: str, run: Interpreter | None = None
+) -> list[Definition]:
     """The variants that one place makes. Raises UnreadableError if none can be had."""
     first = made[0]
     assert first.site
@@ -193,7 +257,7 @@ def definitions(made: Sequence[Symbol], recorded: Sequence[Recorded], note: str)
     elif base.recorded:
         found = [_from_recording(replace(base, given=arguments_of(first)), each) for each in base.recorded]
     else:
-        found = [_first_assumed(base)]
+        found = [_first_assumed(base, run)]
     return [_checked(each) for each in _distinct(found)[:MAX_VARIANTS]]
 
 
@@ -204,8 +268,8 @@ def _distinct(found: Sequence[Definition]) -> list[Definition]:
     return [replace(same[0], recorded=[entry for each in same for entry in each.recorded]) for same in alike.values()]
 
 
-def _first_assumed(base: Definition) -> Definition:
+def _first_assumed(base: Definition, run: Interpreter | None) -> Definition:
     for each in base.made[1 : 4 * MAX_VARIANTS]:
         with contextlib.suppress(UnreadableError):
-            return _assumed(replace(base, given=arguments_of(each)))
-    return _assumed(replace(base, given=arguments_of(base.made[0])))
+            return _assumed(replace(base, given=arguments_of(each)), run)
+    return _assumed(replace(base, given=arguments_of(base.made[0])), run)

@@ -26,7 +26,8 @@ from kernelsight.frontends.cupy.signatures import (
     recorded_calls,
 )
 from kernelsight.frontends.embedded.text import unit_of
-from kernelsight.frontends.outcomes import excused, failure, noted
+from kernelsight.frontends.outcomes import failure, noted
+from kernelsight.frontends.reasons import PIN_SIGNATURE, reason
 from kernelsight.frontends.signatures.precedence import most_trusted
 from kernelsight.launches.python import arrays
 from kernelsight.launches.python.certainty import judged
@@ -114,7 +115,8 @@ class GeneratedBuild:
         )
         details = await ask(compiler, self.context, request)
         if "error" in details:
-            return Outcome([Subject(replace(pending, reason=f"CuPy refuses it ({details['error']})"))])
+            why = reason(f"CuPy refuses it: {details['error']}", pending.span, PIN_SIGNATURE)
+            return Outcome([Subject(replace(pending, reason=why))])
         folders, subjects = [each for each in kept if each.startswith("-I")], list[Subject]()
         for made in details["generated"]:
             outcome = await self._compile(compiler, made, folders, pending)
@@ -129,10 +131,7 @@ class GeneratedBuild:
     async def run(self, compiler: Compiler) -> Outcome:
         attempt = partial(self._attempt, compiler)
         outcome = await first_that_compiles(self.candidates, attempt, _first_line(self.definition))
-        if not self.definition.assumptions:
-            return outcome
-        subjects = [each.updated(signature_source="assumed") for each in outcome.subjects]
-        return excused(Outcome(subjects), f"if {' and '.join(self.definition.assumptions)}")
+        return self.definition.judged(outcome)
 
 
 def _own_subject(subjects: Sequence[Subject], name: str) -> Subject:
@@ -195,7 +194,8 @@ def builds(definition: Definition, run: Interpreter, context: Context) -> Iterat
         yield NoCompile([replace(pending, reason=failure(problem))], [] if definition.assumptions else [problem])
         return
     if odd := next((each for each in listed if not each.generic and each.kind not in DTYPES), None):
-        yield NoCompile([replace(pending, reason=f"the type `{odd.kind}` of `{odd.name}` is not a plain dtype")])
+        why = f"the type `{odd.kind}` of `{odd.name}` is not a plain dtype"
+        yield NoCompile([replace(pending, reason=reason(why, odd.span or pending.span, "use NumPy's name of one"))])
         return
     # A preamble has names of its own, which say nothing of the parameters.
     inside, outside = ("\n".join(without_comments(definition.text(n)) for n in each) for each in (_INSIDE, _OUTSIDE))

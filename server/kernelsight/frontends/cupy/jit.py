@@ -29,6 +29,7 @@ from kernelsight.frontends.cupy.signatures import (
 )
 from kernelsight.frontends.embedded.text import standing_for, unit_of
 from kernelsight.frontends.outcomes import failure
+from kernelsight.frontends.reasons import RECORD, reason
 from kernelsight.frontends.signatures.precedence import most_trusted
 from kernelsight.launches.python.certainty import judged
 from kernelsight.launches.python.interpreter import Interpreter
@@ -40,6 +41,7 @@ from kernelsight.model.mapped import MappedText
 from kernelsight.model.text import Source, Span
 from kernelsight.syntax import directives
 from kernelsight.syntax.python.module import definition_span, name_span
+from kernelsight.syntax.python.scopes import is_undefined
 
 
 @dataclass(frozen=True)
@@ -74,11 +76,12 @@ class JitBuild:
     def _rejected(self, kernel: Kernel, details: Details) -> Outcome:
         message = details["error"].partition("\n")[0].rstrip(".")
         if details["refused"]:
-            return Outcome([Subject(replace(kernel, reason=message))])
+            return Outcome([Subject(replace(kernel, reason=reason(message, kernel.span, f"run {RECORD}")))])
         chain = list(filter(None, map(self._locate, details["chain"])))
         span = next((each for each in chain if each.path == kernel.span.path), kernel.span)
         related = [Related(each, "called here" if at else "the error is here") for at, each in enumerate(chain)]
-        problem = Problem(span, f"{message}.", tuple(each for each in related if each.span != span))
+        lasting = any(is_undefined(each) for each in chain[:1])
+        problem = Problem(span, f"{message}.", tuple(each for each in related if each.span != span), lasting=lasting)
         return Outcome([Subject(replace(kernel, reason=failure(problem)), problems=(problem,))], [problem])
 
     async def _attempt(self, compiler: Compiler, signature: Signature) -> Outcome:

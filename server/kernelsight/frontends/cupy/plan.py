@@ -19,6 +19,7 @@ from kernelsight.frontends.cupy.definitions import (
 )
 from kernelsight.frontends.cupy.jit_slice import DECORATOR
 from kernelsight.frontends.python_host import PythonFrontend, plan_python
+from kernelsight.frontends.reasons import reason
 from kernelsight.launches.python.interpreter import Interpreter
 from kernelsight.launches.python.trace import enter_blindly
 from kernelsight.launches.python.values import Site, Symbol, library_name
@@ -65,10 +66,11 @@ def _unreached(run: Interpreter, source: Source) -> Iterator[ast.Call]:
 
 def _reach(run: Interpreter, source: Source) -> None:
     """A function's known callers may take none of the branches that make some of its kernels."""
-    spans = [span_of(source, node) for node in _unreached(run, source)]
-    for node, function in list(run.functions.items()):
-        if function.scope.source == source and any(map(span_of(source, node).contains, spans)):
-            enter_blindly(run, function)
+    for defaults in (True, False):
+        spans = [span_of(source, node) for node in _unreached(run, source)]
+        for node, function in list(run.functions.items()) if spans else ():
+            if function.scope.source == source and any(map(span_of(source, node).contains, spans)):
+                enter_blindly(run, function, defaults=defaults)
 
 
 def _builds(source: Source, run: Interpreter, context: Context) -> Sequence[Build]:
@@ -80,15 +82,17 @@ def _builds(source: Source, run: Interpreter, context: Context) -> Sequence[Buil
     owners = [(entry, owner(entry, (each for made in sites for each in made))) for entry in recording.entries]
     for made in sites:
         try:
-            found += definitions(made, [entry for entry, each in owners if each in made], recording.note)
+            found += definitions(made, [entry for entry, each in owners if each in made], recording.note, run)
         except UnreadableError as error:
             assert made[0].site
             name = arguments_of(made[0]).get("name")
             label = str(name) if isinstance(name, str) else constructor_of(made[0])
-            builds.append(NoCompile([Kernel(label, anchor_of(made[0].site), context.target, reason=str(error))]))
+            kernel = Kernel(label, anchor_of(made[0].site), context.target, reason=str(error))
+            builds.append(NoCompile([kernel], [error.problem] if error.problem else []))
     for node in _unreached(run, source):
-        anchor, reason = anchor_of(Site(source, node)), "no path through the host code that could be read leads to it"
-        builds.append(NoCompile([Kernel(anchor.text.rpartition(".")[2], anchor, context.target, reason=reason)]))
+        anchor = anchor_of(Site(source, node))
+        why = reason("no path through the host code that could be read leads to it", anchor, "make it in a function")
+        builds.append(NoCompile([Kernel(anchor.text.rpartition(".")[2], anchor, context.target, reason=why)]))
     builds += raw.builds([each for each in found if KINDS[each.constructor] == "raw"], run, context)
     builds += (b for each in found if KINDS[each.constructor] != "raw" for b in generated.builds(each, run, context))
     return [*builds, *jit.builds(source, run, recording, context)]

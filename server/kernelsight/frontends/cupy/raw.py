@@ -94,9 +94,8 @@ class RawBuild:
         ]
         outcome = replace(outcome, subjects=subjects)
         if self.code.jitify and outcome.problems:
-            return excused(outcome, "with Jitify's standard headers but not its search for others")
-        assumed = " and ".join(self.definition.assumptions)
-        return excused(outcome, f"if {assumed}") if assumed else outcome
+            return excused(outcome, "with Jitify's standard headers but not its search for others", "add `-I`")
+        return self.definition.judged(outcome)
 
 
 def _build(definition: Definition, run: Interpreter, context: Context) -> RawBuild:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from kernelsight.agent.messages.cupy import Operand
 from kernelsight.frontends.api import Outcome
 from kernelsight.frontends.outcomes import excused, noted
+from kernelsight.frontends.reasons import PIN_SIGNATURE
 from kernelsight.frontends.signatures.kinds import spell_array
 from kernelsight.frontends.signatures.pins import pin_edit, pinned_argument
 from kernelsight.launches.python import dtypes
@@ -167,9 +168,11 @@ async def first_that_compiles(
         if not tried[-1][1].problems:
             break
     signature, outcome = tried[0] if tried[-1][1].problems else tried[-1]
+    if not all(any(problem.lasting for problem in each.problems) for _, each in tried):
+        outcome = replace(outcome, problems=[replace(each, lasting=False) for each in outcome.problems])
     subjects = [noted(each, signature.notes) for each in outcome.subjects]
     if signature.source == "assumed":
         pin = Proposal(f"Pin the types {signature.text}", (pin_edit(above, signature.text),))
         subjects = [replace(each, pins=(pin,)) for each in subjects]
     outcome = replace(outcome, subjects=subjects)
-    return outcome if signature.certain else excused(outcome, f"with the types {signature.text}")
+    return outcome if signature.certain else excused(outcome, f"with the types {signature.text}", PIN_SIGNATURE, True)

@@ -17,12 +17,15 @@ from kernelsight.frontends.numba.signatures import Signature, as_tuple, pinning
 from kernelsight.frontends.numba.slicer import Slice
 from kernelsight.frontends.numba.wording import ALLOCATES
 from kernelsight.frontends.python_host import run_agent
+from kernelsight.frontends.reasons import PIN_SIGNATURE, pin_value, place_of, reason
 from kernelsight.launches.python import arrays
 from kernelsight.launches.python.values import MISSING, Instance
+from kernelsight.model.findings import Proposal
 from kernelsight.model.jobs import Result
 from kernelsight.model.kernel import Kernel, Problem
 from kernelsight.model.text import Place
 from kernelsight.syntax import flow
+from kernelsight.syntax.python.scopes import is_undefined
 
 TUPLE_TOO_LARGE_TO_WAIT = 4000
 """Entries of a frozen tuple from which no compile is started. 999 take 4 s, and the time grows faster than the size."""
@@ -40,6 +43,7 @@ class NumbaBuild:
     changes: Sequence[changes.Change]
     dialect: NumbaDialect
     context: Context
+    value_pins: tuple[Proposal, ...] = ()
 
     @property
     def kernels(self) -> Sequence[Kernel]:
@@ -56,7 +60,9 @@ class NumbaBuild:
     def _subject(self, kernel: Kernel, guess: str, problems: tuple[Problem, ...] = ()) -> Outcome:
         lower = partial(self.dialect.globals.lower, kernel.types)
         pins = (pinning(kernel.extent[0], kernel.name, guess),) if guess else ()
-        return Outcome([Subject(kernel, self.dialect, lower, self._locate, problems, pins)], problems)
+        return Outcome(
+            [Subject(kernel, self.dialect, lower, self._locate, problems, (*pins, *self.value_pins))], problems
+        )
 
     def _explosion(self) -> str | None:
         for (_, name), value in self._slice.references.items():
@@ -71,7 +77,8 @@ class NumbaBuild:
 
     async def run(self, compiler: Compiler) -> Outcome:
         if cause := self._explosion():
-            return self._subject(replace(self.kernel, reason=f"{cause} that the compile would take minutes"), "")
+            why = reason(f"{cause} that the compile would take minutes", self.kernel.span, "see `compile-explosion`")
+            return self._subject(replace(self.kernel, reason=why), "")
         failures = []
         for guess in self.guesses or [""]:
             request = self.request | {"signature": repr(as_tuple(guess))} if guess else self.request
@@ -81,6 +88,8 @@ class NumbaBuild:
             kernel = replace(self.kernel, compiler=result.compiler, signature=signature, notes=notes)
             if "error" not in details:
                 return self._subject(self._compiled(kernel, result, details), guess)
+            if self._is_beyond_mending(details["error"]):
+                return self._failed(kernel, guess, details["error"])
             failures.append((kernel, guess, details["error"]))
             if not errors.may_depend_on_types(details["error"]):
                 break
@@ -94,38 +103,59 @@ class NumbaBuild:
         located = ((errors.locate(at, self._slice.units), kinds) for at, kinds in details["types"])
         return replace(kernel, binary=binary, types={span: tuple(kinds) for span, kinds in located if span})
 
-    def _failed(self, kernel: Kernel, guess: str, error: NumbaError) -> Outcome:
+    def _read(self, error: NumbaError) -> errors.Failure:
         written = self.signature.span if error["stage"] == "signature" else None
-        fallback = written if written and written.path == kernel.span.path else kernel.span
-        failure = errors.read_error(error, self._slice, fallback)
+        fallback = written if written and written.path == self.kernel.span.path else self.kernel.span
+        return errors.read_error(error, self._slice, fallback)
+
+    def _is_beyond_mending(self, error: NumbaError) -> bool:
+        """Whether an error stays, whatever the types and values that were assumed really are."""
+        failure = self._read(error)
+        if failure.undefined:
+            return is_undefined(failure.undefined)
+        return failure.for_any_types and self.kernel.value_source == "known"
+
+    def _failed(self, kernel: Kernel, guess: str, error: NumbaError) -> Outcome:
+        failure = self._read(error)
         problem = failure.problem
-        where = f"line {problem.span.line + 1}: {problem.message[:-1]}"
+        where = f"{place_of(problem.span)}: {problem.message[:-1]}"
         if error["stage"] == "slice" and not error["chain"]:
-            return Outcome([Subject(replace(kernel, reason=f"it could not be set up ({problem.message[:-1]})"))])
+            why = f"it could not be set up ({where}); {pin_value('NAME')}"
+            return Outcome([Subject(replace(kernel, reason=why), pins=self.value_pins)])
         if doubt := self._doubt(error, failure):
             return self._subject(replace(kernel, reason=doubt), guess)
-        if guess:
-            reason = f"it does not compile with the argument types that were assumed ({where})"
-            return self._subject(replace(kernel, reason=reason), guess)
-        if not self.signature.certain and errors.may_depend_on_types(error):
-            reason = f"it does not compile with the argument types of a launch that may be guarded or differ ({where})"
-            return self._subject(replace(kernel, reason=reason), guess)
-        return self._subject(replace(kernel, reason=f"it does not compile ({where})"), guess, (problem,))
+        if self._is_beyond_mending(error):
+            why = ""
+        elif guess:
+            why = f"with the argument types that were assumed ({where}); {PIN_SIGNATURE}"
+        elif kernel.value_source != "known":
+            why = f"with the values that were assumed ({where}); {pin_value('NAME')}"
+        elif not self.signature.certain and errors.may_depend_on_types(error):
+            why = f"with the argument types of a launch that may be guarded or differ ({where}); {PIN_SIGNATURE}"
+        else:
+            why = ""
+        shown = replace(kernel, reason=f"it does not compile {why or f'({where})'}")
+        return self._subject(shown, guess, () if why else (problem,))
 
     def _doubt(self, error: NumbaError, failure: errors.Failure) -> str | None:
         """Why the program itself may well compile what its slice does not."""
+        place = failure.problem.span
         for change in self.changes:
             if change.value is None or change.value is MISSING or change.name.rpartition(".")[2] in failure.names:
-                return f"it needs a global whose value is not known: {change.clause}"
+                return f"it needs a global whose value is not known: {change.clause}; {pin_value(change.name)}"
         classes = [each.kind.node.name for each in self._slice.references.values() if isinstance(each, Instance)]
         project = self.dialect.run.project
         if name := changes.extended(project, (*failure.callees, *classes)):
-            return f"it needs the project's own implementation of `{name}` for numba, which would have to be run"
+            why = f"it needs the project's own implementation of `{name}` for numba, which would have to be run"
+            return reason(why, place, "a `cuda.jit(device=True)` function in its place can be read")
         switches = (project.holding(name, "") for name in ("CUDA_ENABLE_NRT", "NUMBA_CUDA_ENABLE_NRT"))
         if ALLOCATES.search(error["message"]) and any(switches):
-            return "it may need numba's runtime for allocations, which the program switches on when it runs"
+            why = "it may need numba's runtime for allocations, which the program switches on when it runs"
+            return reason(why, place, "set `NUMBA_CUDA_ENABLE_NRT=1` for Kernelsight too")
         if "Enum<" in error["message"]:
-            return "it takes an enum's member from host code, which is read as a plain number"
+            why = "it takes an enum's member from host code, which is read as a plain number"
+            return reason(why, place, "name the member in the kernel, or compare its `value`")
         if "could not open source file" in error["message"]:
-            return f"its linked code needs a header that was not found ({failure.problem.message[:-1]})"
+            why = f"its linked code needs a header that was not found: {failure.problem.message[:-1]}"
+            return reason(why, place, "put the header beside the linked file")
         return None

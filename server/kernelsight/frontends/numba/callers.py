@@ -63,8 +63,9 @@ class NumbaCallers:
         return not {use.file.span(use.node) for use in calls} <= {call.span for call in helper.calls}
 
     def varying(self, program: Function) -> Collection[Node]:
-        """The globals that are assigned again."""
+        """The globals that are assigned again, or whose values are not known."""
         names = {each.name for each in changes.reassigned(self.run, self.globals.slice, self.globals.kernel.made.time)}
+        names |= self.globals.slice.unsure
         return [
             node for node in program.nodes() if node.variable and node.variable.role == "global" and node.op in names
         ]

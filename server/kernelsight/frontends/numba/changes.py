@@ -111,6 +111,20 @@ def _globals(run: Interpreter, cut: Slice, function: Function) -> Iterator[tuple
             yield written, *_home(run, scope, name)
 
 
+def earlier_values(run: Interpreter, function: Function, dotted: str) -> list[Value]:
+    """What a global has been, the latest first."""
+    first, *attributes = dotted.split(".")
+    scope, name = function.scope.owner(first), first
+    holder = run.evaluate.lookup(first, function.scope)
+    for name in attributes:
+        if not isinstance(holder, Module):
+            return []
+        scope, holder = run.load(holder), run.member(holder, name)
+    scope, name = _home(run, scope, name)
+    is_global = scope is not None and scope.parent is None
+    return [value for _, value, _ in reversed(scope.history.get(name, []))] if scope and is_global else []
+
+
 def reassigned(run: Interpreter, cut: Slice, defined: int | None) -> list[Change]:
     """The globals of a slice that are assigned after the time `defined`, or by code that may run at any time."""
     found: dict[str, Change] = {}

@@ -96,6 +96,17 @@ def _returns_value(node: ast.FunctionDef) -> bool:
     return any(each.value and ast.unparse(each.value) != "None" for each in returns)
 
 
+def _is_device_function(found: Dispatcher) -> bool:
+    """`device=True`, or `device=flag` under `if flag:`."""
+    device, site = found.options.keywords.get("device"), found.options.site
+    if not isinstance(device, Symbol) or site is None or site.scope is None or site.scope.function is None:
+        return device is True
+    flags = [ast.unparse(each.value) for each in getattr(site.node, "keywords", ()) if each.arg == "device"]
+    tests = (node for node in ast.walk(site.scope.function.node) if isinstance(node, ast.If))
+    branches = (test.body for test in tests if ast.unparse(test.test) in flags)
+    return any(node is site.node for body in branches for statement in body for node in ast.walk(statement))
+
+
 def kernels(run: Interpreter, source: Source) -> Iterator[Dispatcher]:
     """Without `device=True`, a function is still a device function if it returns a value, or is only called.
 
@@ -120,7 +131,7 @@ def kernels(run: Interpreter, source: Source) -> Iterator[Dispatcher]:
         if isinstance(n, ast.Call) and isinstance(n.func, ast.Name)
     }
     for each in found:
-        if each.options.keywords.get("device") is not True and (
+        if not _is_device_function(each) and (
             each.launches or each.signature is not None or not (each.node.name in called or _returns_value(each.node))
         ):
             yield each

@@ -52,7 +52,7 @@ class NumbaDialect:
         constants = captured(self.globals, program)
         names = [each.name for each in constants]
         for constant in constants:
-            if found := self.closure_values(constant):
+            if constant.name not in self.globals.slice.unsure and (found := self.closure_values(constant)):
                 uses, values = (
                     uses_of(program, [constant]),
                     {v if isinstance(v, int | float) else None for v in found[0]},

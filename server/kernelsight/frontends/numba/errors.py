@@ -29,6 +29,10 @@ class Failure(NamedTuple):
     """Every name on the lines that it passes through."""
     callees: tuple[str, ...]
     """The last name of the function, attribute or global that numba could not type."""
+    for_any_types: bool = False
+    """Whether no other argument types could mend it."""
+    undefined: Span | None = None
+    """The global name that it is about, if that has no value."""
 
 
 def locate(position: Position, units: Mapping[str, MappedText]) -> Span | None:
@@ -112,4 +116,6 @@ def read_error(error: NumbaError, cut: Slice, fallback: Span) -> Failure:
     callee = node.func if isinstance(node, ast.Call) else node
     last = getattr(callee, "attr", None) or getattr(callee, "id", None)
     problem = Problem(own, message, tuple(_related(chain, own, cut)), memory_limit(text))
-    return Failure(problem, frozenset(re.findall(r"\w+", lines)), (last,) if last else ())
+    undefined = chain[0] if chain and re.search(rf"name '{re.escape(chain[0].text)}' is not defined", text) else None
+    names = frozenset(re.findall(r"\w+", lines))
+    return Failure(problem, names, (last,) if last else (), said.for_any_types, undefined)

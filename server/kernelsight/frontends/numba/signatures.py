@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
+from itertools import chain
 from typing import NamedTuple
 
 from kernelsight.frontends.numba.discovery import Dispatcher, annotated_types, read_launch
+from kernelsight.frontends.numba.launch_types import LaunchTypes
+from kernelsight.frontends.signatures.buffers import merged
 from kernelsight.frontends.signatures.kinds import Kind, spell_signature
 from kernelsight.frontends.signatures.pins import pin_edit
 from kernelsight.frontends.signatures.precedence import most_trusted
+from kernelsight.frontends.signatures.usage import Use
 from kernelsight.launches.python.dtypes import DTYPES
 from kernelsight.launches.python.interpreter import Interpreter
 from kernelsight.launches.python.values import Symbol, Value
@@ -21,6 +27,8 @@ from kernelsight.syntax import directives
 from kernelsight.syntax.python.module import definition_span, name_span, parameters, parse_expression
 
 MAX_SIGNATURES = 8
+MAX_PARTIAL = 16
+"""How many launches whose types are not all known are looked into."""
 
 
 class Signature(NamedTuple):
@@ -32,6 +40,8 @@ class Signature(NamedTuple):
     """Where it is written."""
     certain: bool = True
     """Whether the program fails if the kernel does not compile for it."""
+    elsewhere: Sequence[Sequence[Use]] = ()
+    """For assumed types, what other kernels do with each argument."""
 
 
 def pins(kernel: Dispatcher) -> list[Span]:
@@ -95,11 +105,31 @@ def _must_compile(event: Symbol, launch: Launch) -> bool:
 
 
 def _told(kinds: tuple[Kind, ...]) -> int:
-    return sum(field is not None for kind in kinds for field in vars(kind).values())
+    fields = (field for kind in kinds for field in (kind.dtype, kind.ndim, kind.layout))
+    return sum(field is not None for field in fields) + sum(_told(kind.items or ()) for kind in kinds)
 
 
-def signatures(run: Interpreter, kernel: Dispatcher, entry: Recorded | None) -> list[Signature]:
-    """Those of the most trusted source, or else one with what is known of each parameter."""
+def _with_axes(kinds: tuple[Kind, ...], kernel: Dispatcher, types: LaunchTypes) -> tuple[Kind, ...]:
+    """An array that is made with a size which is not known has as many axes as the kernel subscripts."""
+    sized = [kind.ndim is None and bool(kind.dtype and kind.layout) for kind in kinds]
+    if not any(sized):
+        return kinds
+    triples = zip(kinds, sized, types.uses_of(kernel.made), strict=True)
+    return tuple(replace(kind, ndim=use.ndim) if is_open and use.ndim else kind for kind, is_open, use in triples)
+
+
+def signatures(
+    run: Interpreter,
+    kernel: Dispatcher,
+    entry: Recorded | None,
+    types: LaunchTypes | None = None,
+    declared: bool = True,
+) -> list[Signature]:
+    """Those of the most trusted source, or else one with what is known of each parameter.
+
+    `declared` is False where the decorator's signature cannot be worked out.
+    """
+    types = types or LaunchTypes(run)
     seen = {event: read_launch(event) for event in kernel.launches}
     recorded = tuple(each for each in (entry.likely_launches if entry else ()) if _fits(kernel, each))
     launches = tuple(dict.fromkeys((*recorded, *seen.values())))
@@ -111,12 +141,15 @@ def signatures(run: Interpreter, kernel: Dispatcher, entry: Recorded | None) -> 
         return tuple(dict.fromkeys(seen[event] for event in seen if spelled.get(event) in (signature, None)))
 
     noted = tuple(map(Kind.of_argument, recorded[0].arguments or ())) if recorded else ()
-    complete = [each for each in dict.fromkeys(spelled.values()) if each][:MAX_SIGNATURES]
-    first = {text: seen[event].span for event, text in reversed(spelled.items())}
+    partial = [event for event, text in spelled.items() if text is None][-MAX_PARTIAL:]
+    likely = [(event, _with_axes(kinds, kernel, types)) for event in partial for kinds in types.possible(event)]
+    texts = [*spelled.items(), *((event, spell_signature(kinds)) for event, kinds in likely)]
+    complete = list(dict.fromkeys(text for _, text in texts if text))[:MAX_SIGNATURES]
+    first = {text: seen[event].span for event, text in reversed(texts)}
     needed = {text for event, text in spelled.items() if _must_compile(event, seen[event])}
     found: dict[SignatureSource, list[Signature]] = {
         "pinned": [Signature(as_tuple(pin.text), "pinned", launches, pin) for pin in pins(kernel)],
-        "declared": _declared(run, kernel, launches),
+        "declared": _declared(run, kernel, launches) if declared else [],
         "launch": [
             Signature(as_tuple(each), "launch", (*recorded, *having(each)), first[each], each in needed)
             for each in complete
@@ -128,4 +161,7 @@ def signatures(run: Interpreter, kernel: Dispatcher, entry: Recorded | None) -> 
         return chosen
     noted = tuple(kind if kind.dtype in DTYPES else replace(kind, dtype=None) for kind in noted)
     nothing = (Kind(),) * len(parameters(kernel.node))
-    return [Signature(max((nothing, noted, *known.values()), key=_told), "assumed", launches)]
+    told = sorted((noted or nothing, *(kinds for _, kinds in likely)), key=_told, reverse=True)
+    together = tuple(reduce(merged, each) for each in zip(*told, strict=True))
+    others = [list(chain(*each)) for each in zip(*map(types.elsewhere, partial), strict=True)]
+    return [Signature(together, "assumed", launches, elsewhere=others)]

@@ -11,10 +11,12 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
+from typing import NamedTuple
 
 from kernelsight.agent.messages import Step
 from kernelsight.frontends.numba import allowed, classes, linking
 from kernelsight.frontends.numba.discovery import annotated_types, python_function
+from kernelsight.frontends.reasons import PIN_SIGNATURE, pin_value, reason
 from kernelsight.launches.python import files
 from kernelsight.launches.python.calls import decorator_name
 from kernelsight.launches.python.interpreter import Interpreter
@@ -27,11 +29,13 @@ from kernelsight.launches.python.values import (
     Module,
     Symbol,
     Value,
+    is_known,
     library_name,
     why_unknown,
 )
 from kernelsight.model.mapped import MappedText
-from kernelsight.syntax.python.module import free_references, function_text, parameters
+from kernelsight.model.text import Span
+from kernelsight.syntax.python.module import free_references, function_text, parameters, span_of
 
 MAX_ITEMS = 200_000
 """Of all containers together. A tuple that holds another twice is written out twice."""
@@ -41,8 +45,27 @@ Lookup = Callable[[Function, str, Value], Value]
 """What a dotted name in a function stands for, given what the source says of it."""
 
 
+Option = Callable[[str, Value], Value]
+"""What an option of a decorator is, given what the source says of it. MISSING leaves it out."""
+
+
 class UnsliceableError(Exception):
     """A value that the kernel needs cannot be had without running the program. The message is the reason."""
+
+
+@dataclass(frozen=True)
+class Namespace:
+    """Stands for an object or a module that cannot be made, and of which a kernel only reads attributes."""
+
+    holder: Symbol
+
+
+class _Need(NamedTuple):
+    """What a value is written out for, as a reason would name it."""
+
+    what: str
+    place: Span | None = None
+    way_out: str = "write it as a plain value"
 
 
 @dataclass
@@ -56,10 +79,12 @@ class Slice:
     """What each dotted name in each function stands for."""
     files: list[Path] = field(default_factory=list)
     """What the compiler will read from disk."""
+    unsure: set[str] = field(default_factory=set)
+    """The names whose values are defaults, or assumed."""
 
 
 def _is_namespace(value: Value) -> bool:
-    return isinstance(value, Module) or library_name(value) == "cupy"
+    return isinstance(value, Module | Namespace) or library_name(value) == "cupy"
 
 
 def _is_dispatcher(symbol: Symbol) -> bool:
@@ -67,15 +92,21 @@ def _is_dispatcher(symbol: Symbol) -> bool:
 
 
 class Slicer:
-    def __init__(self, run: Interpreter, time: int | None, lookup: Lookup = lambda _user, _name, value: value) -> None:
+    def __init__(
+        self,
+        run: Interpreter,
+        time: int | None,
+        lookup: Lookup = lambda _user, _name, value: value,
+        option: Option = lambda _name, value: value,
+    ) -> None:
         """Globals are taken as they were at `time`, since numba freezes them when it compiles."""
-        self._run, self._time, self._lookup = run, time, lookup
+        self._run, self._time, self._lookup, self._option = run, time, lookup, option
         self._slice = Slice()
         self._names: dict[object, str] = {}
         self._definitions: list[Step] = []
         self._statements: list[tuple[int, int, str]] = []
-        self._pending: list[tuple[Symbol, str]] = []
-        self._needed_for = "its decorator"
+        self._pending: list[tuple[Symbol, _Need]] = []
+        self._needed_for = _Need("its decorator")
         self._latest = -1
         self._items = 0
 
@@ -104,7 +135,7 @@ class Slicer:
         return True
 
     def signature(self, value: Value) -> str:
-        self._needed_for = "its signature"
+        self._needed_for = _Need("its signature", self._needed_for.place, PIN_SIGNATURE)
         return self._data(value)
 
     def decorated(self, made: Symbol) -> str:
@@ -114,9 +145,14 @@ class Slicer:
         name = decorator_name(callee)
         options = made.keywords | callee.keywords
         options = {key: value for key, value in options.items() if key not in ("cache", "func_or_sig")}
-        signature = callee.argument(0, "func_or_sig") if callee.op == "call" else None
+        if not is_known(options.get("device")):  # a kernel is compiled as one, and any function may be called
+            del options["device"]
         if name in allowed.CPU_JIT:
             options = {key: value for key, value in options.items() if key in allowed.CPU_OPTIONS}
+        chosen = {key: value if key == "link" else self._option(key, value) for key, value in options.items()}
+        options = {key: value for key, value in chosen.items() if value is not MISSING}
+        self._needed_for = self._needed_for._replace(place=self._needed_for.place or made.span)
+        if name in allowed.CPU_JIT:
             return f"library({name!r})({self._keywords(options, made)})({self._function(function)})"
         if name.startswith(allowed.MLIR):
             if unlisted := sorted(options.keys() - allowed.MLIR_OPTIONS):
@@ -124,8 +160,11 @@ class Slicer:
             if options.get("annotations_as_signatures") is not False and (
                 given := annotated_types(self._run, function)
             ):
-                self._bind(f"{self._function(function)}.__annotations__", "its annotations", given, self._data)
+                need = _Need("its annotations", made.span, PIN_SIGNATURE)
+                self._bind(f"{self._function(function)}.__annotations__", need, given, self._data)
         defined = self._function(function)
+        signature = self._option("signature", callee.argument(0, "func_or_sig")) if callee.op == "call" else None
+        signature = None if signature is MISSING else signature
         return f"library({name!r})({self._data(signature)}, {self._keywords(options, made)})({defined})"
 
     def _declared(self, call: Symbol) -> str:
@@ -149,7 +188,8 @@ class Slicer:
         snapshot = self._run.project.snapshot
         source = next(filter(None, map(snapshot.read, files.candidates(value, call.site.source.path))), None)
         if source is None:
-            raise UnsliceableError(f"it links `{value}`, which is neither beside the file nor in the project's root")
+            why = f"it links `{value}`, which is neither beside the file nor in the project's root"
+            raise UnsliceableError(reason(why, call.site.span, "build the file, or give its whole path"))
         if (path := source.path).suffix not in linking.TEXT_CLASSES:
             self._slice.files.append(path)
             return repr(str(path))
@@ -158,7 +198,8 @@ class Slicer:
         return f"library({kind!r})({source.plain.encode()!r}, {str(path)!r})"
 
     def _refuse(self, why: str) -> UnsliceableError:
-        return UnsliceableError(f"it needs {self._needed_for}, but {why}")
+        what, place, way_out = self._needed_for
+        return UnsliceableError(reason(f"it needs {what}, but {why}", place, way_out))
 
     def _name(self, key: object) -> str:
         return self._names.setdefault(key, f"v{len(self._names)}")
@@ -274,7 +315,7 @@ class Slicer:
         }
         return f"{self._names[symbol]} = {forms[symbol.op]}"
 
-    def _bind(self, target: str, what: str, value: Value, write: Callable[[Value], str]) -> None:
+    def _bind(self, target: str, what: _Need, value: Value, write: Callable[[Value], str]) -> None:
         """Assign as soon as the value exists: a device function with a signature is compiled when it is decorated."""
         outer = self._latest, self._needed_for
         self._latest, self._needed_for = -1, what
@@ -293,13 +334,15 @@ class Slicer:
         self._slice.functions.append(function)
         self._definitions.append({"function": str(text), "file": file, "variable": name})
         if defaults := tuple(function.defaults[each] for each in parameters(node) if each in function.defaults):
-            self._bind(f"{name}.__defaults__", f"the defaults of `{node.name}`", defaults, self._any)
-        for dotted in free_references(node):
-            for target, what, value in self._resolve(function, name, dotted):
-                self._bind(target, f"`{what}`", value, self._any)
+            need = _Need(f"the defaults of `{node.name}`", span_of(function.scope.source, node))
+            self._bind(f"{name}.__defaults__", need, defaults, self._any)
+        for dotted, written in free_references(node).items():
+            place = span_of(function.scope.source, written)
+            for target, what, value in self._resolve(function, name, dotted, place):
+                self._bind(target, _Need(f"`{what}`", place, pin_value(what)), value, self._any)
         return name
 
-    def _resolve(self, function: Function, variable: str, dotted: str) -> Iterator[tuple[str, str, Value]]:
+    def _resolve(self, function: Function, variable: str, dotted: str, place: Span) -> Iterator[tuple[str, str, Value]]:
         """The assignments that make a dotted name mean in the slice what it means in the program."""
         first, *attributes = dotted.split(".")
         value = self._lookup(function, first, self._run.evaluate.lookup(first, function.scope, self._time))
@@ -310,7 +353,7 @@ class Slicer:
             yield f"{variable}.__globals__[{first!r}]", first, value
         for at, attribute in enumerate(attributes):
             holder, first = value, f"{first}.{attribute}"
-            if not isinstance(holder, Module | Class | Instance) and not library_name(holder):
+            if not isinstance(holder, Module | Class | Instance | Namespace) and not library_name(holder):
                 return
             value = self._lookup(function, first, self._member(holder, attribute))
             self._slice.references[function.node, first] = value
@@ -318,7 +361,8 @@ class Slicer:
             if _is_namespace(holder):
                 yield f"vars({self._any(holder)})[{attribute!r}]", first, value
             elif name.startswith("numba") and not allowed.may_name(name):
-                raise UnsliceableError(f"it uses `{first}`, which may run code while it compiles")
+                why = f"it uses `{first}`, which may run code while it compiles"
+                raise UnsliceableError(reason(why, place, "only a kernel without it can be compiled here"))
             elif name.startswith("numba") and attributes[at + 1 :]:
                 self._statements.append((-1, 0, f"preload({name!r})"))
 
@@ -326,4 +370,4 @@ class Slicer:
         scope = self._run.load(holder) if isinstance(holder, Module) else None
         if scope and name in scope.values:
             return self._run.evaluate.lookup(name, scope, self._time)
-        return self._run.evaluate.attribute(holder, name, None)
+        return self._run.evaluate.attribute(holder.holder if isinstance(holder, Namespace) else holder, name, None)

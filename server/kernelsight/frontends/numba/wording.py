@@ -21,6 +21,8 @@ class Said(NamedTuple):
     message: str
     node: ast.AST | None = None
     """The part of the expression that is at fault, where it is not the whole."""
+    for_any_types: bool = False
+    """Whether no other argument types could mend it."""
 
 
 def plain_types(text: str) -> str:
@@ -88,7 +90,7 @@ def _fixed_arrays(error: Evidence) -> Said | None:
     shape, shape_type = error.argument(0, "shape")
     dtype, dtype_type = error.argument(1, "dtype")
     if shape is None or dtype is None:
-        return Said(f"A {space[1]} array needs a shape and a dtype, as in `{error.callee}(32, float32)`.")
+        return Said(f"A {space[1]} array needs a shape and a dtype, as in `{error.callee}(32, float32)`.", None, True)
     inside = _split(shape_type[6:-1]) if shape_type.startswith("Tuple(") else [shape_type]
     if loose := [at for at, each in enumerate(inside) if "Literal[int]" not in each]:
         part = shape.elts[loose[0]] if isinstance(shape, ast.Tuple) and len(shape.elts) == len(inside) else shape
@@ -97,6 +99,7 @@ def _fixed_arrays(error: Evidence) -> Said | None:
             f"The shape of a {space[1]} array must be a compile-time constant, and {_quoted(part)} is not one. "
             f"Write a number or the bare name of a global that holds a Python int, with no arithmetic{dynamic}.",
             part,
+            for_any_types=True,
         )
     if not dtype_type.startswith(("class(", "dtype(", "Literal[str]")):
         return Said(f"{_quoted(dtype)} is not a dtype that numba knows. Use one such as `np.float32`.", dtype)
@@ -145,11 +148,11 @@ def _attributes(error: Evidence) -> Said | None:
         return None
     owner = _quoted(error.node.value if isinstance(error.node, ast.Attribute) else None)
     if found[3]:
-        return Said(f"{owner} has no attribute `{found[3]}`.")
+        return Said(f"{owner} has no attribute `{found[3]}`.", for_any_types=True)
     if not found[2].startswith("Module("):
         return Said(f"{owner} is {plain_types(found[2])}, which has no attribute `{found[1]}` in a kernel.")
     advice = " Draw random numbers with `numba.cuda.random`." if "random'" in found[2] else ""
-    return Said(f"{_quoted(error.node)} is not available in a kernel.{advice}")
+    return Said(f"{_quoted(error.node)} is not available in a kernel.{advice}", for_any_types=True)
 
 
 def _subscripts(error: Evidence) -> Said | None:
@@ -218,7 +221,8 @@ def _calls(error: Evidence) -> Said | None:
         return Said("A kernel cannot launch another kernel. Call a device function instead.")
     counted = r"(too many (?:positional )?arguments|missing a required argument: '\w+'|got an unexpected keyword.*)"
     if error.callee and not error.call[0] and (found := re.search(counted, error.text)):
-        return Said(f"The call does not fit the parameters of `{error.callee}`: {found[1]}.")
+        spread = any(isinstance(each, ast.Starred) for each in getattr(error.node, "args", ()))
+        return Said(f"The call does not fit the parameters of `{error.callee}`: {found[1]}.", None, not spread)
     if not error.call[0]:
         return None
     types = ", ".join(map(plain_types, error.call[1]))
@@ -247,11 +251,15 @@ def _tools(error: Evidence) -> Said | None:
     return None
 
 
+def _for_any_types(said: Said | None) -> Said | None:
+    return said and said._replace(for_any_types=True)
+
+
 _FAMILIES: tuple[Callable[[Evidence], Said | None], ...] = (
     _tools,
     _fixed_arrays,
-    _statements,
-    lambda error: None if error.call[0] else _names(error),
+    lambda error: _for_any_types(_statements(error)),
+    lambda error: None if error.call[0] else _for_any_types(_names(error)),
     _containers,
     lambda error: None if error.call[0] else _attributes(error),
     lambda error: None if "Dispatcher" in "".join(error.call[1]) else _subscripts(error),

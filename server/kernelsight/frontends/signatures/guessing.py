@@ -6,6 +6,7 @@ import ast
 import keyword
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 from kernelsight.frontends.signatures.kinds import Kind, spell_signature
@@ -48,20 +49,45 @@ def _dtype(use: Use, guess: Guess, scalar: bool) -> str:
     return guess.scalar if scalar else guess.element
 
 
+def _item_use(use: Use, position: int) -> Use:
+    """Of a tuple's item. One that the kernel does nothing with is taken to be like the others."""
+    own = use.items.get(position)
+    if own and (own != Use() or any(each.ndim for each in use.items.values())):
+        return own
+    return replace(use, ndim=max(0, use.ndim - 1), whole=False, items={})
+
+
 def _complete(known: Kind, use: Use, guess: Guess) -> Kind:
     """Whatever a launch did tell is kept."""
     if known.items is not None or (known.ndim is None and use.is_tuple):
-        item = replace(use, ndim=max(0, use.ndim - 1), whole=False)
-        return Kind(items=tuple(_complete(each, item, guess) for each in known.items or (Kind(),) * use.length))
+        items = enumerate(known.items or (Kind(),) * use.length)
+        return Kind(items=tuple(_complete(each, _item_use(use, at), guess) for at, each in items))
     ndim = use.ndim if known.ndim is None else known.ndim
     return replace(known, dtype=known.dtype or _dtype(use, guess, ndim == 0), ndim=ndim, layout=known.layout or "C")
 
 
+def _together(own: Use, other: Use) -> Use:
+    """What two kernels ask of one value."""
+    if own.is_tuple or other.is_tuple:
+        return own
+    qualities = {name: getattr(own, name) or getattr(other, name) for name in ("integer", "bound", "complex", "random")}
+    fields = dict.fromkeys(sorted({*own.fields, *other.fields})) if other.fields else own.fields
+    return replace(own, ndim=max(own.ndim, other.ndim), fields=fields, **qualities)
+
+
 def guessed_kinds(
-    kernel: ast.FunctionDef, known: Sequence[Kind], references: Mapping[tuple[ast.AST, str], Value]
+    kernel: ast.FunctionDef,
+    known: Sequence[Kind],
+    references: Mapping[tuple[ast.AST, str], Value],
+    elsewhere: Sequence[Sequence[Use]] = (),
 ) -> list[list[Kind]]:
-    """The types of all parameters, in each way to try: the likeliest first."""
+    """The types of all parameters, in each way to try: the likeliest first.
+
+    `elsewhere` has, for each parameter, what other kernels do with the same array.
+    """
     used = uses(kernel, references)
+    for at, others in enumerate(elsewhere):
+        used[at] = reduce(_together, others, used[at])
     written = (each.annotation for each in (*kernel.args.posonlyargs, *kernel.args.args))
     annotated = (_ANNOTATED.get(getattr(each, "id", "")) for each in written)
     given = [
@@ -74,8 +100,11 @@ def guessed_kinds(
 
 
 def guesses(
-    kernel: ast.FunctionDef, known: Sequence[Kind], references: Mapping[tuple[ast.AST, str], Value]
+    kernel: ast.FunctionDef,
+    known: Sequence[Kind],
+    references: Mapping[tuple[ast.AST, str], Value],
+    elsewhere: Sequence[Sequence[Use]] = (),
 ) -> list[str]:
     """The same as signatures, each once."""
-    spelled = map(spell_signature, guessed_kinds(kernel, known, references))
+    spelled = map(spell_signature, guessed_kinds(kernel, known, references, elsewhere))
     return list(dict.fromkeys(filter(None, spelled)))

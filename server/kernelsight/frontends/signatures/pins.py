@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterable
 
 from kernelsight.launches.python import dtypes
 from kernelsight.model.kernel import Argument
 from kernelsight.model.text import Edit, Span
 
 
-def pin_edit(above: Span, signature: str) -> Edit:
-    """The comment, on a line of its own above the one that a span starts on."""
+def comment_edit(above: Span, comments: Iterable[str]) -> Edit:
+    """`kernelsight:` comments, on lines of their own above the one that a span starts on."""
     line = above.source.line_span(above.line)
     start = line.start + line.text.startswith("\f")  # a BOM stays first
-    return Span(above.source, start, start).replace(f"{above.indent}# kernelsight: signature {signature}\n")
+    return Span(above.source, start, start).replace(
+        "".join(f"{above.indent}# kernelsight: {each}\n" for each in comments)
+    )
+
+
+def pin_edit(above: Span, signature: str) -> Edit:
+    return comment_edit(above, [f"signature {signature}"])
 
 
 def pinned_argument(node: ast.expr) -> Argument:

@@ -11,8 +11,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from kernelsight.launches.python.values import Function, Symbol, Value, library_name
-from kernelsight.syntax.python.module import dotted_name, parameters
+from kernelsight.launches.python.interpreter import Interpreter
+from kernelsight.launches.python.project import is_library
+from kernelsight.launches.python.values import MISSING, Function, OneOf, Symbol, Value, library_name
+from kernelsight.syntax.python.module import dotted_name, free_references, parameters
 
 MAX_CALLS = 2000
 _BITWISE = (ast.BitAnd, ast.BitOr, ast.BitXor, ast.LShift, ast.RShift)
@@ -54,10 +56,20 @@ class Use:
     """It is unpacked, or is all of a subscript, as a tuple can be."""
     array: bool = False
     """It is used as only an array can be."""
+    items: dict[int, Use] = field(default_factory=dict)
+    """Where it is unpacked, the use of each item."""
+    subscript: bool = False
+    """It is all of one axis's subscript."""
+    walked: bool = False
+    """Its first axis has a subscript that varies."""
+    called: bool = False
+    is_type: bool = False
+    """It is the dtype of a local or shared array."""
 
     @property
     def is_tuple(self) -> bool:
-        return self.whole and self.length > 0 and self.ndim == 1 and not self.array
+        holds_arrays = any(each.ndim for each in self.items.values()) and not self.walked
+        return holds_arrays or (self.whole and self.length > 0 and self.ndim == 1 and not self.array)
 
 
 class Origin(NamedTuple):
@@ -77,6 +89,7 @@ _RESULT = "<return>"
 
 def _function(value: Value) -> Function | None:
     """The user's function itself, or that inside a library's decorators."""
+    value = value.options[0] if isinstance(value, OneOf) else value
     while isinstance(value, Symbol) and value.op in ("call", "attribute"):
         value = value.argument(0, "func_or_sig") if value.op == "call" else value.parts[0]
     return value if isinstance(value, Function) else None
@@ -95,7 +108,9 @@ def _fixed(node: ast.expr) -> int | None:
 
 
 class _Reader:
-    def __init__(self, references: Mapping[tuple[ast.AST, str], Value]) -> None:
+    def __init__(self, references: Mapping[tuple[ast.AST, str], Value], outer: ast.AST | None = None) -> None:
+        """The globals of the function `outer` are followed as its parameters are."""
+        self._outer = outer
         self.uses: defaultdict[str, Use] = defaultdict(Use)
         self._references = references
         self._results: dict[tuple[ast.AST, tuple[Origins, ...]], Origins] = {}
@@ -122,6 +137,7 @@ class _Reader:
         """Subscript `axes` axes, of which `taken` go. What is computed from a parameter stays so."""
         for use, depth in self._direct(origins):
             use.ndim, use.array = max(use.ndim, min(depth + axes, 8)), use.array or array
+            use.walked |= array and not depth
         deeper = (each if each.computed else each._replace(depth=min(each.depth + taken, 8)) for each in origins)
         return frozenset(each if each.parameter else Origin("") for each in deeper)
 
@@ -135,6 +151,8 @@ class _Reader:
         parts = index.elts if isinstance(index, ast.Tuple) else [index]
         found = _joined(map(self._read, parts))
         self._mark(found, "integer")
+        for use, depth in self._direct(found):
+            use.subscript |= not depth
         axes, fixed = len(parts), _fixed(index)
         if isinstance(index, ast.Name | ast.Call):
             tuples = [use for use, depth in self._direct(found) if depth == 0]
@@ -170,8 +188,11 @@ class _Reader:
             self._at_least(origins, len(target.elts))
             self._mark(frozenset(each for each in origins if not each.depth and not each.computed), "whole")
             each = _INDEX if value and self._shape_of(value, len(target.elts)) else self._index(origins, 1, 1)
-            for inner in target.elts:
-                self._assign(inner, None, each)
+            wholes = [origin.parameter for origin in origins if origin == Origin(origin.parameter or "?")]
+            for at, inner in enumerate(target.elts):
+                for whole in wholes:
+                    self.uses[whole].items[at] = self.uses[f"{whole}[{at}]"]
+                self._assign(inner, None, each | {Origin(f"{whole}[{at}]") for whole in wholes if len(whole) < 80})
 
     def _loop(self, target: ast.expr, iterable: ast.expr) -> None:
         name = self._callee(iterable.func) if isinstance(iterable, ast.Call) else ""
@@ -191,13 +212,18 @@ class _Reader:
     def _call(self, node: ast.Call) -> Origins:
         name, given = self._callee(node.func), [self._read(each) for each in node.args]
         last, keywords = name.rpartition(".")[2], {each.arg: self._read(each.value) for each in node.keywords}
-        self._read(node.func)
+        callee = self._read(node.func)
+        self._mark(callee if dotted_name(node.func) else _NONE, "called")
         function = _function(self._references.get((self._stack[-1][0], dotted_name(node.func))))
         if function and isinstance(function.node, ast.FunctionDef):
             named = (keywords.get(each, _NONE) for each in parameters(function.node)[len(given) :])
             return self.function(function.node, (*given, *named))
         if last in ("grid", "gridsize") and given:
             return frozenset({Origin("", _fixed(node.args[0]) or 1)})
+        if name.endswith((".local.array", ".shared.array")):
+            self._mark(keywords.get("shape", _joined(given[:1])), "integer")
+            self._mark(keywords.get("dtype", _joined(given[1:2])), "is_type")
+            return _NONE
         if last.startswith("xoroshiro128p") and given:
             self._mark(self._index(given[0], 1, 1, array=True), "random")
             self._mark(_joined(given[1:]), "integer")
@@ -239,10 +265,25 @@ class _Reader:
     def _compare(self, node: ast.Compare) -> None:
         sides = [self._read(each) for each in (node.left, *node.comparators)]
         self._mark(_joined(sides), "number")
-        if any(side and not any(each.parameter for each in side) for side in sides):
+        if any(map(self._is_index, sides)):
             self._mark(_joined(sides), "bound")
 
+    def _is_index(self, origins: Origins) -> bool:
+        """Whether a value is computed from a thread's index and integers alone."""
+        factors = [each for each in origins if each.parameter]
+        return len(factors) < len(origins) and all(self.uses[each.parameter].integer for each in factors)
+
+    def _global(self, node: ast.AST) -> str:
+        """The name of a global that is followed, or else the empty string."""
+        key = self._outer, dotted_name(node)
+        if self._stack[-1][0] is not self._outer or key not in self._references:
+            return ""
+        is_member = isinstance(node, ast.Attribute) and node.attr in (*_ARRAY_ATTRIBUTES, "shape", "real", "imag")
+        return "" if is_member or is_library(library_name(self._references[key]) or "?") else key[1]
+
     def _read(self, node: ast.AST) -> Origins:
+        if self._outer and (name := self._global(node)):
+            return frozenset({Origin(name)})
         match node:
             case ast.Name():
                 return self._stack[-1][1][node.id]
@@ -288,3 +329,26 @@ def uses(kernel: ast.FunctionDef, references: Mapping[tuple[ast.AST, str], Value
     reader = _Reader(references)
     reader.function(kernel, tuple(frozenset({Origin(name)}) for name in parameters(kernel)))
     return [reader.uses[name] for name in parameters(kernel)]
+
+
+def global_uses(function: ast.FunctionDef, references: Mapping[tuple[ast.AST, str], Value]) -> Mapping[str, Use]:
+    """The same for each dotted name that a function takes from outside it."""
+    reader = _Reader(references, function)
+    reader.function(function, tuple(frozenset({Origin(name)}) for name in parameters(function)))
+    return reader.uses
+
+
+def references_of(run: Interpreter, function: Function) -> dict[tuple[ast.AST, str], Value]:
+    """What the global names stand for in a function and in those that it calls, where no slice has been cut."""
+    found: dict[tuple[ast.AST, str], Value] = {}
+    functions = [function]
+    for user in functions:
+        for dotted in free_references(user.node) if isinstance(user.node, ast.FunctionDef) else ():
+            name, *attributes = dotted.split(".")
+            value = found[user.node, name] = run.evaluate.lookup(name, user.scope)
+            for attribute in attributes if value is not MISSING else ():
+                name = f"{name}.{attribute}"
+                value = found[user.node, name] = run.evaluate.attribute(value, attribute, None)
+            if (called := _function(value)) and all(called.node is not each.node for each in functions):
+                functions.append(called)
+    return found

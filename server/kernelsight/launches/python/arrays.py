@@ -35,6 +35,8 @@ _UNDERSTOOD = frozenset(
     non_blocking start stop step endpoint dim""".split()
 )
 """The keywords that are looked at, or that change nothing that is known of an array."""
+_CLASSES = frozenset(f"builtins.{name}" for name in "NoneType bool int float str tuple list dict set".split())
+_CLASSES |= {"numpy.ndarray", "cupy.ndarray"}
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 
 
@@ -235,6 +237,8 @@ def same(a: Value, b: Value) -> bool | None:
         return dtype_of(a) == dtype_of(b) and (len(homes) == 1 or Symbol in homes)
     if library_name(a) and library_name(a) == library_name(b):
         return True
+    if all(library_name(each) in _CLASSES for each in (a, b)):
+        return False
     if a is None or b is None:
         other = b if a is None else a
         return False if not isinstance(other, Symbol) or other.data or dtype_of(other) else None

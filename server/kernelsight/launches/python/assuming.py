@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from kernelsight.launches.python import natives, operators
+from kernelsight.launches.python.estimates import given_default
 from kernelsight.launches.python.operators import FAILURES, Gap
 from kernelsight.launches.python.values import MISSING, Method, Symbol, Value, describe, is_known
 
@@ -20,6 +21,12 @@ class Assumed(NamedTuple):
     value: Value
     assumptions: tuple[str, ...]
     """Clauses, such as "`n` is 32"."""
+    chosen: Mapping[Symbol, Value] = {}
+    """The numbers and names that were made up, or taken from a default."""
+    made_up: bool = False
+    """False if all are defaults, or were given."""
+    branched: bool = False
+    """Whether one of several pieces of text was taken."""
 
 
 class _NoGuessError(Exception):
@@ -33,8 +40,9 @@ def _written(symbol: Symbol) -> str:
 
 
 class _Pass:
-    def __init__(self, chosen: Mapping[Symbol, Value]) -> None:
-        self._chosen = chosen
+    def __init__(self, chosen: Mapping[Symbol, Value], given: Callable[[Symbol], Value]) -> None:
+        self._chosen, self._given = chosen, given
+        self.defaults: dict[Symbol, Value] = {}
         self._done: dict[Symbol, Value] = {}
         self.leaves: dict[Symbol, Value] = {}
         self.branches: dict[str, None] = {}
@@ -55,6 +63,10 @@ class _Pass:
         return value
 
     def _symbol(self, symbol: Symbol) -> Value:
+        if (given := self._given(symbol)) is not MISSING:
+            return self(given)
+        if is_known(default := given_default(symbol)):
+            return self.defaults.setdefault(symbol, default)
         if symbol.example is not MISSING:
             where = f"line {symbol.span.line + 1}" if symbol.span else "a condition"
             self.branches[f"{where} takes the first of its possible values"] = None
@@ -107,16 +119,21 @@ def _texts(value: Value) -> list[str]:
     return [value] if isinstance(value, str) else []
 
 
-def assume(value: Value) -> Assumed | None:
-    """Strings, and containers of them, as they would be for some arguments. None where that cannot be said."""
+def assume(value: Value, given: Callable[[Symbol], Value] = lambda _: MISSING) -> Assumed | None:
+    """Strings, and containers of them, as they would be for some arguments. None where that cannot be said.
+
+    `given` has the values that need not be assumed.
+    """
     if is_known(value):
         return Assumed(value, ())
     try:
-        first = _Pass({})
+        first = _Pass({}, given)
         text = ";".join(_texts(first(value)))
-        second = _Pass({leaf: _choose(leaf, mark, text) for leaf, mark in first.leaves.items()})
+        second = _Pass({leaf: _choose(leaf, mark, text) for leaf, mark in first.leaves.items()}, given)
         result = second(value)
     except (_NoGuessError, RecursionError, *FAILURES):
         return None
     clauses = [f"`{_written(leaf)}` is {each}" for leaf, each in second.leaves.items()]
-    return Assumed(result, tuple(dict.fromkeys([*clauses, *second.branches])))
+    clauses += (f"`{_written(setting)}` has its default" for setting in second.defaults)
+    assumptions, branched = tuple(dict.fromkeys([*clauses, *second.branches])), bool(second.branches)
+    return Assumed(result, assumptions, second.leaves | second.defaults, branched or bool(second.leaves), branched)

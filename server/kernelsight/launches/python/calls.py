@@ -47,7 +47,7 @@ _TRANSPARENT = MEMOISERS | {"staticmethod", "classmethod", "property", "wraps"}
 _OPEN = ("builtins.open", "io.open")
 _NAMESPACES = ("builtins.globals", "builtins.exec", "builtins.eval")
 _KEYED = ("pop", "setdefault", "add", "discard", "remove", "insert")
-MAX_DEPTH = 10
+MAX_DEPTH = 12
 
 
 class Calls:
@@ -159,7 +159,7 @@ class Calls:
             if site.scope.parent is None:
                 run.forgetting.forget_module(site.scope)
             return {each: run.evaluate.lookup(each, site.scope) for each in site.scope.values}
-        return MISSING
+        return MISSING if run.wary else run.likely.builtin(name, arguments, site)
 
     def _standard(self, callee: Symbol, arguments: list[Value], keywords: dict[str, Value], site: Site) -> Value:
         """What is worked out of the standard library. MISSING for any other call."""
@@ -196,6 +196,9 @@ class Calls:
         if (result := self._standard(callee, arguments, keywords, site)) is not MISSING:
             return result
         wrapped, watched = wrapped_function(callee), run.is_watched(callee)
+        if len(arguments) == 1 and isinstance(arguments[0], OneOf) and decorator_name(callee).endswith("jit"):
+            made = [self._library(callee, [each], keywords, site) for each in arguments[0].options]
+            return OneOf(tuple(made))
         if wrapped and not watched and not run.wary and "numba" not in decorator_name(callee.parts[0]):
             return self.enter(wrapped, arguments, keywords, site)
         call = Symbol("call", parts=(callee, *arguments), keywords=keywords, site=site)
@@ -265,6 +268,7 @@ class Calls:
             if (value := given.pop(each.arg, MISSING if spread else default)) is MISSING:
                 reason = f"it depends on the argument `{each.arg}` of `{function.name}`"
                 value = unknown(reason, Site(scope.source, each), sources=(*spread, default))
+                value.example = MISSING if self._run.wary or default is None else default
                 self._run.note_default(value, each.arg, () if default is MISSING else arguments)
             scope.assign(each.arg, value, each)
         if spec.vararg:

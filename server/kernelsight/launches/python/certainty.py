@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import TypeVar
@@ -97,10 +97,14 @@ def _defaults(event: Symbol, twin: Symbol, defaults: Mapping[Symbol, str]) -> tu
     def inputs(value: Value) -> Iterable[Value]:
         return (*value.parts, *value.keywords.values(), *value.sources) if isinstance(value, Symbol) else members(value)
 
-    causes = list(reachable(tuple(_differences(given(event), given(twin))), inputs)) if defaults else []
-    if any(type(each) in (Gap, Unseen) for each in causes):
-        return ()
-    return tuple(dict.fromkeys(defaults[each] for each in causes if isinstance(each, Symbol) and each in defaults))
+    names: list[str] = []
+    for difference in _differences(given(event), given(twin)) if defaults else ():
+        causes = list(reachable(difference, inputs))
+        found = [defaults[each] for each in causes if isinstance(each, Symbol) and each in defaults]
+        if not found or any(type(each) in (Gap, Unseen) for each in causes):
+            return ()
+        names += found
+    return tuple(dict.fromkeys(names))
 
 
 def _rebased(callee: Symbol, counterparts: Mapping[Symbol, Symbol]) -> Symbol | None:
@@ -120,10 +124,12 @@ def _unexpected(events: Sequence[Symbol], counterparts: Mapping[Symbol, Symbol])
             yield replace(doubted, parts=(callee, *twin.parts[1:]), event=Event(_noted(twin).facts, twins=(doubted,)))
 
 
-def pair(events: list[Symbol], wary: Sequence[Symbol], defaults: Mapping[Symbol, str]) -> None:
-    """Give each event its twins, and add the launches that have none."""
+def pair(
+    events: list[Symbol], wary: Sequence[Symbol], defaults: Mapping[Symbol, str], unchecked: Collection[Symbol] = ()
+) -> None:
+    """Give each event its twins, and add the launches that have none. The wary reading left out the `unchecked`."""
     places: dict[object, tuple[list[Symbol], list[Symbol]]] = defaultdict(lambda: ([], []))
-    for side, listed in enumerate((events, wary)):
+    for side, listed in enumerate(([each for each in events if each not in unchecked], wary)):
         for event in listed:
             places[_place(event)][side].append(event)
     counterparts: dict[Symbol, Symbol] = {}

@@ -115,6 +115,10 @@ class Evaluator:
         if isinstance(base, Symbol):
             if base.op == "name":
                 return library_value(f"{base.name}.{name}", site)
+            if base.choices and not self._run.wary:
+                found = self._run.likely.of_each(base, lambda each: self.attribute(each, name, site), site)
+            if found is not MISSING:
+                return found
             if (found := arrays.attribute(base, name)) is MISSING:
                 found = Symbol("attribute", name, (base,), site=site)
                 found.data = arrays.of_attribute(found)
@@ -124,6 +128,8 @@ class Evaluator:
         elif isinstance(base, Module):
             found = self._run.member(base, name)
         elif isinstance(base, Instance | Class):
+            if isinstance(base, Instance) and site and not self._run.wary:
+                self._run.likely.attribute(base, name, site)
             found = self._run.objects.get(base, name, site)
         elif isinstance(base, PurePath) and (part := files.attribute(base, name)) is not MISSING:
             return part
@@ -138,6 +144,13 @@ class Evaluator:
     def item(self, base: Value, index: Value, site: Site) -> Value:
         if self._run.wary and isinstance(base, tuple | list | dict) and not operators.is_decided(base, index):
             return derived((base, index), site) if isinstance(index, slice) else self._run.forgetting.any_of(base, site)
+        found = MISSING
+        if isinstance(base, Instance) and not self._run.wary:
+            found = self._run.likely.special(base, "__getitem__", [index], site)
+        elif isinstance(base, Symbol) and base.choices and not self._run.wary:
+            found = self._run.likely.of_each(base, lambda each: self.item(each, index, site), site)
+        if found is not MISSING:
+            return found
         found = operators.item(base, index, site)
         return self._run.born(found) if isinstance(index, slice) else found
 

@@ -18,6 +18,7 @@ from kernelsight.launches.python.certainty import facts_of, with_any_arguments
 from kernelsight.launches.python.conditions import Condition, Conditions
 from kernelsight.launches.python.expressions import Evaluator
 from kernelsight.launches.python.forgetting import Forgetting
+from kernelsight.launches.python.likely import Likely
 from kernelsight.launches.python.objects import Objects
 from kernelsight.launches.python.operators import has_gap
 from kernelsight.launches.python.project import Project
@@ -81,9 +82,11 @@ class Interpreter:
         self.defaults: dict[Symbol, str] = {}
         """The unknowns that stand for a parameter with a default, and its name."""
         self.steps = Budget(project.snapshot.cancelled)
+        self.statement_steps = STATEMENT_STEPS
         self._births: dict[int, tuple[Value, int]] = {}
         self._resolving: set[tuple[Module, str]] = set()
         self.forgetting, self.sharing, self.objects = Forgetting(self), Sharing(self), Objects(self)
+        self.likely = Likely(self)
         self.evaluate = Evaluator(self)
         self.statements = Executor(self)
         self.calls = Calls(self)
@@ -99,7 +102,7 @@ class Interpreter:
 
     def budget(self, node: ast.AST) -> contextlib.AbstractContextManager[None]:
         helper = isinstance(node, ast.FunctionDef) and node not in self.important
-        return self.within(HELPER_STEPS if helper else STATEMENT_STEPS)
+        return self.within(HELPER_STEPS if helper else self.statement_steps)
 
     def within(self, allowed: int) -> contextlib.AbstractContextManager[None]:
         """Give up on the block, silently, when it has used its steps."""

@@ -14,7 +14,7 @@ from kernelsight.launches.python import dtypes, files, operators, strings
 from kernelsight.launches.python.arrays import as_int
 from kernelsight.launches.python.budget import ITEMS_MADE, charge
 from kernelsight.launches.python.dtypes import dtype_of
-from kernelsight.launches.python.operators import FAILURES, MAX_ITEMS, bounded, computed, derived, failed, items
+from kernelsight.launches.python.operators import FAILURES, MAX_ITEMS, bounded, derived, failed, formatted, items
 from kernelsight.launches.python.values import (
     MISSING,
     SCALARS,
@@ -126,7 +126,8 @@ def template_method(
     def substitute(text: str, given: list[Value], named: dict[str, Value]) -> str:
         return strings.substitute_dollars(text, dict(*given, **named), name == "safe_substitute")
 
-    return computed(substitute, (template.argument(0, "template"), arguments, keywords), site)
+    text = template.argument(0, "template")
+    return formatted(text, substitute, (text, arguments, keywords), site)
 
 
 def _string_method(text: str, name: str, arguments: list[Value], keywords: dict[str, Value]) -> Value:
@@ -162,7 +163,7 @@ def method(bound: Method, arguments: list[Value], keywords: dict[str, Value], si
         if isinstance(receiver, str) and name in STRING_METHODS:
             if name == "format":  # `**locals()` and the like hold more than the fields need
                 keywords = {key: value for key, value in keywords.items() if key in receiver or key == "**"}
-            return computed(partial(_string_method, receiver, name), (arguments, keywords), site)
+            return formatted(receiver, partial(_string_method, receiver, name), (arguments, keywords), site)
         if is_known((receiver, arguments, keywords)):
             if name in _PLAIN_METHODS:
                 return bounded(getattr(receiver, name)(*arguments, **keywords), site)

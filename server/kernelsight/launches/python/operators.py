@@ -86,6 +86,14 @@ def computed(function: Callable[..., Value], inputs: tuple[Value, ...], site: Si
         return failed(error, site)
 
 
+def formatted(template: Value, function: Callable[..., Value], inputs: tuple[Value, ...], site: Site) -> Value:
+    """The same for a function that fills the fields of a template."""
+    result = computed(function, inputs, site)
+    if isinstance(result, Symbol) and isinstance(template, str):
+        result.template = template
+    return result
+
+
 def bounded(value: Value, site: Site) -> Value:
     """A value that has just been made, paid for; or an unknown, if even to hash it would take too long."""
     charge_for(value)
@@ -164,7 +172,7 @@ def apply_sign(sign: str, operands: tuple[Value, ...], site: Site) -> Value:
         if len(operands) == 2 and _too_large(sign, a, b):
             return unknown("it is too large to work out", site, sources=operands)
         if sign == "%" and isinstance(a, str):
-            return computed(partial(strings.percent, a), (b,), site)
+            return formatted(a, partial(strings.percent, a), (b,), site)
         if sign == "+" and isinstance(a, str) and isinstance(b, str):
             return bounded(strings.join("", operands), site)
         joins = sign in "+*|" and all(isinstance(each, tuple | list | dict | int) for each in operands)

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from kernelsight.launches.python.values import Module
-from kernelsight.model.snapshot import Snapshot, project_root
+from kernelsight.model.snapshot import Awaited, Snapshot, project_root
 from kernelsight.model.text import Source
 
 LIBRARIES = ("numpy", "numba", "numba_cuda_mlir", "cupy", "cupyx.jit", "cupy_backends", "torch")
@@ -29,6 +29,7 @@ class Project:
         self._sources: dict[Module, Source | None] = {}
         self._root = project_root(path)
         self._package = self._top_package(path)
+        self._folder = self._root or self._package
         folders = [self._package.parent if self._package else path.parent, path.parent]
         self._search = list(dict.fromkeys(folders + ([self._root, self._root / "src"] if self._root else [])))
 
@@ -71,10 +72,20 @@ class Project:
         stems = {self._path.stem, self._path.parent.name}
         found = [
             source
-            for source in self._holding(names)
+            for source in self.awaiting(names)
             if source.path != self._path and any(stem in source.text for stem in stems)
         ]
         return [source for each in found if (source := self.snapshot.read(each.path))]
+
+    def awaiting(self, names: Iterable[str]) -> list[Source]:
+        """The project's files that hold one of these names. One that comes to hold any outdates the analysis."""
+        words = frozenset(names)
+        self.snapshot.awaited.add(Awaited(self._folder or self._path.parent, self._folder is not None, ".py", words))
+        return self._holding(words)
+
+    def folders_of(self, path: Path) -> list[Path]:
+        """The folders by whose names an import may lead to a file."""
+        return [path.parent, *(each for each in path.parents if self._folder in (each, *each.parents))]
 
     def holding(self, text: str, pattern: str) -> list[Source]:
         """The project's files that match a pattern, of those that hold some text as whole words."""
@@ -86,6 +97,5 @@ class Project:
 
     @cached_property
     def _paths(self) -> list[Path]:
-        folder = self._root or self._package
-        paths = self.snapshot.files(folder or self._path.parent, deep=folder is not None)
+        paths = self.snapshot.files(self._folder or self._path.parent, deep=self._folder is not None)
         return [path for path in paths if path.name.endswith(".py")]

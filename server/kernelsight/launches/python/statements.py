@@ -154,6 +154,8 @@ class Executor:
         run = self._run
         if isinstance(base, Symbol):
             run.changed(base, Symbol("store", "", (base, index, value), site=site))
+        elif not run.wary:
+            run.likely.special(base, "__setitem__", [index, value], site)
         if not isinstance(base, list | dict):
             if not isinstance(base, Instance):  # a `__setitem__` that changes anything has made it forgotten
                 run.forgetting.forget(base)

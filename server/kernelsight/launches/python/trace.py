@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from kernelsight.launches.python import arrays, certainty, mentions
 from kernelsight.launches.python.budget import STATEMENT_STEPS
+from kernelsight.launches.python.callers import Caller, entry_points, files_using, leading_to, named_in
 from kernelsight.launches.python.conditions import ALL_GUARDS, Condition, Conditions
 from kernelsight.launches.python.interpreter import Interpreter
 from kernelsight.launches.python.needs import needed_frames
@@ -24,11 +25,11 @@ from kernelsight.launches.python.values import (
     Symbol,
     Value,
     describe,
+    is_known,
     unknown,
     wrapped_function,
 )
 from kernelsight.model.kernel import Argument
-from kernelsight.model.recent import recent
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import Source, Span
 from kernelsight.syntax.python.module import PythonSyntaxError, span_of
@@ -37,34 +38,13 @@ MAX_LAUNCHING_FILES = 8
 CALLER_STEPS = 5_000
 """For a function that nothing calls, and that leads to kernels only through others: it tells little."""
 OTHER_FILE_STEPS = 15_000
+MAX_DISTANT_FILES, MAX_FRUITLESS = 10, 3
+"""Of the files that reach a launch through others: in all, and of one file's callers those that tell nothing new."""
+DISTANT_STEPS, DISTANT_STATEMENT_STEPS = 60_000, 40_000
+UNLAUNCHED = 100
+"""What a kernel with no launch in view counts as lacking."""
 MAX_REREADINGS = 4
 """What was skipped and is needed may itself need more that was skipped."""
-
-
-@recent(32)
-def _mentions(tree: ast.Module) -> dict[ast.FunctionDef, frozenset[str]]:
-    """The names and attributes in each function's body."""
-    functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
-    return {
-        function: frozenset(
-            node.id if isinstance(node, ast.Name) else node.attr
-            for statement in function.body
-            for node in ast.walk(statement)
-            if isinstance(node, ast.Name | ast.Attribute)
-        )
-        for function in functions
-    }
-
-
-def _leading_to(tree: ast.Module, names: set[str]) -> list[ast.FunctionDef]:
-    """The functions from which one of these names can be reached, callers before those that they call."""
-    named, found = _mentions(tree), []
-    while fresh := [each for each in named if each not in found and named[each] & names]:
-        found += fresh
-        names = {each.name for each in fresh}
-    called = {name for each in found for name in named[each] - {each.name}}
-    found.reverse()
-    return sorted(found, key=lambda each: (each.name in called, each.name != "__init__"))
 
 
 def _kernel_names(run: Interpreter, source: Source) -> set[str]:
@@ -80,10 +60,10 @@ def _kernel_names(run: Interpreter, source: Source) -> set[str]:
 def _explore(run: Interpreter, source: Source, names: set[str]) -> set[str]:
     """Read a module, then call, with unknown arguments, the functions that lead to kernels and were not reached."""
     tree = run.tree(source)
-    run.important.update(_leading_to(tree, names))
+    run.important.update(leading_to(tree, names))
     run.read(source, "__main__")
     names = names | _kernel_names(run, source)
-    leading = _leading_to(tree, names)
+    leading = leading_to(tree, names)
     run.important.update(leading)
     entered: set[ast.AST] = set()
     for node in leading * 2:  # a nested function is defined only once its parent has been read
@@ -95,7 +75,7 @@ def _explore(run: Interpreter, source: Source, names: set[str]) -> set[str]:
             continue
         entered.add(node)
         first = (run.first or run).calls
-        is_direct = bool(_mentions(tree)[node] & names)
+        is_direct = bool(named_in(tree)[node] & names)
         if run.wary and not is_direct and node in first.entered and node not in first.eventful:
             continue
         # What else calls a function that has escaped is not known, nor whether anything does.
@@ -119,26 +99,37 @@ def _is_avoided(run: Interpreter, tree: ast.Module, function: ast.FunctionDef) -
         return False
     read = (each for each in tree.body if not isinstance(each, ast.FunctionDef | ast.ClassDef))
     return any(function.name in mentions.of(each).names for each in read) or any(
-        function.name in named for each, named in _mentions(tree).items() if each in run.calls.entered
+        function.name in named for each, named in named_in(tree).items() if each in run.calls.entered
     )
 
 
-def enter_blindly(run: Interpreter, function: Function, condition: Condition | None = None) -> None:
-    """Read a call of a function or method whose arguments are unknown. The first reading takes its defaults."""
+def enter_blindly(
+    run: Interpreter, function: Function, condition: Condition | None = None, defaults: bool = True
+) -> None:
+    """Read a call of a function or method whose arguments are unknown. The first reading may take its defaults."""
     site = Site(function.scope.source, function.node)
     owner = next((each for each in run.classes if each.scope is function.scope), None)
     arguments: list[Value] = [AnyArguments("unknown", "its caller is not known")] if run.wary else []
-    keywords = {"**": unknown("its caller is not known")} if run.wary else {}
+
+    def keywords(called: Value) -> dict[str, Value]:
+        if run.wary:
+            return {"**": unknown("its caller is not known")}
+        objects = run.likely.annotated(called, site) if isinstance(called, Function) else {}
+        return objects if defaults else objects | {"**": unknown("its caller is not known")}
+
     run.calls.entered_blindly.add(function.node)
     run.sharing.enter()
     run.conditions = Conditions()
     with run.doubting(condition) if condition else contextlib.nullcontext():
         if owner and "staticmethod" not in function.marks:
-            made = None if "classmethod" in function.marks else run.calls.construct(owner, arguments, keywords, site)
+            given = keywords(owner.find("__init__"))
+            made = None if "classmethod" in function.marks else run.calls.construct(owner, arguments, given, site)
             function = replace(function, receiver=made or owner)
             if run.wary:
                 _share(run, owner, made)
-        run.calls.enter(function, arguments, keywords, site)
+            elif made:
+                run.likely.note_unseen(made)
+        run.calls.enter(function, arguments, keywords(function), site)
 
 
 def _share(run: Interpreter, owner: Class, instance: Instance | None) -> None:
@@ -152,22 +143,91 @@ def _share(run: Interpreter, owner: Class, instance: Instance | None) -> None:
         )
 
 
-def _follow(run: Interpreter, source: Source, words: set[str], others: list[Source] | None = None) -> list[Source]:
-    """Read a file, then the others that may launch its kernels. Returns those that did."""
+def _visit(run: Interpreter, caller: Caller, steps: int = OTHER_FILE_STEPS) -> bool:
+    """Read another file, and say whether it made or launched a kernel."""
+    run.sharing.enter()
+    count = len(run.events)
+    with run.within(steps), contextlib.suppress(PythonSyntaxError):
+        _explore(run, caller.source, set(caller.names))
+    return len(run.events) > count
+
+
+def _own_kernels(run: Interpreter, source: Source) -> set[str]:
+    return {name for name in _kernel_names(run, source) if _made_in(run.scopes[source.path].values.get(name), source)}
+
+
+def _follow(run: Interpreter, source: Source, words: set[str]) -> list[Caller]:
+    """Read a file, then the others that name its kernels or their factories. Returns those that launched any."""
     _explore(run, source, words)
-    own = {name for name in _kernel_names(run, source) if _made_in(run.scopes[source.path].values.get(name), source)}
-    own |= {each.name for each in _leading_to(run.tree(source), words) if each.name not in ("main", "__init__")}
-    made = [event for event in run.events if event.site and event.site.source == source]
-    if others is None:
-        others = run.project.mentioning(own) if own and made else []
-    eventful = []
-    for other in others[:MAX_LAUNCHING_FILES]:
-        run.sharing.enter()
-        count = len(run.events)
-        with run.within(OTHER_FILE_STEPS), contextlib.suppress(PythonSyntaxError):
-            _explore(run, other, own)
-        eventful += [other] if len(run.events) > count else []
-    return eventful
+    own = _own_kernels(run, source)
+    own |= {each.name for each in leading_to(run.tree(source), words) if each.name not in ("main", "__init__")}
+    made = any(event.site and event.site.source == source for event in run.events)
+    others = run.project.mentioning(own) if own and made else []
+    callers = (Caller(each, frozenset(own)) for each in others[:MAX_LAUNCHING_FILES])
+    return [each for each in callers if _visit(run, each)]
+
+
+def _untyped(value: Value, depth: int = 0) -> int:
+    """How many of a launch's arguments have no known type."""
+    if isinstance(value, tuple | list) and depth < 4:
+        return sum(_untyped(each, depth + 1) for each in value[:64])
+    data = describe(value)
+    return 0 if is_known(value) or (data and data.dtype and data.shape is not None) else 1
+
+
+def _lacking(run: Interpreter, source: Source) -> int:
+    """The same for the best launch of each of a file's kernels, together."""
+    best: dict[ast.AST, int] = {}
+    for event in run.events:
+        made = [each for each in certainty.chain(event) if each.op == "call" and each.site]
+        kernel = next((each for each in made if wrapped_function(each)), made[-1] if made else None)
+        if kernel is None or kernel.site is None or kernel.site.source != source or _is_decorator(kernel):
+            continue
+        function = wrapped_function(kernel)
+        is_launch = event is not kernel and event.parts[0].op != "attribute"
+        missing = _untyped((*event.parts[1:], *event.keywords.values())) if is_launch else UNLAUNCHED
+        if kernel.parts[0].keywords.get("device") is not True:
+            place = function.node if function else kernel.site.node
+            best[place] = min(missing, best.get(place, UNLAUNCHED))
+    return sum(best.values())
+
+
+def _follow_callers(run: Interpreter, source: Source, words: set[str]) -> tuple[list[Caller], list[Symbol]]:
+    """While a launch lacks types, read the callers of its function, then their callers, within a budget.
+
+    Returns the files that are worth a wary reading too, and the events of the others.
+    """
+    lacking, limit = _lacking(run, source), run.steps.steps + DISTANT_STEPS
+    pending, seen = [Caller(source, frozenset(words | _own_kernels(run, source)))], {source.path}
+    cheap: list[Caller] = []
+    unchecked: list[Symbol] = []
+    run.statement_steps = DISTANT_STATEMENT_STEPS
+    for inner in pending if lacking else ():
+        if inner.source.path not in run.trees:
+            continue
+        public, methods = entry_points(run.tree(inner.source), inner.names)
+        public |= _own_kernels(run, source) if inner.source is source else set()
+        names, fruitless = frozenset({*public, *methods, *inner.names} - words), 0
+        for found in files_using(run.project, inner.source, public):
+            if not lacking or fruitless >= MAX_FRUITLESS or len(seen) > MAX_DISTANT_FILES or run.steps.steps > limit:
+                break
+            if found.path in seen or not (file := run.project.snapshot.read(found.path)):
+                continue
+            seen.add(file.path)
+            caller, steps, count = Caller(file, names), run.steps.steps, len(run.events)
+            pending.append(caller)
+            if _visit(run, caller, DISTANT_STATEMENT_STEPS) and run.steps.steps - steps < OTHER_FILE_STEPS:
+                cheap.append(caller)
+            else:
+                unchecked += run.events[count:]
+            before, lacking = lacking, _lacking(run, source)
+            fruitless += lacking >= before
+    run.statement_steps = STATEMENT_STEPS
+    return cheap, unchecked
+
+
+def _is_decorator(event: Symbol) -> bool:
+    return not wrapped_function(event) and event.callee.endswith(("jit", "rawkernel"))
 
 
 def _is_use(event: Symbol) -> bool:
@@ -183,9 +243,12 @@ def trace(source: Source, snapshot: Snapshot, watches: Callable[[str], bool], wo
         if not (more := needed_frames(run)):
             break
         others = _follow(run := Interpreter(project, watches, {*run.needed, *more}), source, words)
+    distant, unchecked = _follow_callers(run, source, words)
     if any(map(_is_use, run.events)) or (run.events and "lambda" in source.text):
-        _follow(wary := Interpreter(project, watches, run.needed, run), source, words, others)
-        certainty.pair(run.events, wary.events, wary.defaults)
+        _explore(wary := Interpreter(project, watches, run.needed, run), source, words)
+        for caller in (*others, *distant):
+            _visit(wary, caller)
+        certainty.pair(run.events, wary.events, wary.defaults, set(unchecked))
         note_opt_ins(run)
     return run
 

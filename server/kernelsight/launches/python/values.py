@@ -55,6 +55,10 @@ class Symbol:
     overwritten: bool = False
     """Nothing is known any more of the elements of any array that shares its memory."""
     event: Event | None = None
+    choices: tuple[Value, ...] = ()
+    """In the first reading, the values that a run-time condition chooses this one from."""
+    template: str | None = None
+    """Of an unknown that is the result of formatting, the string that holds the fields."""
     root: str = field(init=False)
     """The dotted name that it comes from by calls, subscripts and attributes alone."""
 
@@ -272,6 +276,7 @@ SCALARS = (type(None), bool, int, float, complex, str, bytes, type(...))
 
 MAX_WEIGHT = 1 << 18
 """The most items that plain data can hold, counting each as often as a comparison or `repr` would meet it."""
+MAX_CHOICES = 4
 _NUMBERS = frozenset({type(None), bool, int, float, complex, type(...), range})
 _ATOMS = _NUMBERS | {str, bytes, MappedText}
 _CONTAINERS = (tuple, list, set, frozenset, dict)
@@ -410,6 +415,11 @@ def _is_callable(value: Value) -> bool:
     return isinstance(value, Function | Class | OneOf)
 
 
+def possibilities(value: Value) -> tuple[Value, ...]:
+    """The values that a run-time condition chooses between, or else the value alone."""
+    return value.choices if isinstance(value, Symbol) and value.choices else (value,)
+
+
 def join(a: Value, b: Value, site: Site | None = None) -> Value:
     """One value for two that a run-time condition chooses between.
 
@@ -430,6 +440,7 @@ def join(a: Value, b: Value, site: Site | None = None) -> Value:
         return OneOf(tuple(dict.fromkeys(options))[:16])
     where = f" on line {site.span.line + 1}" if site else ""
     joined = unknown(f"it depends on a run-time condition{where}", site, join_data(describe(a), describe(b)), (a, b))
+    joined.choices = tuple({id(each): each for each in (*possibilities(a), *possibilities(b))}.values())[:MAX_CHOICES]
     if joined.data and not joined.data.is_scalar:
         joined.data = replace(joined.data, bounds=None)  # a write to either would not reach it
     if not isinstance(site and site.node, ast.For | ast.While):  # one round of a loop is no example of its result

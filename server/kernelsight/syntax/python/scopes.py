@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from kernelsight.syntax.python.module import parse, span_of
 
 Def = ast.FunctionDef | ast.AsyncFunctionDef
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+_BIND_ANYTHING = frozenset({"*", "globals", "exec", "vars", "builtins", "__globals__", "__dict__"})
 _Loop = ast.For | ast.AsyncFor | ast.While
 
 
@@ -205,3 +207,13 @@ class Scopes:
 def scopes_of(source: Source) -> Scopes:
     """Raises PythonSyntaxError."""
     return Scopes(source)
+
+
+def is_undefined(name: Span) -> bool:
+    """Whether nothing could give the name at some place a value: no binding, `import *`, `globals()` or `exec`."""
+    file = scopes_of(name.source)
+    read = next((each for each in file.reads.get(name.text, ()) if file.span(each) == name), None)
+    if read is None or file.lookup(read.id, read) or hasattr(builtins, read.id) or read.id.startswith("__"):
+        return False
+    words = (getattr(each, "id", getattr(each, "attr", getattr(each, "name", None))) for each in file.nodes)
+    return _BIND_ANYTHING.isdisjoint(words)
