@@ -41,7 +41,7 @@ def _ignored(finding: Finding, subjects: Sequence[Subject]) -> bool:
 
 
 def _attributed(finding: Finding, kernel: Kernel) -> Finding:
-    """What rests on assumed types is labelled, and is never an error or a warning. With likely values it is no error."""
+    """What rests on an assumption is labelled, and is no error. Nor is it a warning, if something was made up."""
     finding = replace(finding, kernel=kernel.name, signature=kernel.signature)
     if not kernel.rests_on:
         return finding

@@ -144,6 +144,24 @@ class BakedValues(Protocol):
     def baked_values(self, program: Function) -> Iterable[BakedValue]: ...
 
 
+class Redefinition(NamedTuple):
+    """A function defines a kernel, and the library compiles each definition on its own."""
+
+    function: str
+    times: int
+    """How often one program is seen to do so."""
+    in_loop: bool
+    """It is called, and launches the kernel, in a loop whose length is not known."""
+    has_unseen_callers: bool
+    """It launches the kernel itself, and nothing in view calls it."""
+    hoist: Callable[[], Sequence[Edit]]
+    """Define the kernel once instead. Raises RefusedError."""
+
+
+class Redefinitions(Protocol):
+    def redefinition(self, program: Function) -> Redefinition | None: ...
+
+
 TYPICAL = 64
 """It stands for a size or an input of which nothing is known."""
 
@@ -224,6 +242,7 @@ class Capabilities:
     forced_inlining: ForcedInlining | None = None
     baked_values: BakedValues | None = None
     callers: Callers | None = None
+    redefinitions: Redefinitions | None = None
 
 
 class Dialect(Protocol):

@@ -120,6 +120,8 @@ class Launch:
     guards: frozenset[Guard] = field(default=frozenset(), kw_only=True)
     opted_in: bool = field(default=False, kw_only=True)
     """Whether any host code may allow its kernel more than the default of dynamic shared memory."""
+    empty: Literal["grid", "block"] | None = field(default=None, kw_only=True)
+    """Which has an extent of 0, and so is not given."""
     proof: Launch | None = field(default=None, kw_only=True, repr=False)
     """Where some of its sizes or arguments are only likely: the same launch with those unknown."""
     rests_on: str = field(default="", kw_only=True)

@@ -150,6 +150,8 @@ class Variable:
     """Every name that stands for it, the targets of assignments too."""
     escapes: bool = False
     """Something else may write it: its address is taken, or it is bound to a reference."""
+    entries: tuple[float, ...] = ()
+    """The floats in a Python tuple that is a compile-time constant."""
 
     def __repr__(self) -> str:
         return f"<{self.role} {self.name}: {self.type}>"

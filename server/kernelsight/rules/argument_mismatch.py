@@ -6,6 +6,9 @@ CuPy checks nothing: it copies each argument's bytes. A Python float is passed a
 parameter reads garbage. An array is passed as a bare pointer, so its dtype and strides are lost. A Python int for
 an integer parameter is harmless as long as it fits. A CuPy array of no dimensions, such as `x.max()`, is a pointer too.
 
+A NumPy array is refused by every kind of CuPy kernel, when the launch is reached. numba copies one to the GPU and back,
+so there it is no finding.
+
 It is an error only where the launch and the argument's type are [certain](../host-code.md). A launch under a run-time
 condition, or with an argument from a parameter's default, gets a warning. One that a test of its arguments' types
 guards gets nothing.
@@ -102,10 +105,32 @@ def _array_fault(argument: Argument, parameter: Variable) -> str:
     return f"is an array of {given}, but `{parameter.name}` reads it as {wanted.name or wanted}"
 
 
+def _is_host_array(argument: Argument) -> bool:
+    """A NumPy array that is known to have more than one element."""
+    return argument.library == "numpy" and any(extent not in (1, None) for extent in argument.shape or ())
+
+
+def _host_arrays(subject: Subject, launch: Launch) -> Iterator[Finding]:
+    """One whose size is not known may have a single element, which no pointer parameter can use either."""
+    is_raw, program = subject.kernel.passing == "bytes", subject.program
+    parameters = program.parameters if is_raw and program else []
+    for index, argument in enumerate(launch.arguments or ()):
+        pointer = any(each.type.kind == "array" for each in parameters[index : index + 1])
+        has_axes = argument.library == "numpy" and bool(argument.shape)
+        if _is_host_array(argument) or (has_axes and pointer and not argument.size):
+            name = f"`{' '.join(argument.span.text.split())}`" if argument.span else f"Argument {index + 1}"
+            message = f"{name} is a NumPy array, which CuPy refuses. Copy it to the GPU with `cupy.asarray`."
+            yield Finding(NAME, "error", in_file(subject, argument.span, launch.span), message)
+
+
 def _fault(argument: Argument, parameter: Variable) -> str:
     """A NumPy array of one element is passed by value, as a scalar is."""
     if argument.is_scalar or (argument.library == "numpy" and argument.size == 1):
         return _scalar_fault(argument, parameter)
+    if argument.library == "numpy" and (
+        _is_host_array(argument) or (argument.shape and parameter.type.kind == "array")
+    ):
+        return ""  # `_host_arrays` has it
     may_be_by_value = argument.library not in ("cupy", "torch", "numba") and all(
         n in (1, None) for n in argument.shape or ()
     )
@@ -187,6 +212,7 @@ def _arguments(subject: Subject, raw: RawArguments, program: Function, launch: L
             not fault
             and parameter.type.kind == "array"
             and _is_strided(argument)
+            and argument.library != "numpy"
             and not any(_STRIDE.search(p.name) for p in program.parameters)
         ):
             fault = (
@@ -226,6 +252,8 @@ def _faults(subject: Subject, raw: RawArguments, program: Function, launch: Laun
 
 
 def check(subject: Subject) -> Iterator[Finding]:
+    if subject.kernel.passing in ("bytes", "generated"):
+        yield from graded(subject.kernel.launches, {"types", "caught"}, partial(_host_arrays, subject))
     raw = subject.can.raw_arguments
     if not raw or not subject.kernel.binary:
         return

@@ -3,12 +3,13 @@
 ## Why it matters
 
 Most GPUs run FP64 at 1/32 or 1/64 of their FP32 rate, and every GPU pays in registers and conversions. In C++ it
-starts at `0.5` for `0.5f`. In numba every Python float is a float64, and so is a float32 times an integer.
+starts at `0.5` for `0.5f`, or at `pow(x, 2)`. In numba every Python float is a float64, in a tuple too, and so are
+`float(n)`, `math.pow(x, 2)` and a float32 times an integer.
 
 A kernel's chains of float64 arithmetic are reported together, at the first thing that starts one, and only where
-FP64 instructions result. A chain that reads or writes float64 memory, or casts to it, is taken as meant. It is
-information, not a warning, where a local is declared `double`, where float32 values are only compared or stored, or
-where float32 would not do.
+FP64 instructions result. A chain that reads or writes float64 memory, or casts to it by name, is taken as meant.
+It is information, not a warning, where a local is declared `double`, where float32 values are only compared or
+stored, or where float32 would not do.
 
 ## Example
 
@@ -24,7 +25,7 @@ def warm(pixels):
 
 ## Remedy
 
-Write `0.5f`, or `np.float32(0.5)`. In a template, write `T(0.5)`.
+Write `0.5f`, or `np.float32(0.5)`. In a template, write `T(0.5)`. For a square, write `x * x`.
 
 ## Fix safety
 
@@ -45,8 +46,8 @@ from kernelsight.model.findings import Finding, Proposal
 from kernelsight.model.kernel import Related
 from kernelsight.model.machine import Listing, Target
 from kernelsight.model.text import Edit
-from kernelsight.model.tree import COMPARISONS, FLOAT32, FLOAT64, Function, Node, Variable
-from kernelsight.rules.support import naming, own_span, precision, propose, quote
+from kernelsight.model.tree import COMPARISONS, FLOAT32, FLOAT64, Function, Node, Type, Variable
+from kernelsight.rules.support import naming, own_span, powers, precision, propose, quote
 from kernelsight.rules.support.conditions import Prover
 from kernelsight.syntax import flow
 
@@ -68,6 +69,32 @@ def _operands(node: Node) -> list[Node]:
     if node.kind == "assign":
         return node.children
     return [] if node.kind == "cast" or node.value is not None else flow.inputs(node)
+
+
+def _is_tuple(kind: Type) -> bool:
+    """Named and mixed ones too, which numba spells as a call."""
+    return kind.kind == "tuple" or re.fullmatch(r"(?!(?:aligned_)?record|Array)\w+\(.*\)", kind.name) is not None
+
+
+def _is_setting(node: Node) -> bool:
+    """An entry of a tuple that host code gives the kernel, as a global or an argument."""
+    if node.kind not in ("index", "member") or not _is_tuple(node.children[0].type):
+        return False
+    found = flow.origins(node.children[0])
+    return all(each.kind == "name" or _is_setting(each) for each in found)
+
+
+def _is_plain_float(node: Node) -> bool:
+    """Python's `float` of an integer. Unlike `np.float64`, it names no precision."""
+    is_builtin = node.kind == "cast" and node.detail is not None and node.detail.text == "float"
+    return is_builtin and node.type == FLOAT64 and node.children[0].type.kind in ("int", "uint", "bool")
+
+
+def _is_given(node: Node) -> bool:
+    """A float64 that no constant and no argument stands for. An unpacked entry has no text but its variable's."""
+    if node.kind == "name" and node.variable and node.variable.sources:
+        return all(each.implied and _is_setting(each) for each in flow.inputs(node))
+    return (_is_setting(node) and not node.implied) or _is_plain_float(node)
 
 
 def _is_double(node: Node) -> bool:
@@ -92,7 +119,8 @@ def _chains(program: Function) -> list[list[Node]]:
 
 
 def _is_meant(node: Node) -> bool:
-    return node.type == FLOAT64 and node.value is None and node.kind in ("index", "member", "cast")
+    is_stated = node.kind in ("index", "member", "cast") and not (_is_setting(node) or _is_plain_float(node))
+    return node.type == FLOAT64 and node.value is None and is_stated
 
 
 def _declared(chain: Sequence[Node]) -> list[Variable]:
@@ -124,6 +152,11 @@ def _order(starter: Node) -> tuple[bool, int]:
     return starter.type.integer and starter.value is None, starter.start
 
 
+def _is_exponent_of_double(node: Node) -> bool:
+    power = node.parent
+    return power is not None and power.op == "**" and node is power.children[1] and power.children[0].type != FLOAT32
+
+
 def _starters(chain: Sequence[Node], program: Function, python: bool) -> list[Node]:
     """The float64 values that enter a chain; in numba also the integers, as int64 with float32 is float64."""
     entering = [each for node in chain for each in _operands(node) if not flow.is_target(each)]
@@ -131,12 +164,8 @@ def _starters(chain: Sequence[Node], program: Function, python: bool) -> list[No
         node
         for node in dict.fromkeys(entering)
         if (node.type == FLOAT64 and (node.value is not None or node.variable in program.parameters))
-        or (
-            python
-            and node.type.integer
-            and node.type.bits > 16
-            and not (node.parent and node.parent.op == "**" and node is node.parent.children[1])
-        )
+        or (python and node.type == FLOAT64 and _is_given(node))
+        or (python and node.type.integer and node.type.bits > 16 and not _is_exponent_of_double(node))
     ]
     return sorted(found, key=_order)
 
@@ -274,12 +303,28 @@ def _finding(subject: Subject, dialect: Dialect, program: Function, cause: _Caus
     )
 
 
+def _powers(subject: Subject, dialect: Dialect, program: Function, listing: Listing) -> Iterator[Finding]:
+    """NVRTC has an overload that stays in float32. The work of nvcc's stands at no line, as it is a subroutine."""
+    found = powers.mixed_powers(program) if subject.kernel.passing == "converted" else ()
+    calls = [call for call in found if any("F64" in each.opcode for each in listing.at(call.places))]
+    if calls:
+        made = sum(each.category == "FP64" for each in listing.instructions)
+        message = (
+            f"{quote(calls[0])} mixes a float and an integer, so it is computed in float64. The kernel has {made:,} "
+            f"FP64 instruction{'s' * (made > 1)}{_rate(subject.kernel.target)}."
+        )
+        related = tuple(Related(each.span, "so is this") for each in calls[1:MAX_RELATED] if each.span)
+        fix = powers.in_float32(dialect, calls)
+        yield Finding(NAME, "warning", own_span(subject, calls[0]), message, related, proposals=(fix,))
+
+
 def check(subject: Subject) -> Iterator[Finding]:
     listing, dialect = subject.kernel.listing, subject.dialect
     if not listing or not dialect or not any(each.category == "FP64" for each in listing.instructions):
         return
     if not (program := subject.program):
         return
+    yield from _powers(subject, dialect, program, listing)
     prover = Prover(program, dialect, ())
     groups: dict[tuple[bool, bool], list[tuple[_Cause, str]]] = {}
     for chain in _chains(program):

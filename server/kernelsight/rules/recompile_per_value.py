@@ -9,6 +9,10 @@ the kernel with three values or more, and information where the value is an argu
 Type names, values that size an array, and factories that are memoised (by a decorator or a dictionary) are taken
 as meant.
 
+numba also compiles a kernel again each time its `def` runs, even with the same values. That is a warning where the
+function that holds it is called three times or in a loop, and information where the function launches the kernel
+itself and has no caller in view.
+
 ## Example
 
 ```python
@@ -27,7 +31,7 @@ for step in range(100):
 
 ## Remedy
 
-Pass the value as an argument.
+Pass the value as an argument. Define a numba kernel at the top level, or memoise its factory.
 
 ## Fix safety
 
@@ -44,7 +48,7 @@ from kernelsight.frontends.api import RefusedError, Subject
 from kernelsight.frontends.parameters import check_free
 from kernelsight.model.findings import Finding
 from kernelsight.model.tree import Function, Node
-from kernelsight.rules.support import in_file, parameters
+from kernelsight.rules.support import in_file, parameters, propose
 
 NAME = "recompile-per-value"
 MANY = 3
@@ -59,11 +63,9 @@ def _must_stay(program: Function, uses: Collection[Node]) -> bool:
     return False
 
 
-def check(subject: Subject) -> Iterator[Finding]:
+def _values(subject: Subject, program: Function) -> Iterator[Finding]:
     baking = subject.can.baked_values
-    if not baking or not subject.kernel.binary or not (program := subject.program):
-        return
-    for baked in baking.baked_values(program):
+    for baked in baking.baked_values(program) if baking else ():
         known = sum(each is not None for each in baked.values)
         open_ended = None in baked.values
         if baked.meant or not (known >= MANY or (open_ended and baked.in_function)) or _must_stay(program, baked.uses):
@@ -76,3 +78,25 @@ def check(subject: Subject) -> Iterator[Finding]:
             yield Finding(NAME, "warning", span, message, proposals=(fix,))
         else:
             yield Finding(NAME, "information", span, f"{what}, so each new value is a new compile.", proposals=(fix,))
+
+
+def _defined_again(subject: Subject, program: Function) -> Finding | None:
+    made = subject.can.redefinitions and subject.can.redefinitions.redefinition(program)
+    if not made or not (made.times >= MANY or made.in_loop or made.has_unseen_callers):
+        return None
+    name = subject.kernel.name
+    message = f"`{name}` is defined inside `{made.function}`, so each call of that compiles it again"
+    fix = propose(f"Define {name} once, outside {made.function}", made.hoist)
+    if made.has_unseen_callers:
+        return Finding(NAME, "information", subject.kernel.span, f"{message}.", proposals=(fix,))
+    seen = "it is called in a loop" if made.in_loop else f"it is called {made.times} times"
+    return Finding(NAME, "warning", subject.kernel.span, f"{message}: {seen}.", proposals=(fix,))
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    if not subject.kernel.binary or not (program := subject.program):
+        return
+    found, again = list(_values(subject, program)), _defined_again(subject, program)
+    if again and not any(each.serious for each in found) and (again.serious or not found):
+        found = [again]
+    yield from found

@@ -6,7 +6,7 @@ import ast
 
 from kernelsight.launches.python.certainty import judged
 from kernelsight.launches.python.operators import has_gap
-from kernelsight.launches.python.trace import arguments, dimensions, part_span, shared_bytes
+from kernelsight.launches.python.trace import arguments, at_least_one, dimensions, part_span, shared_bytes
 from kernelsight.launches.python.values import Symbol
 from kernelsight.model.kernel import Launch
 
@@ -28,8 +28,8 @@ def _as_written(event: Symbol) -> Launch:
         arguments(
             event.argument(2, "args"), event.site, listed.elts if isinstance(listed, ast.Tuple | ast.List) else []
         ),
-        dimensions(event.argument(0, "grid")),
-        dimensions(event.argument(1, "block")),
+        dimensions(at_least_one(event.argument(0, "grid"))),
+        dimensions(at_least_one(event.argument(1, "block"))),
         shared_bytes(event, event.argument(3, "shared_mem")),
         *(part_span(event.site, written.get(name)) for name in ("grid", "block", "shared_mem")),
     )

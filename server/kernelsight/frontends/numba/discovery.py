@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kernelsight.frontends.numba import allowed
 from kernelsight.frontends.signatures.kinds import Kind
@@ -13,10 +13,12 @@ from kernelsight.launches.python.calls import decorator_name
 from kernelsight.launches.python.certainty import judged
 from kernelsight.launches.python.interpreter import Interpreter
 from kernelsight.launches.python.operators import has_gap
-from kernelsight.launches.python.trace import arguments, dimensions, part_span, shared_bytes
+from kernelsight.launches.python.trace import arguments, dimensions, has_zero, part_span, shared_bytes
 from kernelsight.launches.python.values import Function, Symbol, Value, library_name
 from kernelsight.model.kernel import Argument, Launch
+from kernelsight.model.recent import recent
 from kernelsight.model.text import Source
+from kernelsight.syntax.python.module import dotted_name, parameters
 
 JIT = allowed.JIT
 
@@ -96,6 +98,13 @@ def _returns_value(node: ast.FunctionDef) -> bool:
     return any(each.value and ast.unparse(each.value) != "None" for each in returns)
 
 
+@recent(1024)
+def _cannot_be_kernel(node: ast.FunctionDef) -> bool:
+    """It returns a value, or takes a cooperative group, as the `grid` of `grid.sync()`."""
+    callees = {dotted_name(each.func) for each in ast.walk(node) if isinstance(each, ast.Call)}
+    return _returns_value(node) or any(f"{name}.sync" in callees for name in parameters(node))
+
+
 def _is_device_function(found: Dispatcher) -> bool:
     """`device=True`, or `device=flag` under `if flag:`."""
     device, site = found.options.keywords.get("device"), found.options.site
@@ -131,8 +140,9 @@ def kernels(run: Interpreter, source: Source) -> Iterator[Dispatcher]:
         if isinstance(n, ast.Call) and isinstance(n.func, ast.Name)
     }
     for each in found:
+        is_used = bool(each.launches) or each.signature is not None
         if not _is_device_function(each) and (
-            each.launches or each.signature is not None or not (each.node.name in called or _returns_value(each.node))
+            is_used or not (each.node.name in called or _cannot_be_kernel(each.node))
         ):
             yield each
 
@@ -152,7 +162,8 @@ def _as_written(event: Symbol) -> Launch:
     grid, block, _, shared = (*callee.parts[1], None, None, None, None)[:4]
     written = [*getattr(getattr(callee.site and callee.site.node, "slice", None), "elts", ()), None, None, None, None]
     spans = (part_span(callee.site, written[at]) for at in (0, 1, 3))
-    return Launch(event.span, given, dimensions(grid), dimensions(block), arrays.as_int(shared or 0), *spans)
+    launch = Launch(event.span, given, dimensions(grid), dimensions(block), arrays.as_int(shared or 0), *spans)
+    return replace(launch, empty="grid" if has_zero(grid) else "block" if has_zero(block) else None)
 
 
 def spell_type(argument: Argument) -> str | None:

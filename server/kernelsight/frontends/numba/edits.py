@@ -9,12 +9,13 @@ from functools import cached_property, partial
 from typing import Literal
 
 from kernelsight.frontends import spelling
-from kernelsight.frontends.api import BakedValue, Capabilities, Naming, RefusedError, Rewrite, required
+from kernelsight.frontends.api import BakedValue, Capabilities, Naming, Redefinition, RefusedError, Rewrite, required
 from kernelsight.frontends.numba.callers import NumbaCallers
 from kernelsight.frontends.numba.casts import Casts
-from kernelsight.frontends.numba.hoisting import captured, out_of_factory
+from kernelsight.frontends.numba.hoisting import captured, hoist, out_of_factory
 from kernelsight.frontends.numba.parameter import made_alike, runtime_parameter
 from kernelsight.frontends.numba.program import Globals
+from kernelsight.frontends.numba.remaking import in_one_program, redefinition
 from kernelsight.frontends.parameters import uses_of
 from kernelsight.frontends.python_host import is_memoised
 from kernelsight.frontends.python_names import retype_array, spell_library
@@ -43,7 +44,9 @@ class NumbaDialect:
     @cached_property
     def capabilities(self) -> Capabilities:
         callers = NumbaCallers(self.run, self.globals)
-        return Capabilities(array_types=self, forced_inlining=self, baked_values=self, callers=callers)
+        return Capabilities(
+            array_types=self, forced_inlining=self, baked_values=self, callers=callers, redefinitions=self
+        )
 
     def forced_inline(self, function: Function) -> Span | None:
         return always_inlined(function)
@@ -61,6 +64,14 @@ class NumbaDialect:
                 yield BakedValue(
                     constant.name, "captured", uses[0].span, uses, values, is_memoised(found[1]), True, edits, names
                 )
+
+    def redefinition(self, program: Function) -> Redefinition | None:
+        def hoisted() -> list[Edit]:
+            if constants := captured(self.globals, program):
+                return self.out_of_factory(program, constants[0])
+            return hoist(self.globals.kernel, "", [], self.run.project.snapshot)
+
+        return redefinition(self.run, made_alike(self.run, self.globals.kernel), hoisted)
 
     def arithmetic(self, op: str, a: Type, b: Type) -> Type:
         return lowering.arithmetic(op, a, b)
@@ -84,7 +95,8 @@ class NumbaDialect:
         if owner is None or owner.function is None:
             return None
         return [
-            self.run.evaluate.lookup(constant.name, each.function.scope) for each in made_alike(self.run, kernel)
+            self.run.evaluate.lookup(constant.name, each.function.scope)
+            for each in in_one_program(made_alike(self.run, kernel))
         ], owner
 
     def out_of_factory(self, program: Function, constant: Variable) -> list[Edit]:

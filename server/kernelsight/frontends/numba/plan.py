@@ -61,21 +61,22 @@ class _Planned(NamedTuple):
     """The same with each other function that a run-time condition may give the kernel."""
 
     @property
-    def doubt(self) -> tuple[bool, int, bool]:
-        return bool(self.build.guesses), self.made_up, self.build.kernel.value_source != "known"
+    def doubt(self) -> tuple[bool, int, int, bool]:
+        build = self.build
+        return bool(build.guesses), -build.signature.told, self.made_up, build.kernel.value_source != "known"
 
 
 def _most_telling(planned: Collection[_Planned]) -> list[NumbaBuild]:
-    """Guesses give way to what is known. Of kernels whose values are not all known, one for each signature is enough."""
+    """Guesses give way to what is known. Where values are not all known, one kernel for each signature is enough."""
     known = [each.build for each in planned if each.build.kernel.value_source == "known"]
     told = [each.request["steps"] for each in known if not each.guesses]
     best = min(each.doubt for each in planned)
-    if told or not best[2]:
+    if told or not best[-1]:
         return [each for each in known if not each.guesses or each.request["steps"] not in told][:MAX_BUILDS]
     ranked = sorted((each for each in planned if each.doubt[0] == best[0]), key=lambda each: each.doubt)
     first = {each.build.request["signature"]: each for each in reversed(ranked)}
-    chosen = [each for each in ranked if first[each.build.request["signature"]] is each][:MAX_UNSURE]
-    return [*(each.build for each in chosen), *chosen[0].others]
+    chosen = [each for each in ranked if first[each.build.request["signature"]] is each]
+    return [*(each.build for each in chosen), *chosen[0].others][:MAX_UNSURE]
 
 
 class _Planner:
@@ -152,6 +153,7 @@ class _Planner:
         for other in range(1, min(stand_ins.branches, MAX_UNSURE)) if not branch else ():
             with contextlib.suppress(UnsliceableError):
                 others.append(self._plan(found, entry, signature, kernel, changing, other).build)
+        others = [each for each in others if each.request["steps"] != cut.steps]
         changed = [each for each in changed if each.name not in {*values.used, *cut.unsure}]
         guesses = () if types else guessing.guesses(found.node, signature.value, cut.references, signature.elsewhere)
         notes = (*_value_notes(found, cut, values.used), *stand_ins.notes(), *(each.note for each in changed))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from kernelsight.frontends.numba.discovery import Dispatcher, python_function
@@ -16,6 +16,11 @@ from kernelsight.model.text import Span
 from kernelsight.model.tree import UNKNOWN, Function, Node, Type, Variable
 from kernelsight.syntax.python.lowering import Definition, Program, parse_type
 from kernelsight.syntax.python.module import name_span, span_of
+
+
+def _floats(value: Value) -> Iterator[float]:
+    for each in value if isinstance(value, tuple) else ():
+        yield from [each] if isinstance(each, float) else _floats(each)
 
 
 @dataclass
@@ -51,6 +56,7 @@ class Globals:
             variable.shape, element = data.shape, parse_type(data.dtype) if data.dtype else UNKNOWN
             frozen = isinstance(value, tuple) or getattr(value, "callee", "") == "builtins.tuple"
             variable.type = Type("tuple" if frozen else "array", 64, element)
+        variable.entries = tuple(_floats(value))
         owner = self.functions[user].scope.owner(name)
         if owner and name in owner.history and (target := owner.at(name, None)[1]):
             span = (

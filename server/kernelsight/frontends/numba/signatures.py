@@ -43,6 +43,11 @@ class Signature(NamedTuple):
     elsewhere: Sequence[Sequence[Use]] = ()
     """For assumed types, what other kernels do with each argument."""
 
+    @property
+    def told(self) -> int:
+        """For assumed types, how much of them is known."""
+        return _told(self.value) if self.source == "assumed" else 0
+
 
 def pins(kernel: Dispatcher) -> list[Span]:
     source = kernel.function.scope.source

@@ -32,14 +32,20 @@ _GUESSES = (
     Guess("uint32", "uint32", "int64"),
     Guess("complex64", "int32", "float64"),
 )
+_FIELD_EXTENT = 8
 _ANNOTATED = {"int": "int64", "float": "float64", "bool": "bool", "complex": "complex128"}
+
+
+def _field(use: Use, guess: Guess) -> str:
+    dtype = guess.index_element if use.integer else guess.element
+    return f"({dtype}, {(max(use.length, _FIELD_EXTENT),) * use.ndim})" if use.ndim else dtype
 
 
 def _dtype(use: Use, guess: Guess, scalar: bool) -> str:
     if use.random:
         return RANDOM_STATE
     if fields := [name for name in use.fields if name.isidentifier() and not keyword.iskeyword(name)]:
-        return f"record({', '.join(f'{name}={guess.element}' for name in fields)})"
+        return f"record({', '.join(f'{name}={_field(use.fields[name], guess)}' for name in fields)})"
     if use.integer or (scalar and use.bound):
         return "int64" if scalar else guess.index_element
     if use.complex:
@@ -71,7 +77,7 @@ def _together(own: Use, other: Use) -> Use:
     if own.is_tuple or other.is_tuple:
         return own
     qualities = {name: getattr(own, name) or getattr(other, name) for name in ("integer", "bound", "complex", "random")}
-    fields = dict.fromkeys(sorted({*own.fields, *other.fields})) if other.fields else own.fields
+    fields = dict(sorted((other.fields | own.fields).items())) if other.fields else own.fields
     return replace(own, ndim=max(own.ndim, other.ndim), fields=fields, **qualities)
 
 

@@ -49,7 +49,7 @@ class Use:
     complex: bool = False
     random: bool = False
     """It holds the states of the random number generator."""
-    fields: dict[str, None] = field(default_factory=dict)
+    fields: dict[str, Use] = field(default_factory=dict)
     length: int = 0
     """The least that it can have, by fixed subscripts and unpacking."""
     whole: bool = False
@@ -164,9 +164,10 @@ class _Reader:
         return self._index(base, axes, axes - slices, array=store or fixed is None)
 
     def _field(self, base: Origins, name: str) -> Origins:
-        for use, _ in self._direct(base):
-            use.fields[name] = None
-        return _NONE
+        records = {each.parameter for each in base if each.parameter and not each.computed and len(each.parameter) < 80}
+        for record in records:
+            self.uses[record].fields[name] = self.uses[f"{record}:{name}"]
+        return frozenset(Origin(f"{record}:{name}") for record in records)
 
     def _shape_of(self, node: ast.expr, axes: int) -> bool:
         """If this is an array's shape, it has at least so many axes."""

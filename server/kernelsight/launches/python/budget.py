@@ -12,6 +12,8 @@ from kernelsight.model.snapshot import Cancelled
 TOTAL_STEPS = 1_000_000
 STATEMENT_STEPS = 200_000
 HELPER_STEPS = 20_000
+CALLING_STATEMENT_STEPS = 30_000
+"""For a statement of another file that may launch the kernels."""
 QUICK_STEPS = 1_000
 """For a loop that launches nothing, until a kernel turns out to need its result."""
 QUICK_LENGTH = 1 << 16

@@ -249,7 +249,8 @@ class Calls:
         call.parts = (callee, *as_it_is(call.parts[1:], run.wary))
         call.keywords = {name: as_it_is(value, run.wary) for name, value in call.keywords.items()}
         call.doubted = run.doubt
-        call.event = Event(facts_of(call), run.conditions.guards(call) if run.wary else frozenset())
+        guards = run.conditions.guards(call) if run.wary else frozenset()
+        call.event = Event(facts_of(call), guards, program=run.program, repeats=bool(run.open_loops))
         run.events.append(call)
         self.eventful.update(self._active)
 

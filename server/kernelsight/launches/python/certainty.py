@@ -183,7 +183,7 @@ def _common(a: Launch, b: Launch) -> Launch:
     if a.arguments is not None and b.arguments is not None and len(a.arguments) == len(b.arguments):
         arguments = tuple(map(_common_argument, a.arguments, b.arguments))
     grid, block, shared = _agreed(a.grid, b.grid), _agreed(a.block, b.block), _agreed(a.shared, b.shared)
-    return replace(a, arguments=arguments, grid=grid, block=block, shared=shared)
+    return replace(a, arguments=arguments, grid=grid, block=block, shared=shared, empty=_agreed(a.empty, b.empty))
 
 
 def happening(event: Symbol) -> Launch:

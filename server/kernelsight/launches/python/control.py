@@ -207,8 +207,12 @@ class Control:
 
         def once() -> Flow:
             self._forget(node, scope)
-            with run.doubting(Condition(start_round())):
-                return self._round(node, scope)
+            run.open_loops.append(node)
+            try:
+                with run.doubting(Condition(start_round())):
+                    return self._round(node, scope)
+            finally:
+                run.open_loops.pop()
 
         def carried() -> dict[str, object]:
             return {name: facts_of(value) for name, value in scope.values.items() if run.wary and name in names}
@@ -274,7 +278,7 @@ class Control:
                 return None
             if done >= len(current):
                 return False
-            if isinstance(iterable, range) and len(run.events) > events and done >= LAUNCH_ROUNDS:
+            if isinstance(iterable, range) and len(run.events) > events and done >= run.launch_rounds:
                 return None
             run.statements.assign(node.target, current[done], scope)
             done += 1
@@ -290,7 +294,7 @@ class Control:
 
         def advance() -> bool | None:
             going = truth(self._evaluate(node.test, scope))
-            return None if going and len(self._run.events) > events + 4 * LAUNCH_ROUNDS else going
+            return None if going and len(self._run.events) > events + 4 * self._run.launch_rounds else going
 
         def start_round() -> Value:
             return self._evaluate(node.test, scope)

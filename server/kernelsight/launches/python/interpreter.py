@@ -12,10 +12,17 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
-from kernelsight.launches.python.budget import HELPER_STEPS, QUICK_STEPS, STATEMENT_STEPS, Budget
+from kernelsight.launches.python.budget import (
+    CALLING_STATEMENT_STEPS,
+    HELPER_STEPS,
+    QUICK_STEPS,
+    STATEMENT_STEPS,
+    Budget,
+)
 from kernelsight.launches.python.calls import Calls
 from kernelsight.launches.python.certainty import facts_of, with_any_arguments
 from kernelsight.launches.python.conditions import Condition, Conditions
+from kernelsight.launches.python.control import LAUNCH_ROUNDS
 from kernelsight.launches.python.expressions import Evaluator
 from kernelsight.launches.python.forgetting import Forgetting
 from kernelsight.launches.python.likely import Likely
@@ -82,7 +89,13 @@ class Interpreter:
         self.defaults: dict[Symbol, str] = {}
         """The unknowns that stand for a parameter with a default, and its name."""
         self.steps = Budget(project.snapshot.cancelled)
-        self.statement_steps = STATEMENT_STEPS
+        self.callers: set[Path] = set()
+        """The files that are read only for their launches, and so with less patience."""
+        self.program: Path | None = None
+        """The file whose code is being followed."""
+        self.open_loops: list[ast.AST] = []
+        """Those of which an arbitrary round is being read."""
+        self.launch_rounds = LAUNCH_ROUNDS
         self._births: dict[int, tuple[Value, int]] = {}
         self._resolving: set[tuple[Module, str]] = set()
         self.forgetting, self.sharing, self.objects = Forgetting(self), Sharing(self), Objects(self)
@@ -102,7 +115,7 @@ class Interpreter:
 
     def budget(self, node: ast.AST) -> contextlib.AbstractContextManager[None]:
         helper = isinstance(node, ast.FunctionDef) and node not in self.important
-        return self.within(HELPER_STEPS if helper else self.statement_steps)
+        return self.within(HELPER_STEPS if helper else STATEMENT_STEPS)
 
     def within(self, allowed: int) -> contextlib.AbstractContextManager[None]:
         """Give up on the block, silently, when it has used its steps."""
@@ -231,7 +244,7 @@ class Interpreter:
     def _top_level(self, statement: ast.stmt, scope: Scope) -> None:
         self.frames.append(statement)
         try:
-            with self.budget(ast.Pass()):
+            with self.within(CALLING_STATEMENT_STEPS if scope.source.path in self.callers else STATEMENT_STEPS):
                 self.statements.block([statement], scope)
                 return
         finally:

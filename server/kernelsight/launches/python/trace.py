@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from kernelsight.launches.python import arrays, certainty, mentions
-from kernelsight.launches.python.budget import STATEMENT_STEPS
+from kernelsight.launches.python.budget import CALLING_STATEMENT_STEPS, STATEMENT_STEPS
 from kernelsight.launches.python.callers import Caller, entry_points, files_using, leading_to, named_in
 from kernelsight.launches.python.conditions import ALL_GUARDS, Condition, Conditions
 from kernelsight.launches.python.interpreter import Interpreter
@@ -38,9 +38,11 @@ MAX_LAUNCHING_FILES = 8
 CALLER_STEPS = 5_000
 """For a function that nothing calls, and that leads to kernels only through others: it tells little."""
 OTHER_FILE_STEPS = 15_000
-MAX_DISTANT_FILES, MAX_FRUITLESS = 10, 3
-"""Of the files that reach a launch through others: in all, and of one file's callers those that tell nothing new."""
-DISTANT_STEPS, DISTANT_STATEMENT_STEPS = 60_000, 40_000
+NEAR_STEPS = 30_000
+"""What the first of the other files may use together, in the first reading."""
+# For the files that reach a launch through others: in all, of one file's callers, and costly ones that tell nothing.
+MAX_DISTANT_FILES, MAX_CALLERS, MAX_FRUITLESS = 12, 5, 1
+DISTANT_STEPS, DISTANT_ROUNDS = 40_000, 1
 UNLAUNCHED = 100
 """What a kernel with no launch in view counts as lacking."""
 MAX_REREADINGS = 4
@@ -59,7 +61,7 @@ def _kernel_names(run: Interpreter, source: Source) -> set[str]:
 
 def _explore(run: Interpreter, source: Source, names: set[str]) -> set[str]:
     """Read a module, then call, with unknown arguments, the functions that lead to kernels and were not reached."""
-    tree = run.tree(source)
+    tree, run.program = run.tree(source), source.path
     run.important.update(leading_to(tree, names))
     run.read(source, "__main__")
     names = names | _kernel_names(run, source)
@@ -146,6 +148,7 @@ def _share(run: Interpreter, owner: Class, instance: Instance | None) -> None:
 def _visit(run: Interpreter, caller: Caller, steps: int = OTHER_FILE_STEPS) -> bool:
     """Read another file, and say whether it made or launched a kernel."""
     run.sharing.enter()
+    run.callers.add(caller.source.path)
     count = len(run.events)
     with run.within(steps), contextlib.suppress(PythonSyntaxError):
         _explore(run, caller.source, set(caller.names))
@@ -164,7 +167,8 @@ def _follow(run: Interpreter, source: Source, words: set[str]) -> list[Caller]:
     made = any(event.site and event.site.source == source for event in run.events)
     others = run.project.mentioning(own) if own and made else []
     callers = (Caller(each, frozenset(own)) for each in others[:MAX_LAUNCHING_FILES])
-    return [each for each in callers if _visit(run, each)]
+    end = run.steps.steps + NEAR_STEPS
+    return [each for each in callers if _visit(run, each, max(OTHER_FILE_STEPS, end - run.steps.steps))]
 
 
 def _untyped(value: Value, depth: int = 0) -> int:
@@ -197,32 +201,35 @@ def _follow_callers(run: Interpreter, source: Source, words: set[str]) -> tuple[
 
     Returns the files that are worth a wary reading too, and the events of the others.
     """
-    lacking, limit = _lacking(run, source), run.steps.steps + DISTANT_STEPS
+    lacking, limit, fruitless = _lacking(run, source), run.steps.steps + DISTANT_STEPS, 0
     pending, seen = [Caller(source, frozenset(words | _own_kernels(run, source)))], {source.path}
     cheap: list[Caller] = []
     unchecked: list[Symbol] = []
-    run.statement_steps = DISTANT_STATEMENT_STEPS
-    for inner in pending if lacking else ():
-        if inner.source.path not in run.trees:
-            continue
+    run.launch_rounds = DISTANT_ROUNDS
+    for inner in (each for each in pending if lacking and each.source.path in run.trees):
         public, methods = entry_points(run.tree(inner.source), inner.names)
         public |= _own_kernels(run, source) if inner.source is source else set()
-        names, fruitless = frozenset({*public, *methods, *inner.names} - words), 0
-        for found in files_using(run.project, inner.source, public):
+        names = frozenset({*public, *methods, *inner.names} - words)
+        for found in [each for each in files_using(run.project, inner.source, public) if each.path not in seen][
+            :MAX_CALLERS
+        ]:
             if not lacking or fruitless >= MAX_FRUITLESS or len(seen) > MAX_DISTANT_FILES or run.steps.steps > limit:
-                break
-            if found.path in seen or not (file := run.project.snapshot.read(found.path)):
-                continue
-            seen.add(file.path)
-            caller, steps, count = Caller(file, names), run.steps.steps, len(run.events)
+                return cheap, unchecked
+            seen.add(found.path)
+            caller, steps, count = (
+                Caller(run.project.snapshot.read(found.path) or found, names),
+                run.steps.steps,
+                len(run.events),
+            )
             pending.append(caller)
-            if _visit(run, caller, DISTANT_STATEMENT_STEPS) and run.steps.steps - steps < OTHER_FILE_STEPS:
+            eventful = _visit(run, caller, CALLING_STATEMENT_STEPS)
+            is_cheap = run.steps.steps - steps < CALLER_STEPS
+            if eventful and is_cheap:
                 cheap.append(caller)
             else:
                 unchecked += run.events[count:]
             before, lacking = lacking, _lacking(run, source)
-            fruitless += lacking >= before
-    run.statement_steps = STATEMENT_STEPS
+            fruitless += lacking >= before and not is_cheap
     return cheap, unchecked
 
 
@@ -247,6 +254,7 @@ def trace(source: Source, snapshot: Snapshot, watches: Callable[[str], bool], wo
     if any(map(_is_use, run.events)) or (run.events and "lambda" in source.text):
         _explore(wary := Interpreter(project, watches, run.needed, run), source, words)
         for caller in (*others, *distant):
+            wary.launch_rounds = DISTANT_ROUNDS if caller in distant else wary.launch_rounds
             _visit(wary, caller)
         certainty.pair(run.events, wary.events, wary.defaults, set(unchecked))
         note_opt_ins(run)
@@ -262,6 +270,17 @@ def dimensions(value: Value) -> tuple[int, ...] | None:
     extents = [arrays.as_int(each) for each in items(value) or [value]]
     known = tuple(extent for extent in extents if extent is not None and extent > 0)
     return known if len(known) == len(extents) else None
+
+
+def has_zero(value: Value) -> bool:
+    """Whether a grid or a block has an extent of 0."""
+    return any(arrays.as_int(each) == 0 for each in items(value) or [value])
+
+
+def at_least_one(value: Value) -> Value:
+    """A grid or a block as CuPy launches it."""
+    listed = items(value)
+    return value if listed is None else tuple(1 if arrays.as_int(each) == 0 else each for each in listed)
 
 
 def shared_bytes(call: Symbol, value: Value) -> int | None:

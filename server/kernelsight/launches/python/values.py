@@ -113,6 +113,10 @@ class Event:
     defaults: tuple[str, ...] = ()
     """The parameters whose defaults the other facts come from."""
     opted_in: bool = False
+    program: PurePath | None = None
+    """The file whose code led to it."""
+    repeats: bool = False
+    """It stands in a loop whose rounds were not all followed."""
 
 
 @dataclass(frozen=True)

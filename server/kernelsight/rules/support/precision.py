@@ -57,6 +57,9 @@ class _Sizes:
     def _size(self, node: Node) -> float:
         if node.value is not None:
             return abs(node.value) if math.isfinite(node.value) else 0
+        table = flow.root_variable(node) if node.kind == "index" else None
+        if table and (entries := [abs(each) for each in table.entries if each and math.isfinite(each)]):
+            return max(entries, key=lambda each: abs(math.log(each)))
         if node.variable and (given := [abs(each) for each in self._passed(node.variable) if math.isfinite(each)]):
             return max(given, key=lambda each: abs(math.log(each or 1)))
         op = node.op.rpartition(".")[2].removesuffix("=" if node.kind == "assign" else "")
@@ -101,6 +104,10 @@ def objection(chain: Sequence[Node], starters: Sequence[Node], program: Function
             return []
         return [each for place in prover.uses.places for each in place.numbers(program.parameters.index(variable))]
 
+    for starter in starters:
+        tables = (each.variable for each in flow.origins_of_any(starter.walk()) if each.variable)
+        if value := next((each for table in tables for each in table.entries if not holds(each)), None):
+            return f"float32 cannot hold {value!r}, which {quote(starter)} may be"
     constants = (each for starter in starters for each in starter.walk() if each.value is not None)
     for node in (*constants, *chain):
         for value in [node.value] if node.value is not None else passed(node.variable) if node.variable else ():
@@ -118,8 +125,9 @@ def objection(chain: Sequence[Node], starters: Sequence[Node], program: Function
             return f"{quote(node)} may be too {'large' if size > 1 else 'small'} for float32"
         if sizes.loses_a_term(node):
             return f"float32 would lose the smaller term of {quote(node)}"
+    entering = (each.children[0] if each.kind == "cast" and not each.type.integer else each for each in starters)
     if index := next(
-        (each for each in starters if each.type.integer and each.value is None and _counts(each, prover)), None
+        (each for each in entering if each.type.integer and each.value is None and _counts(each, prover)), None
     ):
         return f"{quote(index)} is an index or a count, which float32 holds only up to 2^24"
     inner = set(chain)

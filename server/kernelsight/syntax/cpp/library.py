@@ -68,6 +68,8 @@ def function_type(name: str, arguments: Sequence[Type], template: Sequence[Type]
     if name in ("min", "max", "abs"):
         return common
     if name in _MATHS:  # of float and integer together, the toolkit's own overloads and the standard's differ
+        if FLOAT64 in arguments and common == FLOAT64:
+            return FLOAT64
         return common if len({each.kind for each in arguments}) == 1 and common.bits > 16 else UNKNOWN
     if name.startswith(("__shfl", "__reduce_")) and name.endswith("_sync") and len(arguments) > 1:
         return types.promoted(arguments[1])

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import contextlib
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -142,6 +144,9 @@ class _Lowering:
             folded |= {"//": a.value // b.value, "%": a.value % b.value, "/": a.value / b.value} if b.value else {}
             if isinstance(a.value, int) and isinstance(b.value, int) and 0 <= b.value < 64:
                 folded |= {"<<": a.value << b.value, ">>": a.value >> b.value, "**": a.value**b.value}
+            elif node.op == "**" and (node.type.kind == "float" or isinstance(a.value, float)) and a.value > 0:
+                with contextlib.suppress(OverflowError):
+                    folded["**"] = math.pow(a.value, b.value)
             node.value = folded.get(node.op)
         return node
 
