@@ -164,3 +164,22 @@ async def test_an_open_editor_picks_up_a_new_recording(editor):
     editor.client.workspace_did_change_watched_files(types.DidChangeWatchedFilesParams([event]))
     await editor.reach("k.py")
     assert "`(int16[::1])` (recorded)" in await editor.hover("k.py", "one")
+
+
+async def test_a_launch_that_is_added_in_another_file_refreshes_the_kernel(editor):
+    text = "from numba import cuda\n@cuda.jit\ndef k(a):\n    a[0] = 1\ndef run(a):\n    k[1, 1](a)\n"
+    (editor.folder / "kernels.py").write_text(text)
+    await editor.start()
+    editor.open("kernels.py", text)
+    await editor.reach("kernels.py")
+    assert "assumed" in await editor.hover("kernels.py", "k(a)")
+
+    editor.expect_refresh("kernels.py")
+    (editor.folder / "saved.py").write_text("import numpy, kernels\nkernels.run(numpy.ones(1, 'int16'))\n")
+    await editor.reach("kernels.py")
+    assert "int16" in await editor.hover("kernels.py", "k(a)")
+
+    editor.expect_refresh("kernels.py")
+    editor.open("unsaved.py", "import numpy, kernels\nkernels.k[1, 1](numpy.ones(1, 'uint8'))\n")
+    await editor.reach("kernels.py")
+    assert "uint8" in await editor.hover("kernels.py", "k(a)")

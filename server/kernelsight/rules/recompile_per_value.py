@@ -67,7 +67,7 @@ def _values(subject: Subject, program: Function) -> Iterator[Finding]:
     baking = subject.can.baked_values
     for baked in baking.baked_values(program) if baking else ():
         known = sum(each is not None for each in baked.values)
-        open_ended = None in baked.values
+        open_ended = None in baked.values and subject.kernel.value_source == "known"
         if baked.meant or not (known >= MANY or (open_ended and baked.in_function)) or _must_stay(program, baked.uses):
             continue
         fix = parameters.of_baked(baked)

@@ -27,7 +27,9 @@ _CARET = re.compile(r"\n(?:[ ]*\d+ \|)?(?P<echo>.*)\n(?:[ ]*\|)?(?P<indent>[ ]*)
 _INSTANTIATION = re.compile(
     r'instantiation of (?:class )?"(.*)"(?: based on.*?)? at line (\d+)(?: of (.*?))?\s*$', re.MULTILINE
 )
-_LATE_ERROR = re.compile(r"^(?:ptxas|nvlink|nvrtc)\b.*?\b(?:error|fatal)\s*: (.*)|^[Ee]rror\s*: (.*)", re.MULTILINE)
+_LATE_ERROR = re.compile(
+    r"^(?:ptxas|nvlink|nvrtc)\b.*?\b(?:error|fatal)\s*: (.*)|^(?:At end of source: )?[Ee]rror\s*: (.*)", re.MULTILINE
+)
 _TOKEN = re.compile(r'[\w\\]+|"[^"]*"|\S')
 _INCLUDED_FROM = re.compile(r"^(?:In file included| {8,}) from (.*?):(\d+)[:,]", re.MULTILINE)
 _CHAIN = re.compile(r"(?:^(?:In file included| {8,}) from .*\n)+\Z", re.MULTILINE)

@@ -25,7 +25,7 @@ def _may_give_kernel(decorator: ast.expr) -> bool:
 def _kernels_in(factory: ast.FunctionDef) -> Iterator[ast.FunctionDef]:
     nodes = [node for statement in factory.body for node in ast.walk(statement)]
     calls = (node for node in nodes if isinstance(node, ast.Call) and node.args and _may_give_kernel(node.func))
-    passed = {dotted_name(call.args[0]) for call in calls}
+    passed = {each.id for call in calls for each in ast.walk(call.args[0]) if isinstance(each, ast.Name)}
     for node in nodes:
         if isinstance(node, ast.FunctionDef) and (
             node.name in passed or any(map(_may_give_kernel, node.decorator_list))

@@ -119,8 +119,11 @@ class NumbaBuild:
         failure = self._read(error)
         problem = failure.problem
         where = f"{place_of(problem.span)}: {problem.message[:-1]}"
+        unsure = min(
+            self._slice.unsure, key=lambda name: (name.rpartition(".")[2] not in failure.names, name), default="NAME"
+        )
         if error["stage"] == "slice" and not error["chain"]:
-            why = f"it could not be set up ({where}); {pin_value('NAME')}"
+            why = f"it could not be set up ({where}); {pin_value(unsure)}"
             return Outcome([Subject(replace(kernel, reason=why), pins=self.value_pins)])
         if doubt := self._doubt(error, failure):
             return self._subject(replace(kernel, reason=doubt), guess)
@@ -129,7 +132,7 @@ class NumbaBuild:
         elif guess:
             why = f"with the argument types that were assumed ({where}); {PIN_SIGNATURE}"
         elif kernel.value_source != "known":
-            why = f"with the values that were assumed ({where}); {pin_value('NAME')}"
+            why = f"with the values that were assumed ({where}); {pin_value(unsure)}"
         elif not self.signature.certain and errors.may_depend_on_types(error):
             why = f"with the argument types of a launch that may be guarded or differ ({where}); {PIN_SIGNATURE}"
         else:
@@ -159,3 +162,20 @@ class NumbaBuild:
             why = f"its linked code needs a header that was not found: {failure.problem.message[:-1]}"
             return reason(why, place, "put the header beside the linked file")
         return None
+
+
+@dataclass(frozen=True)
+class Alternatives:
+    """Builds of one kernel whose values are not known, so that some may pair values which no run has together."""
+
+    builds: Sequence[NumbaBuild]
+
+    @property
+    def kernels(self) -> Sequence[Kernel]:
+        return [each.kernel for each in self.builds]
+
+    async def run(self, compiler: Compiler) -> Outcome:
+        """Those that compile, or else the first."""
+        outcomes = [await each.run(compiler) for each in self.builds]
+        subjects = [subject for each in outcomes for subject in each.subjects if subject.kernel.binary]
+        return Outcome(subjects) if subjects else outcomes[0]

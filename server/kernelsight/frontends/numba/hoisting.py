@@ -67,7 +67,7 @@ def hoist(
     after = re.compile(r"[^\r\n]*\s*[\r\n]|[^\r\n]*").match(source.plain, whole.end)
     lines = Span(source, source.lines.starts[start], after.end() if after else whole.end)
     inside = [edit for edit in edits if lines.contains(edit.span)]
-    text = apply_edits(inside)[source.path].text[slice(*follow(lines, inside))].replace("\r\n", "\n")
+    text = apply_edits(inside).get(source.path, source).text[slice(*follow(lines, inside))].replace("\r\n", "\n")
     moved = re.sub(rf"(?m)^{whole.indent}", "", text).rstrip() + "\n\n\n"
     return [source.line_span(first).prepend(moved), lines.replace(""), *(edit for edit in edits if edit not in inside)]
 

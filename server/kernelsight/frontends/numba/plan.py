@@ -12,7 +12,7 @@ from typing import NamedTuple
 from kernelsight.agent.messages.numba import NumbaRequest
 from kernelsight.frontends.api import Build, Context, NoCompile
 from kernelsight.frontends.numba import branches, changes, discovery
-from kernelsight.frontends.numba.build import NumbaBuild
+from kernelsight.frontends.numba.build import Alternatives, NumbaBuild
 from kernelsight.frontends.numba.discovery import Dispatcher
 from kernelsight.frontends.numba.edits import NumbaDialect
 from kernelsight.frontends.numba.launch_types import LaunchTypes
@@ -66,7 +66,7 @@ class _Planned(NamedTuple):
         return bool(build.guesses), -build.signature.told, self.made_up, build.kernel.value_source != "known"
 
 
-def _most_telling(planned: Collection[_Planned]) -> list[NumbaBuild]:
+def _most_telling(planned: Collection[_Planned]) -> Sequence[Build]:
     """Guesses give way to what is known. Where values are not all known, one kernel for each signature is enough."""
     known = [each.build for each in planned if each.build.kernel.value_source == "known"]
     told = [each.request["steps"] for each in known if not each.guesses]
@@ -76,7 +76,7 @@ def _most_telling(planned: Collection[_Planned]) -> list[NumbaBuild]:
     ranked = sorted((each for each in planned if each.doubt[0] == best[0]), key=lambda each: each.doubt)
     first = {each.build.request["signature"]: each for each in reversed(ranked)}
     chosen = [each for each in ranked if first[each.build.request["signature"]] is each]
-    return [*(each.build for each in chosen), *chosen[0].others][:MAX_UNSURE]
+    return [Alternatives([*(each.build for each in chosen), *chosen[0].others][:MAX_UNSURE])]
 
 
 class _Planner:

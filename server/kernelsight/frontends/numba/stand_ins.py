@@ -17,7 +17,7 @@ from kernelsight.frontends.numba.slicer import Lookup, Namespace, Slicer
 from kernelsight.frontends.signatures.usage import Use, global_uses, references_of
 from kernelsight.frontends.signatures.value_pins import ValuePins, evaluated
 from kernelsight.launches.python import arrays
-from kernelsight.launches.python.assuming import FRACTION, NUMBER
+from kernelsight.launches.python.assuming import NUMBER
 from kernelsight.launches.python.dtypes import DTYPES, dtype_of
 from kernelsight.launches.python.estimates import Estimate
 from kernelsight.launches.python.interpreter import Interpreter
@@ -41,6 +41,8 @@ from kernelsight.syntax.python.module import definition_span, free_references, n
 
 EXTENT = 8
 """Of each axis of a table whose size is not known."""
+FRACTION = 0.3
+"""No power of two, by which the compiler would divide for free."""
 MAX_ENTRIES = 4096
 _DIMENSIONS = re.compile(r"d|n?_?dims?|dimensions?", re.IGNORECASE)
 _TYPE_NAME = re.compile(r"type|real|float|precision|_t$", re.IGNORECASE)
@@ -107,6 +109,7 @@ class StandIns:
         self._uses = cache(lambda function: global_uses(function.node, references_of(run, function)))
         self._chosen: dict[Symbol, str] = {}
         self._subscripts = 0
+        self._from_pins: set[str] = set()
         self.defaults: dict[str, Value] = {}
         self.made_up: dict[str, str] = {}
         self.dropped: list[str] = []
@@ -114,7 +117,7 @@ class StandIns:
 
     @property
     def names(self) -> set[str]:
-        return {*self.defaults, *self.made_up, *self._pins.used}
+        return {*self.defaults, *self.made_up, *self._pins.used, *self._from_pins}
 
     @property
     def branches(self) -> int:
@@ -181,6 +184,8 @@ class StandIns:
             return self._make_up(user, name, value, use, earlier)
         if len(self._pins.used) == pinned:
             self.defaults[name] = found
+        else:
+            self._from_pins.add(name)
         return found
 
     def _is_namespace(self, user: Function, name: str, value: Value) -> bool:

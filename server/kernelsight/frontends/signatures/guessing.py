@@ -69,6 +69,8 @@ def _complete(known: Kind, use: Use, guess: Guess) -> Kind:
         items = enumerate(known.items or (Kind(),) * use.length)
         return Kind(items=tuple(_complete(each, _item_use(use, at), guess) for at, each in items))
     ndim = use.ndim if known.ndim is None else known.ndim
+    if known.dtype is None and 0 < ndim < use.ndim and not use.fields:  # its elements are subscripted, as records are
+        use = replace(use, fields={f"f{at}": Use() for at in range(_FIELD_EXTENT)})
     return replace(known, dtype=known.dtype or _dtype(use, guess, ndim == 0), ndim=ndim, layout=known.layout or "C")
 
 

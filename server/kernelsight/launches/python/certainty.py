@@ -150,6 +150,9 @@ def pair(
         first = {_noted(each).facts: each for each in reversed(own)}
         counterparts |= {twin: first.get(_noted(twin).facts, (left or own)[0]) for twin in others if own}
         unmatched += [] if left else spare
+    at_place = {place: _telling(others) for place, (_, others) in places.items()} if unchecked else {}
+    for event in unchecked:  # no more is certain of it than of any other launch at its place
+        _noted(event).twins = at_place.get(_place(event), ())
     events += _unexpected(unmatched, counterparts)
 
 

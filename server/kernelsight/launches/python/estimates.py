@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from kernelsight.launches.python import arrays, natives, operators
 from kernelsight.launches.python.aliases import called_name, receiver
-from kernelsight.launches.python.values import MISSING, Gap, OneOf, Symbol, Value, describe, is_known
+from kernelsight.launches.python.values import MISSING, Function, Gap, OneOf, Symbol, Value, describe, is_known
 
 _WITH_FALLBACK = ("get", "getenv", "pop", "setdefault", "getint", "getfloat", "getboolean")
 _FLAGS = {"store_true": False, "store_false": True}
@@ -64,6 +64,7 @@ class Estimate:
             return MISSING
         if isinstance(value, OneOf):
             options = [found for each in value.options if (found := self(each, depth + 1)) is not MISSING]
+            options = [each for each in options if not isinstance(each, Function)] or options  # no kernel can call one
             self.branches = max(self.branches, len(options))
             return options[self._branch % len(options)] if options else MISSING
         if isinstance(value, tuple | list):
