@@ -54,6 +54,7 @@ NAMES = {
         ("State", "LAUNCH_ROUNDS", "MAX_ROUNDS", "SETTLING_ROUNDS"), "launches.python.control."
     ),
     "model.snapshot": dict.fromkeys(("MAX_PROJECT_FILES", "SKIPPED_FOLDERS"), "model.project_index."),
+    "views.summary": dict.fromkeys(("ASSUMED_BLOCK", "Block"), "binary.figures."),
 }
 """By today's module: the names that it has lost, each with `module.name`. A part that has not changed is empty."""
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from kernelsight.rules.registry import NAMES
 from support.checking import command_line
 
 WIDE = """// café
@@ -117,7 +118,7 @@ def test_explain_prints_a_page_or_lists_the_rules():
         command_line("explain", "dead-code").stdout
         == (Path(__file__).parents[2] / "docs/rules/dead-code.md").read_text()
     )
-    assert len(command_line("explain").stdout.splitlines()) == 15
+    assert len(command_line("explain").stdout.splitlines()) == len(NAMES)
     assert command_line("explain", "nothing").returncode == 2
 
 

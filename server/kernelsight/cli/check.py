@@ -6,11 +6,13 @@ import asyncio
 import contextlib
 import difflib
 import sys
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from kernelsight.cli import github_report, json_report, sarif_report, text_report
+from kernelsight.cli import github_report, json_report, markdown_report, running, sarif_report, text_report
 from kernelsight.cli.paths import shown
 from kernelsight.cli.sources import UsageError, find_sources
 from kernelsight.engine import fixing
@@ -19,20 +21,60 @@ from kernelsight.engine.configuration import settings_for
 from kernelsight.engine.engine import Engine
 from kernelsight.engine.finished import FinishedResults
 from kernelsight.engine.report import Stage
+from kernelsight.gate import baseline
+from kernelsight.gate.keys import repository_of
+from kernelsight.gate.matching import Matcher
+from kernelsight.gate.regressions import with_regressions
+from kernelsight.model.patterns import names_kernel
 from kernelsight.model.results import FileResult
-from kernelsight.model.settings import SettingsError
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import LINE_END, Source
 from kernelsight.rules.registry import NAMES
 
 ORDER_SECONDS = 10
 """How long a finished file waits for those before it."""
-_PRINTERS: dict[str, tuple[Callable[[FileResult], None] | None, Callable[[Sequence[FileResult]], None]]] = {
-    "text": (text_report.show_file, text_report.show_summary),
-    "json": (None, json_report.show),
-    "sarif": (None, sarif_report.show),
-    "github": (lambda report: github_report.show([report]), lambda _: None),
-}
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What to check, and what to say of it."""
+
+    kernels: tuple[str, ...] = ()
+    """Patterns for their names. With none, all."""
+    quiet: bool = False
+    baseline: Path | None = None
+    force_exclude: bool = False
+
+
+_EVERYTHING = Selection()
+_Show = Callable[[FileResult], None]
+_Judge = Callable[[FileResult], FileResult]
+
+
+def _printers(output: str, selection: Selection) -> tuple[_Show | None, Callable[[Sequence[FileResult]], None]]:
+    """For each file as it ends, and for all at the end."""
+    if output == "text":
+        detail: text_report.Detail = "instantiations" if selection.kernels else "kernels"
+        return partial(
+            text_report.show_file, detail="findings" if selection.quiet else detail
+        ), text_report.show_summary
+    if output == "github":
+        return partial(github_report.show_file, notices=not selection.quiet), lambda _: None
+    if output == "markdown":
+        return None, partial(markdown_report.show, with_kernels=not selection.quiet)
+    return None, json_report.show if output == "json" else sarif_report.show
+
+
+async def _against(file: Path, sources: Sequence[Source], engine: Engine, snapshot: Snapshot) -> _Judge:
+    """Raises BaselineError."""
+    settings = {each.path: settings_for(each.path, snapshot, engine.overrides) for each in sources}
+    targets = {arch for each in settings.values() for arch in each.targets}
+    targets = targets or ({(await engine.local_target()).arch} if sources else set())
+    root = repository_of(sources[0].path if sources else file)
+    matcher = Matcher(*baseline.load(file, root, sorted(targets)), snapshot)
+    return lambda result: with_regressions(
+        matcher.with_known(result), matcher.kernels(result), settings[result.source.path]
+    )
 
 
 def _print_diff(old: Source, new: Source) -> None:
@@ -81,45 +123,24 @@ class _Printer:
         return show
 
 
-@contextlib.contextmanager
-def _progress(total: int) -> Iterator[Callable[[Source | None], None]]:
-    """Is told of each file as it begins, and None as one ends."""
-    if not sys.stderr.isatty():
-        yield lambda _: None
-        return
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress, SpinnerColumn, TextColumn
-
-    columns = SpinnerColumn(), MofNCompleteColumn(), TextColumn("{task.description}", markup=False)
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
-        task = bar.add_task("", total=total)
-
-        def tell(source: Source | None) -> None:
-            if source:
-                bar.update(task, description=f"compiling {text_report.printable(shown(source.path))}")
-            else:
-                bar.advance(task)
-
-        yield tell
-
-
 async def _analyse(
     engine: Engine,
     sources: Sequence[Source],
     snapshot: Snapshot,
     until: Stage,
-    show: Callable[[FileResult], None] | None,
+    judge: _Judge,
+    show: _Show | None,
 ) -> list[FileResult]:
     # More files than workers, so that no worker idles while a file is being read.
     finished, slots = FinishedResults(engine, snapshot), asyncio.Semaphore(2 * engine.runner.workers)
     printer = _Printer(show) if show else None
-    with _progress(len(sources)) as tell:
+    with running.progress(len(sources)) as tell:
 
         async def analyse(source: Source) -> FileResult:
             turn = printer.turn() if printer else None
             async with slots:
-                tell(source)
-                result = await finished.of(source, until)
+                tell(source.path)
+                result = judge(await finished.of(source, until))
                 tell(None)
             if turn:
                 await turn(result)
@@ -129,35 +150,41 @@ async def _analyse(
 
 
 async def run(
-    paths: Sequence[Path], overrides: Mapping[str, Any], output: str, rules: list[str], diff: bool, fixes: bool = True
+    paths: Sequence[Path],
+    overrides: Mapping[str, Any],
+    output: str,
+    rules: list[str],
+    diff: bool,
+    fixes: bool = True,
+    selection: Selection = _EVERYTHING,
 ) -> int:
-    engine, snapshot, (each_file, at_end) = Engine(overrides), Snapshot(), _PRINTERS[output]
-    engine.other_files = False
+    engine, snapshot, (each_file, at_end) = Engine(overrides), Snapshot(), _printers(output, selection)
+    engine.other_files, engine.only = False, selection.kernels
     try:
         if unknown := [rule for rule in rules if rule not in NAMES]:
             raise UsageError(f"there is no rule `{unknown[0]}`; the rules are {', '.join(NAMES)}")
         if not fixes and (rules or diff):
             raise UsageError("--no-fixes cannot go with --fix or --diff")
-        sources = find_sources(paths, snapshot, overrides)
+        sources = find_sources(paths, snapshot, overrides, selection.force_exclude)
         for source in sources:
             settings_for(source.path, snapshot, overrides)
+        judge = (
+            await _against(selection.baseline, sources, engine, snapshot) if selection.baseline else lambda each: each
+        )
         if rules or diff:
             fixed = await _fix(engine, sources, snapshot, rules or None, diff)
             if diff:
                 return 1 if fixed.overlays else 0
             snapshot, sources = fixed, [fixed.read(source.path) or source for source in sources]
-        reports = await _analyse(engine, sources, snapshot, Stage.DONE if fixes else Stage.CHECKED, each_file)
-    except (UsageError, SettingsError, OSError) as error:
-        text = (
-            f"{shown(Path(error.filename))}: {error.strerror}"
-            if isinstance(error, OSError) and error.filename
-            else error
-        )
-        print(f"kernelsight: {text}", file=sys.stderr)
-        return 2
+        reports = await _analyse(engine, sources, snapshot, Stage.DONE if fixes else Stage.CHECKED, judge, each_file)
+        names = {kernel.name for report in reports for kernel in report.kernels}
+        if unmet := [each for each in selection.kernels if not any(names_kernel([each], name) for name in names)]:
+            raise UsageError(f"no kernel is named `{unmet[0]}` in these files")
+    except running.REFUSALS as error:
+        return running.refuse(error)
     finally:
         await engine.close()
     at_end(reports)
     if any(report.failed for report in reports):
         return 2
-    return 1 if any(finding.serious for report in reports for finding in report.findings) else 0
+    return 1 if any(finding.serious for report in reports for finding in report.new_findings) else 0

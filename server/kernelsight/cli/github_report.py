@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from kernelsight.cli.json_report import range_of
-from kernelsight.cli.paths import shown
+from kernelsight.cli.paths import published
 from kernelsight.model.results import FileResult
 from kernelsight.model.text import Span
 
@@ -19,7 +19,7 @@ def _data(text: str) -> str:
 
 def _command(level: str, span: Span, title: str, message: str) -> str:
     where = range_of(span)
-    properties = {"file": shown(span.path), "line": where["line"], "endLine": where["end_line"], "title": title}
+    properties = {"file": published(span.path), "line": where["line"], "endLine": where["end_line"], "title": title}
     if where["line"] == where["end_line"]:  # GitHub takes no columns for a range of several lines
         properties |= {"col": where["column"], "endColumn": where["end_column"]}
     listed = ",".join(
@@ -28,11 +28,16 @@ def _command(level: str, span: Span, title: str, message: str) -> str:
     return f"::{level} {listed}::{_data(message)}"
 
 
+def show_file(report: FileResult, notices: bool = True) -> None:
+    """`notices` are for the kernels that have no counts through no tool's fault."""
+    for finding in report.new_findings:
+        message = "\n".join([finding.message, *(f"Fix: {fix.title}" for fix in finding.fixes)])
+        print(_command(_LEVELS[finding.severity], finding.span, f"kernelsight {finding.rule}", message))
+    for kernel in (each for each in report.kernels if each.reason and (notices or each.tool_failed)):
+        level = "error" if kernel.tool_failed else "notice"
+        print(_command(level, kernel.span, "kernelsight", f"`{kernel.name}` was not compiled: {kernel.reason}."))
+
+
 def show(reports: Sequence[FileResult]) -> None:
     for report in reports:
-        for finding in report.findings:
-            message = "\n".join([finding.message, *(f"Fix: {fix.title}" for fix in finding.fixes)])
-            print(_command(_LEVELS[finding.severity], finding.span, f"kernelsight {finding.rule}", message))
-        for kernel in (each for each in report.kernels if each.reason):
-            level = "error" if kernel.tool_failed else "notice"
-            print(_command(level, kernel.span, "kernelsight", f"`{kernel.name}` was not compiled: {kernel.reason}."))
+        show_file(report)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from kernelsight.cli.paths import shown
+from kernelsight.gate import keys
 from kernelsight.model.findings import Finding
 from kernelsight.model.kernel import Kernel
 from kernelsight.model.results import FileResult
@@ -19,9 +20,10 @@ def range_of(span: Span) -> dict[str, int]:
     return {"line": line + 1, "column": column + 1, "end_line": end_line + 1, "end_column": end_column + 1}
 
 
-def _kernel(kernel: Kernel) -> dict[str, Any]:
+def _kernel(kernel: Kernel, key: str) -> dict[str, Any]:
     binary, occupancy, block = kernel.binary, summary.occupancy_of(kernel), summary.block_of(kernel)
     return {
+        "key": key,
         "name": kernel.name,
         "line": kernel.span.line + 1,
         "arch": kernel.target.arch,
@@ -48,13 +50,18 @@ def _kernel(kernel: Kernel) -> dict[str, Any]:
     }
 
 
-def _finding(finding: Finding) -> dict[str, Any]:
+def _finding(finding: Finding, key: str) -> dict[str, Any]:
     return {
+        "key": key,
         "rule": finding.rule,
         "severity": finding.severity,
         **range_of(finding.span),
         "message": finding.message,
         "kernel": finding.kernel or None,
+        "code": keys.code_of(finding),
+        "source_line": keys.line_of(finding),
+        "targets": finding.targets or None,
+        "in_baseline": finding.known,
         "related": [
             {"path": shown(each.span.path), **range_of(each.span), "message": each.message} for each in finding.related
         ],
@@ -65,12 +72,17 @@ def _finding(finding: Finding) -> dict[str, Any]:
     }
 
 
+def findings_of(report: FileResult) -> list[dict[str, Any]]:
+    return list(map(_finding, report.findings, keys.finding_keys(report)))
+
+
 def show(reports: Sequence[FileResult]) -> None:
     files = [
         {
             "path": shown(each.source.path),
-            "kernels": list(map(_kernel, each.kernels)),
-            "findings": list(map(_finding, each.findings)),
+            "repository_path": keys.repository_path(each.source.path),
+            "kernels": list(map(_kernel, each.kernels, keys.kernel_keys(each))),
+            "findings": findings_of(each),
         }
         for each in reports
     ]

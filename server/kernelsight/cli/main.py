@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import gc
 from enum import StrEnum
 from importlib.metadata import version
 from pathlib import Path
@@ -25,6 +24,22 @@ class Format(StrEnum):
     JSON = "json"
     SARIF = "sarif"
     GITHUB = "github"
+    MARKDOWN = "markdown"
+
+
+class DiffFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    GITHUB = "github"
+    MARKDOWN = "markdown"
+
+
+_Arch = Annotated[str | None, typer.Option(help="Compile for these, such as sm_90 or sm_80,sm_90, not the local GPU.")]
+_Python = Annotated[str | None, typer.Option(help="The interpreter whose numba and CuPy are used.")]
+_Flags = Annotated[list[str] | None, typer.Option(help="A flag for CUDA C++, as in --flag=-Iinclude. May repeat.")]
+_Kernels = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="Only the kernels of this name, or pattern. May repeat.")
+]
 
 
 def _show_version(asked: bool) -> None:
@@ -52,32 +67,67 @@ def main(
 @app.command()
 def check(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, or folders to search.")],
-    arch: Annotated[
-        str | None, typer.Option(help="Compile for this architecture, such as sm_90, not the local GPU.")
-    ] = None,
+    arch: _Arch = None,
     output: Annotated[Format, typer.Option("--format", help="How to print the report.")] = Format.TEXT,
     fix: Annotated[
         list[str] | None, typer.Option(metavar="RULE", help="Apply this rule's verified fixes. May repeat.")
     ] = None,
     diff: Annotated[bool, typer.Option("--diff", help="Print the fixes instead of applying them.")] = False,
-    python: Annotated[str | None, typer.Option(help="The interpreter whose numba and CuPy are used.")] = None,
-    flag: Annotated[
-        list[str] | None, typer.Option(help="A flag for CUDA C++, as in --flag=-Iinclude. May repeat.")
-    ] = None,
+    python: _Python = None,
+    flag: _Flags = None,
     no_fixes: Annotated[
         bool, typer.Option("--no-fixes", help="Report findings without verifying their fixes.")
+    ] = False,
+    kernel: _Kernels = None,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Print findings, and not each kernel's figures.")] = False,
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="REPORT.json", help="Fail only on what is worse than in this JSON report.")
+    ] = None,
+    force_exclude: Annotated[
+        bool, typer.Option("--force-exclude", help="Apply the setting `exclude` to the paths named too.")
     ] = False,
 ) -> None:
     """Compile the kernels in some files, and report on them.
 
     Exits 0 with no error or warning, 1 with any, and 2 if it could not do its job.
     """
-    from kernelsight.cli.check import run
+    from kernelsight.cli.check import Selection, run
+    from kernelsight.cli.running import collect_garbage_rarely
 
-    gc.freeze()
-    gc.set_threshold(50_000)  # at Python's default, collections take much of the time of a large project
+    collect_garbage_rarely()
     overrides = {"arch": arch, "python": python, "flags": flag}
-    raise typer.Exit(asyncio.run(run(paths, overrides, output.value, fix or [], diff, not no_fixes)))
+    selection = Selection(tuple(kernel or ()), quiet, baseline, force_exclude)
+    raise typer.Exit(asyncio.run(run(paths, overrides, output.value, fix or [], diff, not no_fixes, selection)))
+
+
+@app.command()
+def diff(
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[REVISION] [PATH...]",
+            help="By default HEAD, and the working folder. `main...` is where HEAD left main.",
+        ),
+    ] = None,
+    arch: _Arch = None,
+    output: Annotated[DiffFormat, typer.Option("--format", help="How to print the report.")] = DiffFormat.TEXT,
+    python: _Python = None,
+    flag: _Flags = None,
+    kernel: _Kernels = None,
+    exit_code: Annotated[
+        bool, typer.Option("--exit-code", help="Exit 1 if a kernel is worse, or has a new error or warning.")
+    ] = False,
+) -> None:
+    """Compare the kernels of the working tree with those of a git revision.
+
+    Exits 0 once it has compared them, and 2 if it could not.
+    """
+    from kernelsight.cli.diff import run
+    from kernelsight.cli.running import collect_garbage_rarely
+
+    collect_garbage_rarely()
+    overrides = {"arch": arch, "python": python, "flags": flag}
+    raise typer.Exit(asyncio.run(run(arguments or [], overrides, output.value, kernel or [], exit_code)))
 
 
 @app.command()

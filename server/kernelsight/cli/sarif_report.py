@@ -12,13 +12,19 @@ from typing import Any
 from urllib.parse import quote
 
 from kernelsight.cli.json_report import range_of
-from kernelsight.cli.paths import shown
-from kernelsight.model.findings import Finding, Fix
+from kernelsight.cli.paths import published
+from kernelsight.gate.keys import finding_keys
+from kernelsight.model.findings import REGRESSION, TOOL_ERROR, Finding, Fix
 from kernelsight.model.results import FileResult
 from kernelsight.model.text import Span, ordered
 from kernelsight.rules import registry
 
 _LEVELS = {"error": "error", "warning": "warning", "information": "note", "hint": "note"}
+_NO_RULES = {
+    TOOL_ERROR: "A tool, or Kernelsight itself, failed, so that some code was not checked.",
+    REGRESSION: "The kernel's figures are worse than those of the baseline, by more than the setting `tolerance`.",
+}
+_IDS = (*registry.NAMES, *_NO_RULES)
 
 
 def _message(text: str) -> dict[str, str]:
@@ -27,7 +33,7 @@ def _message(text: str) -> dict[str, str]:
 
 
 def _artifact(path: Path) -> dict[str, str]:
-    name = shown(path)
+    name = published(path)
     return {"uri": path.as_uri() if name.startswith("/") else quote(os.fsencode(name))}
 
 
@@ -53,10 +59,22 @@ def _fix(fix: Fix) -> dict[str, Any]:
     }
 
 
-def _result(finding: Finding) -> dict[str, Any]:
+def _rule(name: str) -> dict[str, Any]:
+    summary = _NO_RULES.get(name) or registry.summary(name)
+    page = _message(_NO_RULES.get(name) or registry.page(name))
+    return {
+        "id": name,
+        "shortDescription": _message(summary),
+        "fullDescription": _message(summary),
+        "help": page | {"markdown": _NO_RULES.get(name) or registry.page(name)},
+    }
+
+
+def _result(finding: Finding, key: str) -> dict[str, Any]:
+    state = {} if finding.known is None else {"baselineState": "unchanged" if finding.known else "new"}
     return {
         "ruleId": finding.rule,
-        "ruleIndex": registry.NAMES.index(finding.rule) if finding.rule in registry.NAMES else -1,
+        "ruleIndex": _IDS.index(finding.rule),
         "level": _LEVELS[finding.severity],
         "message": _message(finding.message),
         "locations": [_location(finding.span)],
@@ -65,16 +83,16 @@ def _result(finding: Finding) -> dict[str, Any]:
             for at, each in enumerate(finding.related)
         ],
         "fixes": list(map(_fix, finding.fixes)),
+        "fingerprints": {"kernelsight/v1": key},
+        "partialFingerprints": {"primaryLocationLineHash": key},  # the only one that GitHub reads
+        **state,
     }
 
 
 def show(reports: Sequence[FileResult]) -> None:
     missed = [kernel for report in reports for kernel in report.kernels if kernel.reason]
     failed = any(FileResult(each.source, tuple(each.kernels), each.findings).failed for each in reports)
-    rules = [
-        {"id": name, "shortDescription": _message(registry.summary(name)), "help": _message(registry.page(name))}
-        for name in registry.NAMES
-    ]
+    rules = list(map(_rule, _IDS))
     notifications = [
         {
             "level": "error" if each.tool_failed else "note",
@@ -92,7 +110,7 @@ def show(reports: Sequence[FileResult]) -> None:
                 "toolExecutionNotifications": notifications,
             }
         ],
-        "results": [_result(finding) for report in reports for finding in report.findings],
+        "results": [result for each in reports for result in map(_result, each.findings, finding_keys(each))],
     }
     print(
         json.dumps(

@@ -6,19 +6,23 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from typing import Literal
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
 from kernelsight.cli.paths import shown
+from kernelsight.model.budgets import UNITS
 from kernelsight.model.findings import Finding
 from kernelsight.model.kernel import Kernel
 from kernelsight.model.results import FileResult
 from kernelsight.model.text import Span
 from kernelsight.views import summary
+from kernelsight.views.instantiations import grouped, spread, worst
 from kernelsight.views.markdown import count
 
+Detail = Literal["findings", "kernels", "instantiations"]
 _STYLES = {"error": "bold red", "warning": "bold yellow", "information": "bold blue", "hint": "bold cyan"}
 
 
@@ -28,7 +32,7 @@ def printable(text: str) -> str:
     return text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding)
 
 
-def _line(*parts: str | tuple[str, str]) -> Text:
+def styled(*parts: str | tuple[str, str]) -> Text:
     return Text.assemble(
         *(printable(part) if isinstance(part, str) else (printable(part[0]), part[1]) for part in parts)
     )
@@ -39,58 +43,86 @@ def _place(span: Span) -> str:
     return f"{shown(span.path)}:{line + 1}:{column + 1}"
 
 
-def _kernel(kernel: Kernel) -> list[Text]:
+def _kernel(kernel: Kernel, target: str, others: int = 0) -> list[Text]:
     figures = summary.headline(kernel).replace(" ·", ",") if kernel.binary else f"not compiled: {kernel.reason}"
-    lines = [
-        _line(
-            f"{_place(kernel.span)}: ", (kernel.name, "bold"), ": ", (figures, "green" if kernel.binary else "yellow")
-        )
-    ]
+    figures += f" ({count(others + 1, 'instantiation')})" if others else ""
+    name = (kernel.name + target, "bold")
+    lines = [styled(f"{_place(kernel.span)}: ", name, ": ", (figures, "green" if kernel.binary else "yellow"))]
     if kernel.binary:
-        resources = kernel.binary.resources
-        sizes = {"spilled": resources.spill_stores, "stack": resources.stack, "shared": resources.shared}
-        parts = [f"{size:,} B {name}" for name, size in sizes.items() if size]
-        parts += [f"{kernel.signature} ({summary.signature_source(kernel)})", kernel.compiler]
-        lines.append(_line(("    " + "; ".join(parts), "dim")))
-    return lines + [_line((f"    {note}", "dim")) for note in kernel.notes]
+        lines.append(styled((f"    {_details(kernel)}", "dim")))
+    return lines + [styled((f"    {note}", "dim")) for note in kernel.notes]
 
 
-def _finding(finding: Finding) -> list[Text]:
+def _details(kernel: Kernel) -> str:
+    assert kernel.binary
+    resources = kernel.binary.resources
+    sizes = {"spilled": resources.spill_stores, "stack": resources.stack, "shared": resources.shared}
+    parts = [f"{size:,} B {name}" for name, size in sizes.items() if size]
+    return "; ".join([*parts, f"{kernel.signature} ({summary.signature_source(kernel)})", kernel.compiler])
+
+
+def _group(group: Sequence[Kernel], target: str) -> list[Text]:
+    kernel = worst(group)
+    if len(group) == 1 or not kernel.binary:
+        return _kernel(kernel, target, len(group) - 1)
+    figures = [f"{spread(group, name)}{UNITS[name]}" for name in ("registers", "instructions", "occupancy")]
+    ranges = ", ".join([count(len(group), "instantiation"), *(each for each in figures if each[0].isdigit())])
+    notes = dict.fromkeys(note for each in group for note in each.notes)
+    return [
+        styled(f"{_place(kernel.span)}: ", (kernel.name + target, "bold"), ": ", (ranges, "green")),
+        styled((f"    the worst: {summary.headline(kernel).replace(' ·', ',')}; {_details(kernel)}", "dim")),
+        *(styled((f"    {note}", "dim")) for note in notes),
+    ]
+
+
+def finding_lines(finding: Finding) -> list[Text]:
     span, style = finding.span, _STYLES[finding.severity]
     whole = span.source.line_span(span.line)
     before = printable(whole.text[: span.start - whole.start])
     marked = printable(span.source.plain[span.start : min(span.end, whole.end)])
     number = f"{span.line + 1:5} | "
     return [
-        _line(f"{_place(span)}: ", (f"{finding.severity}[{finding.rule}]", style), f": {finding.message}"),
-        _line((number, "dim"), whole.text),
-        _line((" " * (len(number) - 2) + "| ", "dim"), " " * cell_len(before), ("^" * max(1, cell_len(marked)), style)),
-        *(_line((f"      {_place(each.span)}: {each.message}", "dim")) for each in finding.related),
-        *(_line(("      fix: ", "bold green"), fix.title) for fix in finding.fixes),
+        styled(f"{_place(span)}: ", (f"{finding.severity}[{finding.rule}]", style), f": {finding.message}"),
+        styled((number, "dim"), whole.text),
+        styled(
+            (" " * (len(number) - 2) + "| ", "dim"), " " * cell_len(before), ("^" * max(1, cell_len(marked)), style)
+        ),
+        *(styled((f"      {_place(each.span)}: {each.message}", "dim")) for each in finding.related),
+        *(styled(("      fix: ", "bold green"), fix.title) for fix in finding.fixes),
     ]
 
 
-def _summary(reports: Sequence[FileResult]) -> str:
+def totals(reports: Sequence[FileResult]) -> str:
     kernels = [kernel for report in reports for kernel in report.kernels]
     if not kernels and not any(report.findings for report in reports):
         return f"No kernel found in {count(len(reports), 'file')}."
     failed = sum(kernel.binary is None for kernel in kernels)
-    severities = Counter(finding.severity for report in reports for finding in report.findings)
+    severities = Counter(finding.severity for report in reports for finding in report.new_findings)
     targets = ", ".join(dict.fromkeys(kernel.target.describe() for kernel in kernels))
     text = f"{count(len(kernels) - failed, 'kernel')} compiled" + (f" for {targets}" if targets else "")
     text += f"; {failed} not compiled, and so not checked" if failed else ""
-    return f"{text}. {count(severities['error'], 'error')}, {count(severities['warning'], 'warning')}."
+    text += f". {count(severities['error'], 'error')}, {count(severities['warning'], 'warning')}."
+    known = sum(bool(each.known) for report in reports for each in report.findings)
+    return f"{text} Not shown: {count(known, 'finding')} that the baseline has too." if known else text
 
 
-def show_file(report: FileResult) -> None:
-    lines = [line for kernel in report.kernels for line in _kernel(kernel)]
-    lines += (line for finding in report.findings for line in _finding(finding))
+def _kernels(kernels: Sequence[Kernel], detail: Detail) -> list[Text]:
+    if detail == "findings":  # a tool's failure decides the exit code, and so is shown
+        kernels = [each for each in kernels if each.tool_failed]
+    several = len({each.target.arch for each in kernels}) > 1
+    groups = [[each] for each in kernels] if detail == "instantiations" else grouped(kernels)
+    return [line for group in groups for line in _group(group, f" [{group[0].target.arch}]" if several else "")]
+
+
+def show_file(report: FileResult, detail: Detail = "kernels") -> None:
+    lines = _kernels(report.kernels, detail)
+    lines += (line for finding in report.new_findings for line in finding_lines(finding))
     if lines:
         Console(soft_wrap=True, highlight=False).print(*lines, sep="\n", end="\n\n")
 
 
 def show_summary(reports: Sequence[FileResult]) -> None:
-    Console(soft_wrap=True, highlight=False).print(_line((_summary(reports), "bold")))
+    Console(soft_wrap=True, highlight=False).print(styled((totals(reports), "bold")))
 
 
 def show(reports: Sequence[FileResult]) -> None:

@@ -36,7 +36,7 @@ def _ignored(finding: Finding, subjects: Sequence[Subject]) -> bool:
     comments = [each for each in directives.named(span.source, "ignore") if each.line == span.line]
     comments += directives.above(span, span.line, "ignore")
     for kernel in (subject.kernel for subject in subjects if subject.kernel.name == finding.kernel):
-        comments += directives.above(kernel.extent[0] if kernel.extent else kernel.span, kernel.span.line + 1, "ignore")
+        comments += directives.of_kernel(kernel, "ignore")
     return any(finding.rule in comment.text.replace(",", " ").split() for comment in comments)
 
 
@@ -118,6 +118,8 @@ def run_rules(
     for subject in sorted((each for each in outcome.subjects if each.listed), key=lambda each: each.kernel.signature):
         if snapshot and snapshot.cancelled.is_set():
             raise Cancelled
+        if budget := settings.budget_of(subject.kernel.name, subject.kernel.span.path):
+            subject = replace(subject, budget=budget)
         for each in clean.skipping(subject, run) if clean else run(subject):
             if isinstance(each, Finding):
                 findings.append(each)
@@ -159,7 +161,7 @@ async def check(outcome: Outcome, context: Context, compiler: Compiler) -> list[
 def merged(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """In file order. What several instantiations give at one place is shown once, at its most severe."""
     unique: dict[object, Finding] = {}
-    for finding in sorted(findings, key=lambda each: not each.serious):
+    for finding in sorted(findings, key=lambda each: (not each.serious, -each.excess)):
         unique.setdefault(
             (finding.rule, finding.span, finding.rule in _ONE_FOR_EACH_MESSAGE and finding.message), finding
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import copy
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -22,6 +23,7 @@ from kernelsight.frontends.api import Build, Context
 from kernelsight.model.crashes import crashed
 from kernelsight.model.findings import TOOL_ERROR, Fix
 from kernelsight.model.machine import Target
+from kernelsight.model.patterns import names_kernel
 from kernelsight.model.settings import SettingsError
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import Source, Span
@@ -39,6 +41,8 @@ class Engine:
         self._interactive = interactive
         self.other_files = True
         """See `Context`."""
+        self.only: tuple[str, ...] = ()
+        """Patterns for the names of the kernels to report on. With none, all are."""
         self.overrides = dict(overrides or {})
         """The settings of the editor or the command line."""
         self.runner = Runner(interactive)
@@ -48,6 +52,17 @@ class Engine:
 
     async def close(self) -> None:
         await self.runner.agents.close()
+
+    def targeting(self, arch: str) -> Engine:
+        """One for another architecture. It shares this one's compilers, and is closed with it."""
+        other = copy.copy(self)
+        other.overrides = self.overrides | {"arch": arch}
+        return other
+
+    def for_targets(self, path: Path, snapshot: Snapshot) -> dict[str, Engine]:
+        """One for each architecture of a file's settings, or else this one under no name. Raises SettingsError."""
+        targets = settings_for(path, snapshot, self.overrides).targets
+        return {arch: self.targeting(arch) for arch in targets} or {"": self}
 
     async def local_target(self) -> Target:
         self._detected = self._detected or asyncio.create_task(detect_target())
@@ -80,7 +95,17 @@ class Engine:
         builds = await self._read(source, context)
         if builds and not context.settings.arch and await self.local_target() != context.target:
             return await self._plan(source, snapshot)
+        if self.only:
+            builds = await asyncio.to_thread(_holding, builds, self.only)
         return context, builds
+
+    async def files_read(self, source: Source, snapshot: Snapshot) -> frozenset[Path]:
+        """What a file's kernels rest on, found without compiling. Raises SettingsError."""
+        snapshot = snapshot.branch()
+        snapshot.read(source.path)
+        _, builds = await self._plan(source, snapshot)
+        await asyncio.to_thread(lambda: [build.kernels for build in builds])
+        return snapshot.consulted
 
     async def analyse(
         self,
@@ -133,6 +158,7 @@ class Engine:
                 checked = await progress.run(builds, context, compiler, spare, until, trials)
             finally:
                 self._earlier.note(source.path, progress.settled if typing else (), progress.previews)
+            checked = _narrowed(checked, self.only) if self.only else checked
             _explain_silence(checked, builds)
             if until < Stage.DONE or not builds:
                 return checked
@@ -174,6 +200,19 @@ class Engine:
         """The fix, or why there is none."""
         fixes, why = await (await self._verifier(source, snapshot)).best(offer.proposals, offer.kernel, None)
         return fixes[0] if fixes else offer.refusal or why
+
+
+def _holding(builds: Sequence[Build], patterns: Sequence[str]) -> list[Build]:
+    """A build that knows no kernel beforehand may still make one, as a macro does."""
+    return [each for each in builds if not each.kernels or any(names_kernel(patterns, k.name) for k in each.kernels)]
+
+
+def _narrowed(report: Report, patterns: Sequence[str]) -> Report:
+    """To some kernels. What is found of no kernel, such as a compile error, may be why they have no counts."""
+    subjects = tuple(each for each in report.subjects if names_kernel(patterns, each.kernel.name))
+    names = {each.kernel.name for each in subjects} | ({""} if subjects else set())
+    findings = (each for each in report.findings if each.kernel in names or each.rule == TOOL_ERROR)
+    return replace(report, subjects=subjects, findings=tuple(findings))
 
 
 def _explain_silence(report: Report, builds: Sequence[Build]) -> None:

@@ -31,7 +31,7 @@ class Fingerprints:
 
     def __init__(self, source: Source, kernels: Sequence[Kernel], context: Context) -> None:
         others = [context.snapshot.read(path) for path in sorted(context.snapshot.consulted - {source.path})]
-        names = sorted({each.name for each in kernels})
+        names = [name for _, name in sorted({(each.span.start, each.name) for each in kernels})]
         self._shared = store.key(source.path, _outside(source, kernels), names, others, context.settings)
 
     def of(self, kernels: Iterable[Kernel], *more: object) -> str:

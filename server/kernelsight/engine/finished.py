@@ -13,11 +13,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kernelsight.engine import verdicts
+from kernelsight.engine.analysis import together
 from kernelsight.engine.configuration import settings_for
 from kernelsight.engine.engine import Engine
 from kernelsight.engine.jobs import store
 from kernelsight.engine.jobs.compiler import JobCompiler, Ledger
 from kernelsight.engine.report import Stage
+from kernelsight.engine.targets import combined
 from kernelsight.frontends.api import Context
 from kernelsight.frontends.registry import CONFIGURATIONS, SUFFIXES
 from kernelsight.model.jobs import AgentJob, DisassemblyJob, Job, NvccJob, ToolError
@@ -94,7 +96,7 @@ class FinishedResults:
         context = Context(self._snapshot, settings, Target(DEFAULT_ARCH, "default"))
         found = [configuration(source, context) for configuration in CONFIGURATIONS]
         environment = [os.environ.get(name) for name in ("PATH", "PYTHONPATH", "VIRTUAL_ENV", "CONDA_PREFIX")]
-        return store.key(source, settings, int(until), found, environment, verdicts.last_change())
+        return store.key(source, settings, int(until), self._engine.only, found, environment, verdicts.last_change())
 
     async def _recalled(self, key: str, settings: Settings) -> FileResult | None:
         if log.isEnabledFor(logging.INFO) or (kept := store.get(key)) is None:  # the log is written by the analysis
@@ -108,16 +110,21 @@ class FinishedResults:
             return None
 
     async def of(self, source: Source, until: Stage = Stage.DONE) -> FileResult:
-        """Without its machine code. Raises SettingsError."""
+        """For every target of its settings, without its machine code. Raises SettingsError."""
+        engines = self._engine.for_targets(source.path, self._snapshot)
+        results = await together(self._of(engine, source, until) for engine in engines.values())
+        return combined(dict(zip(engines, results, strict=True)))
+
+    async def _of(self, engine: Engine, source: Source, until: Stage) -> FileResult:
         snapshot, ledger = self._snapshot.branch(), Ledger()
-        settings = settings_for(source.path, snapshot, self._engine.overrides)
+        settings = settings_for(source.path, snapshot, engine.overrides)
         try:
             key = self._key(source, settings, until)
         except Exception:  # the analysis reads the same includes, and reports the failure
             key = ""
         if key and (known := await self._recalled(key, settings)):
             return known
-        result = (await self._engine.analyse(source, snapshot, until=until, ledger=ledger)).result.without_code()
+        result = (await engine.analyse(source, snapshot, until=until, ledger=ledger)).result.without_code()
         if not key or result.failed or ledger.failed:
             return result
         grounds = _Grounds(

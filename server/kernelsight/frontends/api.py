@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -279,6 +279,8 @@ class Subject:
     """Edits that write down its types or an instantiation. They add only a comment, and so are not verified."""
     listed: bool = True
     """False for another file's kernel, which is here only to show what this file's device functions cost."""
+    budget: Mapping[str, int] = field(default_factory=dict)
+    """The limits that the settings give it."""
 
     @cached_property
     def program(self) -> Function | None:

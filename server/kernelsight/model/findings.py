@@ -13,6 +13,8 @@ Severity = Literal["error", "warning", "information", "hint"]
 SERIOUS: tuple[Severity, ...] = ("error", "warning")
 TOOL_ERROR = "tool-error"
 """Stands for the rule in a finding that says what was not checked. No setting or comment silences it."""
+REGRESSION = "regression"
+"""Stands for the rule in a finding that says how a kernel's figures are worse than a baseline's."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,12 @@ class Finding:
     """The code at its span was removed by the compiler."""
     signature: str = ""
     """Of the kernel's instantiation that it was found in."""
+    excess: float = 0
+    """Where instantiations give one finding, that with the greatest is shown."""
+    targets: tuple[str, ...] = ()
+    """Where several architectures were checked and it is not found on all: those that it is found on."""
+    known: bool | None = None
+    """Whether a baseline has it too. None without one."""
 
     @property
     def serious(self) -> bool:

@@ -148,6 +148,16 @@ class Recipe(NamedTuple):
     """For a device-only slice, the installed headers that it left out, beside those that are missing."""
 
 
+def without_parameters(signature: str) -> str:
+    """`scale<float>` of `scale<float>(float*)`, and nothing of a signature that is only a list of types."""
+    depth = 0
+    for at in reversed(range(len(signature))):
+        depth += (signature[at] == ")") - (signature[at] == "(")
+        if depth == 0:
+            return signature[:at] if signature[at] == "(" else signature
+    return signature
+
+
 @dataclass(frozen=True)
 class Kernel:
     """One signature or instantiation of a kernel, and as much as is known of it so far."""
@@ -181,6 +191,15 @@ class Kernel:
     """None if it is compiled alone anyway, or cannot be."""
     mix: Mapping[Category, int] | None = field(default=None, repr=False, compare=False)
     """Its listing's instructions, counted by category."""
+    statements: tuple[Span, ...] = ()
+    """Of host code that makes it from a string. A comment above one is about the kernel."""
+
+    @property
+    def label(self) -> str:
+        """Its name, with what tells it from its other instantiations: template arguments, or else types."""
+        if self.passing in ("numba", "generated"):
+            return self.name + self.signature
+        return without_parameters(self.signature) or self.name
 
     def without_code(self) -> Kernel:
         """What a report needs of it, at a small part of the size."""

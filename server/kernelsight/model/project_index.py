@@ -44,17 +44,22 @@ _names: dict[int, tuple[tuple[Path, ...], dict[str, list[Path]]]] = {}
 _words: dict[Path, tuple[Stamp, bytes]] = {}
 
 
+def subfolders(parent: str, names: Iterable[str]) -> list[str]:
+    """In order, without hidden folders and environments."""
+    return sorted(
+        name
+        for name in names
+        if name[0] != "." and name not in SKIPPED_FOLDERS and not Path(parent, name, "pyvenv.cfg").exists()
+    )
+
+
 def _walk(folder: Path, deep: bool) -> _Listing:
     found, stamps = list[Path](), {str(folder): stamp(folder)}
     for parent, folders, names in os.walk(folder):
         found += (Path(parent, name) for name in names)
         if not deep or len(found) > MAX_PROJECT_FILES:
             break
-        folders[:] = sorted(
-            name
-            for name in folders
-            if name[0] != "." and name not in SKIPPED_FOLDERS and not Path(parent, name, "pyvenv.cfg").exists()
-        )
+        folders[:] = subfolders(parent, folders)
         stamps |= {f"{parent}/{name}": stamp(f"{parent}/{name}") for name in folders}
     return _Listing(tuple(sorted(found, key=lambda path: path.parts)), stamps)
 

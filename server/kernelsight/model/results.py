@@ -20,6 +20,11 @@ class FileResult:
         """Whether a tool, or Kernelsight itself, left a part of the file unchecked."""
         return any(each.tool_failed for each in self.kernels) or any(each.rule == TOOL_ERROR for each in self.findings)
 
+    @property
+    def new_findings(self) -> list[Finding]:
+        """Without those that a baseline has too."""
+        return [each for each in self.findings if not each.known]
+
     def without_code(self) -> FileResult:
         def lightened(fixes: tuple[Fix, ...]) -> tuple[Fix, ...]:
             return tuple(

@@ -9,6 +9,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from kernelsight.model import patterns
+from kernelsight.model.budgets import Budget, Tolerance, read_budgets, read_tolerances
+
+_ARCH = re.compile(r"sm_[1-9]\d\d?[af]?")
+
 
 class SettingsError(ValueError):
     pass
@@ -33,6 +38,25 @@ class Settings:
     """Rules with another severity, or `off`."""
     hints: tuple[tuple[str, bool], ...] = ()
     """Kinds of inlay hint that are switched on or off."""
+    targets: tuple[str, ...] = ()
+    """Every architecture that the command line checks. `arch` is the first."""
+    exclude: tuple[str, ...] = ()
+    budgets: tuple[Budget, ...] = ()
+    tolerance: tuple[tuple[str, Tolerance], ...] = ()
+    folder: Path | None = None
+    """Of the project's file: what the patterns for paths are relative to."""
+
+    def excludes(self, path: Path, is_folder: bool = False) -> bool:
+        return patterns.names_path(self.exclude, self.folder, path, is_folder)
+
+    def budget_of(self, name: str, path: Path) -> dict[str, int]:
+        """The limits for a kernel. A later budget overrides those of an earlier one."""
+        limits: dict[str, int] = {}
+        for each in self.budgets:
+            in_path = each.path == "*" or patterns.names_path((each.path,), self.folder, path)
+            if in_path and patterns.names_kernel([each.kernel], name):
+                limits.update(each.limits)
+        return limits
 
     def updated(self, values: Mapping[str, Any], origin: str, project: Path | None = None) -> Settings:
         """These settings with others on top. None and the empty string leave a setting as it is.
@@ -50,16 +74,21 @@ class Settings:
                     raise SettingsError(f"{origin}: `{name}` is {value!r}, but must be {error}") from None
         if project and "python" in changes:
             raise SettingsError(f"{origin}: `python` names a program, so only the editor or `--python` may set it")
+        if "arch" in changes:
+            changes |= {"arch": changes["arch"][0], "targets": changes["arch"]}
+        if project:
+            changes["folder"] = project
         if "flags" in changes:
             changes |= {"flags_folder": project} if project else {"trusted_flags": changes.pop("flags")}
         changes |= {name: getattr(self, name) + changes[name] for name in ("rules", "hints") if name in changes}
         return replace(self, **changes)
 
 
-def _arch(value: object) -> str:
-    if not isinstance(value, str) or not re.fullmatch(r"sm_[1-9]\d\d?[af]?", value):
-        raise ValueError("an architecture such as sm_90")
-    return value
+def _architectures(value: object) -> tuple[str, ...]:
+    listed = [each.strip() for each in value.split(",")] if isinstance(value, str) else value
+    if not listed or not isinstance(listed, list) or not all(_ARCH.fullmatch(str(each)) for each in listed):
+        raise ValueError("an architecture such as sm_90, or a list of them")
+    return tuple(dict.fromkeys(listed))
 
 
 def _positive(value: object) -> float:
@@ -80,6 +109,21 @@ def _words(value: object) -> tuple[str, ...]:
     return tuple(value)
 
 
+def _path_patterns(value: object) -> tuple[str, ...]:
+    words = _words(value)
+    try:
+        patterns.compiled(words)
+    except ValueError:
+        raise ValueError("a list of patterns as in a .gitignore") from None
+    return words
+
+
+def _budgets(value: object) -> tuple[Budget, ...]:
+    budgets = read_budgets(value)
+    _path_patterns([each.path for each in budgets])
+    return budgets
+
+
 def _table(value: object, choices: tuple[object, ...]) -> tuple[tuple[str, Any], ...]:
     if not isinstance(value, dict) or any(each not in choices for each in value.values()):
         raise ValueError(f"a table whose values are among {json.dumps(choices)}")
@@ -87,11 +131,14 @@ def _table(value: object, choices: tuple[object, ...]) -> tuple[tuple[str, Any],
 
 
 _READERS: dict[str, Callable[[object], Any]] = {
-    "arch": _arch,
+    "arch": _architectures,
     "timeout": _positive,
     "memory": lambda value: int(_positive(value)),
     "python": _text,
     "flags": _words,
     "rules": lambda value: _table(value, ("error", "warning", "information", "hint", "off")),
     "hints": lambda value: _table(value, (True, False)),
+    "exclude": _path_patterns,
+    "budgets": _budgets,
+    "tolerance": read_tolerances,
 }

@@ -16,10 +16,14 @@ from kernelsight.model.text import Edit, Source, apply_edits
 PROJECT_MARKERS = ("kernelsight.toml", ".git", "pyproject.toml", "setup.py")
 
 
+def decoded(path: Path, content: bytes) -> Source:
+    # surrogateescape carries bytes that are not UTF-8 through an edit unchanged.
+    return Source(path, content.decode("utf-8-sig", "surrogateescape"))
+
+
 @lru_cache(maxsize=512)
 def _load(path: Path, _stamp: tuple[int, int, int]) -> Source:
-    # surrogateescape carries bytes that are not UTF-8 through an edit unchanged.
-    return Source(path, path.read_bytes().decode("utf-8-sig", "surrogateescape"))
+    return decoded(path, path.read_bytes())
 
 
 def load(path: Path) -> Source:
@@ -59,8 +63,10 @@ class Cancelled(BaseException):
 class Snapshot:
     """Each file is read once, so one analysis sees one version of it."""
 
-    def __init__(self, overlays: Mapping[Path, Source] | None = None) -> None:
+    def __init__(self, overlays: Mapping[Path, Source] | None = None, absent: Iterable[Path] = ()) -> None:
         self.overlays = dict(overlays or {})
+        self.absent = frozenset(absent)
+        """Files that are on disk, but not in this view."""
         self.cancelled = threading.Event()
         """Once it is set, long work on this snapshot or on an edited copy raises `Cancelled`."""
         self._files: dict[Path, Source | None] = {}
@@ -78,6 +84,8 @@ class Snapshot:
 
     def peek(self, path: Path) -> Source | None:
         """A file's text for searching: the result does not come to depend on it."""
+        if path in self.absent:
+            return None
         try:
             return self._files.get(path) or self.overlays.get(path) or (load(path) if path.is_file() else None)
         except OSError:
@@ -93,8 +101,11 @@ class Snapshot:
         self.searched.append((folder, deep))
         if (folder, deep) not in self._listings:
             found = project_index.files(folder, deep)
-            unsaved = [path for path in self.overlays if path.parent == folder and not path.exists()]
-            self._listings[folder, deep] = tuple(sorted([*found, *unsaved])) if unsaved else found
+            under = (path for path in self.overlays if path.parent == folder or (deep and folder in path.parents))
+            unsaved = [path for path in under if not path.exists()]
+            if unsaved or self.absent:
+                found = tuple(sorted({*found, *unsaved} - self.absent))
+            self._listings[folder, deep] = found
         return self._listings[folder, deep]
 
     def named(self, folder: Path, name: str) -> Sequence[Path]:
@@ -115,7 +126,7 @@ class Snapshot:
 
     def edited(self, edits: Iterable[Edit]) -> Snapshot:
         changed = apply_edits(edits)
-        result = Snapshot(self.overlays | changed)
+        result = Snapshot(self.overlays | changed, self.absent)
         result.cancelled = self.cancelled
         result._files = self._files | changed
         result._listings, result._words = self._listings, self._words
@@ -130,6 +141,6 @@ class Snapshot:
 
     def branch(self) -> Snapshot:
         """The same versions of the same files, for an analysis that keeps its own account of what it reads."""
-        result = Snapshot(self.overlays)
+        result = Snapshot(self.overlays, self.absent)
         result._files, result._listings, result._words = self._files, self._listings, self._words
         return result

@@ -19,6 +19,7 @@ from kernelsight.rules import (
     launch_limit,
     local_memory,
     loop_not_unrolled,
+    over_budget,
     recompile_per_value,
     register_spill,
     type_instability,
@@ -28,7 +29,7 @@ from kernelsight.rules import (
 _MODULES = (
     argument_mismatch, compile_error, compile_explosion, dead_code, float64_promotion, host_constant, index_overflow,
     kernel_not_found, launch_limit, local_memory, loop_not_unrolled, recompile_per_value, register_spill,
-    type_instability, wide_index,
+    type_instability, wide_index, over_budget,
 )  # fmt: skip
 CHECKS: dict[str, Callable[[Subject], Iterable[Finding | Experiment]]] = {each.NAME: each.check for each in _MODULES}
 NAMES = tuple(CHECKS)

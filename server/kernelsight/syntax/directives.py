@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from kernelsight.model.kernel import Kernel
 from kernelsight.model.text import Source, Span
 
 _DIRECTIVE = re.compile(r"(?:#|//)[ \t]*kernelsight:[ \t]*([\w-]+)[ \t]*+((?:[^\r\n]*[^ \t\r\n])?)")
@@ -33,3 +34,11 @@ def above(definition: Span, name_line: int, name: str) -> Iterator[Span]:
     while first > 0 and source.line_span(first - 1).text.lstrip().startswith(("#", "//")):
         first -= 1
     return (argument for argument in named(source, name) if first <= argument.line < name_line)
+
+
+def of_kernel(kernel: Kernel, name: str) -> list[Span]:
+    """Those nearest to its definition come last."""
+    outer = (each for statement in kernel.statements for each in above(statement, statement.line, name))
+    return list(
+        dict.fromkeys([*outer, *above(kernel.extent[0] if kernel.extent else kernel.span, kernel.span.line + 1, name)])
+    )

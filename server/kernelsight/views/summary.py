@@ -4,59 +4,23 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from kernelsight.binary import occupancy
+from kernelsight.binary.figures import assumptions
+from kernelsight.binary.figures import block_of as block_of
+from kernelsight.binary.figures import occupancy_of as occupancy_of
 from kernelsight.binary.opcodes import mix
 from kernelsight.binary.sass import is_library_helper
 from kernelsight.model.kernel import Kernel
 from kernelsight.model.machine import Instruction
 from kernelsight.views.markdown import count
 
-ASSUMED_BLOCK = 256
-
-
-class Block(NamedTuple):
-    threads: int
-    shared: int
-    origin: str
-    threads_known: bool = True
-    shared_known: bool = True
-    """False where dynamic shared memory of an unknown size is left out."""
-
-
-def block_of(kernel: Kernel) -> Block:
-    """The block that occupancy is given for."""
-    for launch in kernel.launches:
-        if launch.threads:
-            origin = f"as launched on line {launch.span.line + 1}" if launch.span else "as recorded"
-            origin += f" of {launch.span.path.name}" if launch.span and launch.span.path != kernel.span.path else ""
-            return Block(launch.threads, launch.shared or 0, origin, shared_known=launch.shared is not None)
-    if kernel.launches:
-        shared = kernel.launches[0].shared
-    else:
-        shared = None if kernel.binary and kernel.binary.dynamic_shared else 0
-    bound = kernel.binary.resources.max_threads if kernel.binary else None
-    threads, origin = (bound, "from its launch bounds") if bound else (ASSUMED_BLOCK, "assumed")
-    return Block(threads, shared or 0, origin, threads_known=False, shared_known=shared is not None)
-
-
-def occupancy_of(kernel: Kernel) -> occupancy.Occupancy | None:
-    if kernel.binary is None or kernel.target.capability not in occupancy.HARDWARE:
-        return None
-    return occupancy.occupancy(kernel.target.capability, kernel.binary.resources, *block_of(kernel)[:2])
-
 
 def headline(kernel: Kernel) -> str:
     assert kernel.binary
     parts = [f"{kernel.binary.resources.registers} registers", f"{kernel.binary.instructions} instructions"]
     if found := occupancy_of(kernel):
-        block, assumed = block_of(kernel), []
-        if not block.threads_known:
-            assumed.append(f"{block.threads} threads per block")
-        if not block.shared_known:
-            assumed.append("no dynamic shared memory")
-        parts.append(f"{found.percent}% occupancy" + (f" assuming {' and '.join(assumed)}" if assumed else ""))
+        parts.append(f"{found.percent}% occupancy{assumptions(block_of(kernel))}")
     return " · ".join(parts)
 
 

@@ -86,9 +86,11 @@ class RawBuild:
 
     async def run(self, compiler: Compiler) -> Outcome:
         outcome = await self.code.run(compiler, self.kernels)
+        text = self.definition.text("code")
+        statements = tuple(filter(None, [self.definition.site.span, text.locate(0, 1)]))
         subjects = [
             noted(each, [*self.notes, *filter(None, [self.shortened.get(each.kernel.name)])]).updated(
-                signature_source=self._source
+                signature_source=self._source, statements=statements
             )
             for each in outcome.subjects
         ]

@@ -1,0 +1,1 @@
+"""Holds kernels to what they were: in an earlier report, or at a git revision."""

@@ -1,0 +1,47 @@
+"""What is kept of kernels and findings as they were."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kernelsight.binary.figures import figures_of
+from kernelsight.gate.keys import code_of, line_of
+from kernelsight.model.budgets import Figures
+from kernelsight.model.findings import Finding
+from kernelsight.model.kernel import Kernel
+from kernelsight.model.text import Place
+
+
+@dataclass(frozen=True, eq=False)
+class EarlierKernel:
+    path: Path
+    name: str
+    signature: str
+    arch: str
+    compiler: str
+    figures: Figures | None
+    lines: Mapping[Place, int] = field(default_factory=dict)
+    """Its instructions by source line. A report does not have them."""
+
+    @classmethod
+    def of(cls, path: Path, kernel: Kernel, lines: Mapping[Place, int]) -> EarlierKernel:
+        return cls(path, kernel.name, kernel.signature, kernel.target.arch, kernel.compiler, figures_of(kernel), lines)
+
+
+@dataclass(frozen=True, eq=False)
+class EarlierFinding:
+    path: Path
+    kernel: str
+    rule: str
+    severity: str
+    message: str
+    code: str | None
+    """The text that it marks. None in a report of release 0.1.0."""
+    line: str | None
+
+    @classmethod
+    def of(cls, path: Path, finding: Finding) -> EarlierFinding:
+        about = finding.kernel, finding.rule, finding.severity, finding.message
+        return cls(path, *about, code_of(finding), line_of(finding))
