@@ -29,6 +29,11 @@ def test_a_second_finding_of_the_same_code_is_new_and_keys_outlast_moves(repo):
     repo.keep_baseline()
     repo.edit("src/legacy.cu", "float* a) {\n", "float* a) {\n    a[threadIdx.x + 64] += a[threadIdx.x] * 0.3;\n")
     assert [each["line"] for each in new_findings(repo) if each["rule"] == "float64-promotion"] == [2]
+    repo.write("kernels.json", json.dumps(both := repo.json("check", ".", "--no-fixes")))
+    assert len(both["files"][0]["findings"]) == 1
+    repo.write("src/legacy.cu", LEGACY)  # mending the first of two places makes the other no news
+    assert repo.run(*GATE).returncode == 0
+    repo.keep_baseline()
     repo.write("src/legacy.cu", "\n\n" + LEGACY)
     old = json.loads((repo.root / "kernels.json").read_text())["files"][0]
     new = repo.json("check", "legacy.cu", "--no-fixes", inside="src")["files"][0]

@@ -37,7 +37,7 @@ def test_a_header_that_costs_registers_is_shown_with_its_lines_and_nothing_is_to
     done = repo.run("--log-level", "debug", "diff")
     assert (done.returncode, state_of(repo.root) == before, "legacy.cu" in done.stderr) == (0, True, False)
     assert re.search(r"^sums +\d\d -> \d{3} +\d+ -> [\d,]+ +0 +0 +100 -> \d\d  worse$", done.stdout, re.MULTILINE)
-    assert re.search(r"\+\d+ at src/weights.cuh:3: return a \* b;", done.stdout)
+    assert re.search(r"\+\d+ at src/sums.cu:7: for \(int k = 0; k < WIDTH; \+\+k\) kept", done.stdout)
     assert "the changes reach 1 kernel; 1 changed (1 worse), 0 the same. 0 new findings." in done.stdout
     (change,) = repo.json("diff")["kernels"]
     (checked,) = repo.json("check", "src/sums.cu")["files"][0]["kernels"]
@@ -58,9 +58,8 @@ def test_only_new_findings_are_listed_though_lines_move_and_end_otherwise(repo):
     assert (report["kernels"], report["findings"], report["unchanged"]) == ([], [], 1)
     repo.edit("src/legacy.cu", "32];", "32];\r\n    a[threadIdx.x + 64] *= 1.7;")
     report = repo.json("diff")
-    assert [(each["rule"], each["line"]) for each in report["findings"] if each["rule"] != "regression"] == [
-        ("float64-promotion", 5)
-    ]
+    (finding,) = (each for each in report["findings"] if each["rule"] == "float64-promotion")
+    assert finding["message"].endswith("This place is old, but that on line 5 is new.")
     assert (report["kernels"][0]["lines"][0]["line"], report["kernels"][0]["lines"][0]["before"]) == (5, 0)
 
 

@@ -42,11 +42,14 @@ def test_instantiations_are_grouped_and_a_kernel_or_only_findings_can_be_asked_f
 
 
 def test_several_targets_give_each_its_counts_and_a_shared_finding_once(repo):
-    repo.edit("src/legacy.cu", "32];", "32];\n#if __CUDA_ARCH__ < 900\n    a[threadIdx.x + 64] *= 1.7;\n#endif")
+    repo.edit("src/legacy.cu", "__global__", "// kernelsight: budget shared_bytes=0\n__global__")
+    staged = "__shared__ float s[32]; s[threadIdx.x] = a[threadIdx.x]; __syncthreads(); a[threadIdx.x] = s[1];"
+    repo.edit("src/legacy.cu", "32];", f"32];\n#if __CUDA_ARCH__ < 900\n{staged}\n#endif")
     repo.write("kernelsight.toml", 'arch = ["sm_80", "sm_90"]\n')
     (file,) = repo.json("check", "src/legacy.cu", "--no-fixes")["files"]
     assert [each["arch"] for each in file["kernels"]] == ["sm_80", "sm_90"]
-    assert [(each["line"], each["targets"]) for each in file["findings"]] == [(2, None), (4, ["sm_80"])]
+    assert [each["rule"] for each in file["findings"]] == ["over-budget", "float64-promotion"]
+    assert file["findings"][0]["targets"] == ["sm_80"]
     text = repo.run("check", "src/legacy.cu", "--no-fixes", "--arch", "sm_90,sm_80").stdout
     assert ("halve [sm_90]" in text, "halve [sm_80]" in text, "(On sm_80.)" in text) == (True, True, True)
 

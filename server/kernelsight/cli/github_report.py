@@ -31,7 +31,7 @@ def _command(level: str, span: Span, title: str, message: str) -> str:
 def show_file(report: FileResult, notices: bool = True) -> None:
     """`notices` are for the kernels that have no counts through no tool's fault."""
     for finding in report.new_findings:
-        message = "\n".join([finding.message, *(f"Fix: {fix.title}" for fix in finding.fixes)])
+        message = "\n".join([finding.with_targets, *(f"Fix: {fix.title}" for fix in finding.fixes)])
         print(_command(_LEVELS[finding.severity], finding.span, f"kernelsight {finding.rule}", message))
     for kernel in (each for each in report.kernels if each.reason and (notices or each.tool_failed)):
         level = "error" if kernel.tool_failed else "notice"

@@ -9,7 +9,7 @@ from typing import Any
 from kernelsight.cli.paths import shown
 from kernelsight.gate import keys
 from kernelsight.model.findings import Finding
-from kernelsight.model.kernel import Kernel
+from kernelsight.model.kernel import Kernel, Related, SameFault
 from kernelsight.model.results import FileResult
 from kernelsight.model.text import Span
 from kernelsight.views import summary
@@ -50,6 +50,15 @@ def _kernel(kernel: Kernel, key: str) -> dict[str, Any]:
     }
 
 
+def _code(span: Span) -> dict[str, str]:
+    return {"code": keys.code_of(span), "source_line": keys.line_of(span)}
+
+
+def _related(related: Related) -> dict[str, Any]:
+    (span, message), same_fault = related, isinstance(related, SameFault)
+    return {"path": shown(span.path), **range_of(span), "message": message, "same_fault": same_fault, **_code(span)}
+
+
 def _finding(finding: Finding, key: str) -> dict[str, Any]:
     return {
         "key": key,
@@ -58,13 +67,10 @@ def _finding(finding: Finding, key: str) -> dict[str, Any]:
         **range_of(finding.span),
         "message": finding.message,
         "kernel": finding.kernel or None,
-        "code": keys.code_of(finding),
-        "source_line": keys.line_of(finding),
+        **_code(finding.span),
         "targets": finding.targets or None,
         "in_baseline": finding.known,
-        "related": [
-            {"path": shown(each.span.path), **range_of(each.span), "message": each.message} for each in finding.related
-        ],
+        "related": list(map(_related, finding.related)),
         "fixes": [
             {"title": fix.title, "changes_results": fix.changes_results, "in_fix_all": fix.in_fix_all}
             for fix in finding.fixes

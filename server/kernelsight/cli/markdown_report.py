@@ -50,7 +50,9 @@ def findings(found: Sequence[Finding]) -> list[str]:
     """The serious ones first."""
 
     def item(finding: Finding) -> str:
-        text = f"- **{finding.severity}** {code(finding.rule)} at {place(finding.span)}: {sentence(finding.message)}"
+        text = (
+            f"- **{finding.severity}** {code(finding.rule)} at {place(finding.span)}: {sentence(finding.with_targets)}"
+        )
         return "\n".join([text, *(f"  - Fix: {sentence(fix.title)}" for fix in finding.fixes[:1])])
 
     return shortened([item(each) for each in sorted(found, key=lambda each: not each.serious)])

@@ -76,7 +76,7 @@ def _result(finding: Finding, key: str) -> dict[str, Any]:
         "ruleId": finding.rule,
         "ruleIndex": _IDS.index(finding.rule),
         "level": _LEVELS[finding.severity],
-        "message": _message(finding.message),
+        "message": _message(finding.with_targets),
         "locations": [_location(finding.span)],
         "relatedLocations": [
             {"id": at, **_location(each.span), "message": _message(each.message)}

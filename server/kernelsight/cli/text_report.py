@@ -82,7 +82,7 @@ def finding_lines(finding: Finding) -> list[Text]:
     marked = printable(span.source.plain[span.start : min(span.end, whole.end)])
     number = f"{span.line + 1:5} | "
     return [
-        styled(f"{_place(span)}: ", (f"{finding.severity}[{finding.rule}]", style), f": {finding.message}"),
+        styled(f"{_place(span)}: ", (f"{finding.severity}[{finding.rule}]", style), f": {finding.with_targets}"),
         styled((number, "dim"), whole.text),
         styled(
             (" " * (len(number) - 2) + "| ", "dim"), " " * cell_len(before), ("^" * max(1, cell_len(marked)), style)

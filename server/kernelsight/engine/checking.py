@@ -158,11 +158,14 @@ async def check(outcome: Outcome, context: Context, compiler: Compiler) -> list[
     return shown(findings + await run_experiments(experiments, context, compiler), outcome, context.settings)
 
 
+def identity(finding: Finding) -> object:
+    """Findings that share this are shown as one."""
+    return finding.rule, finding.span, finding.rule in _ONE_FOR_EACH_MESSAGE and finding.message
+
+
 def merged(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """In file order. What several instantiations give at one place is shown once, at its most severe."""
     unique: dict[object, Finding] = {}
     for finding in sorted(findings, key=lambda each: (not each.serious, -each.excess)):
-        unique.setdefault(
-            (finding.rule, finding.span, finding.rule in _ONE_FOR_EACH_MESSAGE and finding.message), finding
-        )
+        unique.setdefault(identity(finding), finding)
     return tuple(sorted(unique.values(), key=lambda each: (each.span.path, each.span.start, each.rule)))

@@ -39,12 +39,13 @@ def _kernel(path: Path, entry: Any) -> EarlierKernel:
     return EarlierKernel(path, name, signature, arch, _optional(entry, "compiler", str) or "", figures)
 
 
-def _finding(path: Path, entry: Any) -> EarlierFinding:
+def _finding(path: Path, entry: Any) -> list[EarlierFinding]:
     rule, severity, message = (_field(entry, each, str) for each in ("rule", "severity", "message"))
     if severity not in get_args(Severity):
         raise ValueError(f"there is no severity {severity!r}")
-    kernel, code, line = (_optional(entry, each, str) for each in ("kernel", "code", "source_line"))
-    return EarlierFinding(path, kernel or "", rule, severity, message, code, line)
+    about = _optional(entry, "kernel", str) or "", rule, severity, message
+    places = [entry, *(each for each in _field(entry, "related", list) if _optional(each, "same_fault", bool))]
+    return [EarlierFinding(path, *about, _optional(e, "code", str), _optional(e, "source_line", str)) for e in places]
 
 
 def load(file: Path, root: Path | None, targets: Collection[str]) -> tuple[list[EarlierKernel], list[EarlierFinding]]:
@@ -60,7 +61,7 @@ def load(file: Path, root: Path | None, targets: Collection[str]) -> tuple[list[
             inside = _optional(entry, "repository_path", str)
             paths.append(path := (root / inside if root and inside else Path(_field(entry, "path", str))).resolve())
             kernels += (_kernel(path, each) for each in _field(entry, "kernels", list))
-            findings += (_finding(path, each) for each in _field(entry, "findings", list))
+            findings += (place for each in _field(entry, "findings", list) for place in _finding(path, each))
     except (ValueError, RecursionError) as error:
         raise BaselineError(f"{file} is damaged ({error}); {_CURE}") from None
     if paths and not any(path.exists() for path in paths):

@@ -108,7 +108,9 @@ def compare(
         for result, lines in before
         for kernel, own in zip(result.kernels, lines, strict=True)
     }
-    findings = [EarlierFinding.of(result.source.path, each) for result, _ in before for each in result.findings]
+    findings = [
+        each for (result, _) in before for f in result.findings for each in EarlierFinding.of(result.source.path, f)
+    ]
     matcher, changes, results, taken = Matcher(list(earlier), findings, now), [], [], set()
     for result, lines in after:
         paired, settings = matcher.kernels(result), settings_for(result.source.path, now, engine.overrides)

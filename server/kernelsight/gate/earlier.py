@@ -10,7 +10,7 @@ from kernelsight.binary.figures import figures_of
 from kernelsight.gate.keys import code_of, line_of
 from kernelsight.model.budgets import Figures
 from kernelsight.model.findings import Finding
-from kernelsight.model.kernel import Kernel
+from kernelsight.model.kernel import Kernel, SameFault
 from kernelsight.model.text import Place
 
 
@@ -32,6 +32,8 @@ class EarlierKernel:
 
 @dataclass(frozen=True, eq=False)
 class EarlierFinding:
+    """One place of a finding, which may stand for several."""
+
     path: Path
     kernel: str
     rule: str
@@ -42,6 +44,7 @@ class EarlierFinding:
     line: str | None
 
     @classmethod
-    def of(cls, path: Path, finding: Finding) -> EarlierFinding:
+    def of(cls, path: Path, finding: Finding) -> list[EarlierFinding]:
         about = finding.kernel, finding.rule, finding.severity, finding.message
-        return cls(path, *about, code_of(finding), line_of(finding))
+        spans = [finding.span, *(each.span for each in finding.related if isinstance(each, SameFault))]
+        return [cls(path, *about, code_of(each), line_of(each)) for each in spans]

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from kernelsight.model.findings import Finding
 from kernelsight.model.results import FileResult
+from kernelsight.model.text import Span
 from kernelsight.toolchain import git
 
 MAX_CODE = 200
@@ -29,12 +29,12 @@ def _plain(code: str) -> str:
     return " ".join(code.split())[:MAX_CODE]
 
 
-def code_of(finding: Finding) -> str:
-    return _plain(finding.span.text)
+def code_of(span: Span) -> str:
+    return _plain(span.text)
 
 
-def line_of(finding: Finding) -> str:
-    return _plain(finding.span.source.line_span(finding.span.line).text)
+def line_of(span: Span) -> str:
+    return _plain(span.source.line_span(span.line).text)
 
 
 def squeezed(code: str) -> str:
@@ -56,5 +56,5 @@ def kernel_keys(result: FileResult) -> list[str]:
 
 
 def finding_keys(result: FileResult) -> list[str]:
-    identities = ((each.rule, each.kernel, squeezed(code_of(each)), *each.targets) for each in result.findings)
+    identities = ((each.rule, each.kernel, squeezed(code_of(each.span))) for each in result.findings)
     return _keys(result.source.path, identities)

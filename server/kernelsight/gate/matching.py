@@ -12,8 +12,8 @@ from typing import TypeVar, get_args
 
 from kernelsight.gate.earlier import EarlierFinding, EarlierKernel
 from kernelsight.gate.keys import squeezed
-from kernelsight.model.findings import TOOL_ERROR, Severity
-from kernelsight.model.kernel import Kernel
+from kernelsight.model.findings import TOOL_ERROR, Finding, Severity
+from kernelsight.model.kernel import Kernel, SameFault
 from kernelsight.model.moves import common_start
 from kernelsight.model.results import FileResult
 from kernelsight.model.snapshot import Snapshot
@@ -48,24 +48,18 @@ def _paired(earlier: Sequence[EarlierKernel], kernels: Sequence[Kernel]) -> list
     ]
 
 
-def _wording(finding: EarlierFinding) -> str:
-    return re.sub(r"[0-9][0-9,]*| \(On sm_.*", "", finding.message)
-
-
 def _identity(finding: EarlierFinding, *texts: str | None) -> Hashable:
     """A compile error is known by its words too, as any number of them may be shown at one `#include`."""
-    words = _wording(finding) if finding.rule == compile_error.NAME else ""
+    words = re.sub("[0-9]+", "", finding.message) if finding.rule == compile_error.NAME else ""
     return finding.kernel, finding.rule, words, *(squeezed(each or "") for each in texts)
 
 
 def _known(earlier: Sequence[EarlierFinding], findings: Sequence[EarlierFinding]) -> set[EarlierFinding]:
     """Each earlier finding excuses one that is no more severe. The closest matches go first."""
     passes: list[Callable[[EarlierFinding], Hashable]]
-    if any(each.code is None for each in earlier):
-        passes = [lambda each: _identity(each, _wording(each)), _identity]
-    else:
-        passes = [lambda each: _identity(each, each.code, each.line), lambda each: _identity(each, each.code)]
-    left, known = list(earlier), set[EarlierFinding]()
+    passes = [lambda each: _identity(each, each.code, each.line), lambda each: _identity(each, each.code)]
+    uncoded = {(_identity(each), each.severity) for each in earlier if each.code is None}  # excuse all of their kind
+    left, known = list(earlier), {each for each in findings if (_identity(each), each.severity) in uncoded}
     for identity in passes:
         alike = _by(identity, sorted(left, key=lambda each: -_RANK[each.severity]))
         for finding in (each for each in findings if each not in known):
@@ -75,6 +69,18 @@ def _known(earlier: Sequence[EarlierFinding], findings: Sequence[EarlierFinding]
                 known.add(finding)
         left = [each for same in alike.values() for each in same]
     return known
+
+
+def _marked(finding: Finding, known: Sequence[bool]) -> Finding:
+    """`known` is for its own place, and then for each other that it stands for."""
+    if not known[0] or all(known):
+        return replace(finding, known=all(known))
+    others = (each for each in finding.related if isinstance(each, SameFault))
+    new = [each.span for each, old in zip(others, known[1:], strict=True) if not old]
+    lines = ", ".join(dict.fromkeys(str(each.line + 1) for each in new))
+    return replace(
+        finding, known=False, message=f"{finding.message} This place is old, but that on line {lines} is new."
+    )
 
 
 class Matcher:
@@ -128,6 +134,8 @@ class Matcher:
                 if each.kernel == old
             )
         now = [EarlierFinding.of(path, each) for each in result.findings]
-        known = _known([each for each in earlier if each.rule != TOOL_ERROR], now)
-        marked = (replace(finding, known=each in known) for finding, each in zip(result.findings, now, strict=True))
+        known = _known([each for each in earlier if each.rule != TOOL_ERROR], [each for own in now for each in own])
+        marked = (
+            _marked(finding, [each in known for each in own]) for finding, own in zip(result.findings, now, strict=True)
+        )
         return replace(result, findings=tuple(marked))

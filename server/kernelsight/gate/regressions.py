@@ -54,7 +54,6 @@ def with_regressions(result: FileResult, earlier: Sequence[EarlierKernel | None]
         targets = (kernel.target.arch,) if len(settings.targets) > 1 else ()
         message = f"`{kernel.label}` {said[id(kernel)]}"
         message += f" The same goes for {count(len(group) - 1, 'more instantiation')}." if group[1:] else ""
-        message += f" (On {kernel.target.arch}.)" if targets else ""
         findings.append(
             Finding(REGRESSION, "error", kernel.span, message, kernel=kernel.name, targets=targets, known=False)
         )

@@ -78,13 +78,20 @@ class Finding:
     excess: float = 0
     """Where instantiations give one finding, that with the greatest is shown."""
     targets: tuple[str, ...] = ()
-    """Where several architectures were checked and it is not found on all: those that it is found on."""
+    """The architectures that it is found on, where several were checked and it is not the same on all."""
     known: bool | None = None
     """Whether a baseline has it too. None without one."""
 
     @property
     def serious(self) -> bool:
         return self.severity in SERIOUS
+
+    @property
+    def with_targets(self) -> str:
+        """Its message, and the architectures that this holds for."""
+        if len(self.targets) > 1:
+            return f"{self.message} (On {self.targets[0]}, and likewise on {', '.join(self.targets[1:])}.)"
+        return f"{self.message} (On {self.targets[0]}.)" if self.targets else self.message
 
 
 @dataclass(frozen=True)

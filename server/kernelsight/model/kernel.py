@@ -27,6 +27,10 @@ class Related(NamedTuple):
     message: str
 
 
+class SameFault(Related):
+    """Another place that a finding stands for."""
+
+
 class MemoryLimit(NamedTuple):
     """The cause of an error: static data does not fit."""
 

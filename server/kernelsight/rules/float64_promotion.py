@@ -42,7 +42,7 @@ from typing import NamedTuple
 
 from kernelsight.frontends.api import Dialect, Naming, Subject
 from kernelsight.model.findings import Finding, Proposal
-from kernelsight.model.kernel import Related
+from kernelsight.model.kernel import SameFault
 from kernelsight.model.machine import Listing, Target
 from kernelsight.model.text import Edit
 from kernelsight.model.tree import COMPARISONS, FLOAT32, FLOAT64, Function, Node, Variable
@@ -266,7 +266,7 @@ def _finding(subject: Subject, dialect: Dialect, program: Function, cause: _Caus
         + f" That may be meant, as {objection}."
         * bool(objection),
         tuple(
-            Related(node.span, "this widens it too")
+            SameFault(node.span, "this widens it too")
             for node in starters[:MAX_RELATED]
             if node.span and node is not first
         ),

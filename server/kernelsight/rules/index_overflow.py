@@ -40,7 +40,7 @@ from typing import NamedTuple
 from kernelsight.frontends.api import Dialect, RefusedError, Subject
 from kernelsight.launches.ranges import Ranges
 from kernelsight.model.findings import Finding
-from kernelsight.model.kernel import Related
+from kernelsight.model.kernel import SameFault
 from kernelsight.model.text import Edit
 from kernelsight.model.tree import INT64, UINT32, UINT64, Function, Node, Type
 from kernelsight.rules.support import own_span, propose, quote
@@ -172,7 +172,7 @@ def _finding(subject: Subject, dialect: Dialect, program: Function, found: Seque
         message += f", and {why}." if why else "."
         fix = propose("Widen before multiplying", partial(_widen, dialect, program, found))
     related = tuple(
-        Related(each.top.span, "this overflows too") for each in found if each.top.span and each.top is not top
+        SameFault(each.top.span, "this overflows too") for each in found if each.top.span and each.top is not top
     )
     return Finding(
         NAME, "warning" if why else "information", own_span(subject, top), message, related, proposals=(fix,)

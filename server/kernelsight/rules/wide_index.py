@@ -43,7 +43,7 @@ from dataclasses import replace
 from kernelsight.frontends.api import Subject
 from kernelsight.launches.ranges import Ranges
 from kernelsight.model.findings import Finding, Proposal
-from kernelsight.model.kernel import Related
+from kernelsight.model.kernel import SameFault
 from kernelsight.model.machine import Listing
 from kernelsight.model.tree import Function
 from kernelsight.rules.support import either, index_arrays, own_span, quote
@@ -90,7 +90,7 @@ def _finding(subject: Subject, group: Sequence[Division], count: int, fix: Propo
         "warning",
         span,
         f"{quote(node)} is a 64-bit division, which the GPU emulates ({count} in this kernel).",
-        tuple(Related(each.node.span, "a 64-bit division") for each in group if each.node.span and each is not first),
+        tuple(SameFault(each.node.span, "a 64-bit division") for each in group if each.node.span and each is not first),
         proposals=(fix,),
     )
 
