@@ -54,9 +54,14 @@ def test_several_targets_give_each_its_counts_and_a_shared_finding_once(repo):
     assert ("halve [sm_90]" in text, "halve [sm_80]" in text, "(On sm_80.)" in text) == (True, True, True)
 
 
-@pytest.mark.parametrize("name", ["k.cuh", "k.h"])
-@pytest.mark.parametrize("includer", ["", '#include "{}"\nvoid go() {{ broken<<<1, 1>>>(0); }}\n'])
+@pytest.mark.parametrize(("name", "includer"), [("k.cuh", ""), ("k.h", '#include "{}"\n')])
 def test_a_kernel_that_does_not_compile_fails_in_a_header_too(tmp_path, name, includer):
     files = {name: "__global__ void broken(int* a) { *a = nothing; }\n", "main.cu": includer.format(name)}
     done = Repository(tmp_path, files).run("check", name, "--no-fixes")
     assert (done.returncode, "error[compile-error]" in done.stdout) == (1, True)
+
+
+def test_so_does_one_that_its_includer_keeps_from_compiling(tmp_path):
+    files = {"k.cuh": "__global__ void k(int* a) { *a = 1; }\n", "main.cu": '#include "k.cuh"\n__device__ int x = y;\n'}
+    done = Repository(tmp_path, files).run("check", "k.cuh", "--quiet")
+    assert (done.returncode, "in main.cu, line 2: Identifier `y` is undefined" in done.stdout) == (1, True)

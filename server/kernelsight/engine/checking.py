@@ -68,6 +68,20 @@ def shown(findings: Iterable[Finding], outcome: Outcome, settings: Settings) -> 
     return kept
 
 
+def rejections(subjects: Sequence[Subject], findings: Sequence[Finding], settings: Settings) -> list[Finding]:
+    """For the kernels of a header whose errors all stand in the file that includes it, and are shown only there."""
+    if any(each.severity == "error" or each.rule == compile_error.NAME for each in findings):
+        return []
+    broken = (each.kernel for each in subjects if each.problems and all(p.elsewhere for p in each.problems))
+    found = [
+        Finding(
+            compile_error.NAME, "error", each.span, f"`{each.name}` has no counts: {each.reason}.", kernel=each.name
+        )
+        for each in broken
+    ]
+    return shown(found, Outcome(subjects), settings)
+
+
 class CleanKernels:
     """Remembers the kernels that no rule had anything to say of, so that they need not be read again."""
 

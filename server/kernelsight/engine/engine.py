@@ -159,6 +159,9 @@ class Engine:
             finally:
                 self._earlier.note(source.path, progress.settled if typing else (), progress.previews)
             checked = _narrowed(checked, self.only) if self.only else checked
+            if not self.other_files:  # nobody may look at the file that has the error
+                rejected = checking.rejections(checked.subjects, checked.findings, context.settings)
+                checked = replace(checked, findings=checking.merged([*checked.findings, *rejected]))
             _explain_silence(checked, builds)
             if until < Stage.DONE or not builds:
                 return checked
