@@ -51,9 +51,12 @@ def _size(change: Change) -> tuple[float, ...]:
 def _others(changes: Sequence[Change]) -> str:
     text, ranges = f"{count(len(changes), 'more instantiation')} {_status(changes[0])}", []
     pairs = [(each.before, each.after) for each in changes if each.before and each.after]
-    for name in ("registers", "instructions"):
-        if any(steps := [getattr(new, name) - getattr(old, name) for old, new in pairs]):
-            ranges.append(f"{name} " + " to ".join(f"{each:+,}" for each in dict.fromkeys([min(steps), max(steps)])))
+    for name, heading in COLUMNS.items():
+        if any(steps := [(getattr(new, name) or 0) - (getattr(old, name) or 0) for old, new in pairs]):
+            ranges.append(
+                f"{heading.split()[0].lower()} "
+                + " to ".join(f"{each:+,}" for each in dict.fromkeys([min(steps), max(steps)]))
+            )
     return f"{text}: {', '.join(ranges)}" if ranges else text
 
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,17 +35,11 @@ def _text(source: Source | None, line: int) -> str:
     return source.line_span(line).text.strip() if source else ""
 
 
-@lru_cache(maxsize=16)
-def _lines_by_text(source: Source) -> dict[str, list[int]]:
-    found: dict[str, list[int]] = {}
-    for line in range(len(source.lines.starts)):
-        found.setdefault(_text(source, line), []).append(line)
-    return found
-
-
-def _followed(old: Source, new: Source, line: int) -> int | None:
-    """A comparison of lines misses those that have changed their order, which are known by their text."""
-    same = _lines_by_text(new).get(_text(old, line), [])
+def _followed(old: Source, new: Source, line: int, own: Mapping[str, Sequence[Place]]) -> int | None:
+    """`own` are the kernel's lines by their text. A comparison of files may pair a line with another kernel's."""
+    if old == new:
+        return line
+    same = [each.line for each in own.get(_text(old, line), ()) if each.path == new.path]
     moved = Move(old, new).line(line)
     return same[0] if len(same) == 1 and moved not in same else moved
 
@@ -56,9 +49,12 @@ def most_changed(
 ) -> list[LineChange]:
     """`moved` leads from the kernel's earlier file to its own. Changes far smaller than the greatest are left out."""
     carried, changes = Counter[Place](), []
+    own: dict[str, list[Place]] = {}
+    for place in after:
+        own.setdefault(_text(now.peek(place.path), place.line), []).append(place)
     for place, amount in before.items():
         old, new = then.peek(place.path), now.peek(moved.get(place.path, place.path))
-        if old and new and (line := _followed(old, new, place.line)) is not None:
+        if old and new and (line := _followed(old, new, place.line, own)) is not None:
             carried[Place(new.path, line)] += amount
         else:
             changes.append(LineChange(place, True, _text(old, place.line), amount, 0))
