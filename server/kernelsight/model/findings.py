@@ -13,6 +13,8 @@ Severity = Literal["error", "warning", "information", "hint"]
 SERIOUS: tuple[Severity, ...] = ("error", "warning")
 TOOL_ERROR = "tool-error"
 """Stands for the rule in a finding that says what was not checked. No setting or comment silences it."""
+REGRESSION = "regression"
+"""Stands for the rule in a finding that says how a kernel's figures are worse than a baseline's."""
 
 
 @dataclass(frozen=True)
@@ -73,10 +75,23 @@ class Finding:
     """The code at its span was removed by the compiler."""
     signature: str = ""
     """Of the kernel's instantiation that it was found in."""
+    excess: float = 0
+    """Where instantiations give one finding, that with the greatest is shown."""
+    targets: tuple[str, ...] = ()
+    """The architectures that it is found on, where several were checked and it is not the same on all."""
+    known: bool | None = None
+    """Whether a baseline has it too. None without one."""
 
     @property
     def serious(self) -> bool:
         return self.severity in SERIOUS
+
+    @property
+    def with_targets(self) -> str:
+        """Its message, and the architectures that this holds for."""
+        if len(self.targets) > 1:
+            return f"{self.message} (On {self.targets[0]}, and likewise on {', '.join(self.targets[1:])}.)"
+        return f"{self.message} (On {self.targets[0]}.)" if self.targets else self.message
 
 
 @dataclass(frozen=True)
