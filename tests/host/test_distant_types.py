@@ -89,6 +89,16 @@ LIKELY = {
         options = parser.parse_args()
         damp[1, 32](np.zeros(32, options.element_type), options.by)
         """,
+    "a function that is compiled for the CPU": """
+        import numba
+        @numba.njit
+        def start(n):
+            field = np.zeros(n, np.int16)
+            for i in range(n):
+                field[i] = i
+            return field
+        damp[1, 32](start(32), 0.9)
+        """,
     "another kernel's signature": """
         @cuda.jit("void(int16[::1])")
         def clear(field):
@@ -106,6 +116,24 @@ def test_a_type_that_is_likely_is_not_certain(tmp_path, name):
     assert types([kernel]) == [("(int16[::1], float64)", "launch")]
     assert proved_dtypes(kernel) <= {None}
     assert not any(launch.rests_on for launch in kernel.launches)
+
+
+def test_a_class_of_the_project_that_compiles_a_kernel_at_its_first_launch(tmp_path):
+    files = {
+        "pack/kernels.py": "from . import lazily\n" + KERNEL.replace("cuda.jit", "lazily"),
+        "pack/__init__.py": """
+            class lazily:
+                def __init__(self, function):
+                    self.function = function
+                def __getitem__(self, sizes):
+                    return cuda.jit(fastmath=True)(self.function)[sizes]
+            """,
+        "run.py": "from pack.kernels import damp\ndamp[1, 32](np.zeros(32, np.int16), 0.9)",
+    }
+    (kernel,) = planned(tmp_path, files)
+    assert types([kernel]) == [("(int16[::1], float64)", "launch")]
+    assert kernel.notes == ("Compiled as the `cuda.jit` inside `lazily` would compile it.",)
+    assert not any(launch.certain for launch in kernel.launches)
 
 
 def test_each_branch_that_makes_an_argument_gives_a_signature(tmp_path):

@@ -160,9 +160,9 @@ def test_another_guess_is_tried_when_the_first_does_not_compile(checker):
 
 
 def test_a_failure_under_assumed_types_is_no_error(checker):
-    report = checker.report("k.py", "from numba import cuda\n@cuda.jit\ndef k(a):\n    a[0] = missing\n")
+    report = checker.report("k.py", "from numba import cuda\n@cuda.jit\ndef k(a):\n    a[0] = a[1].shift(2)\n")
     assert not report.findings
-    assert "types that were assumed (line 4: `missing` is not defined)" in report.kernels[0].reason
+    assert "types that were assumed (k.py, line 4: " in report.kernels[0].reason
     assert report.subjects[0].pins
 
 

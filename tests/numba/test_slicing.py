@@ -239,23 +239,23 @@ def test_factories_take_their_arguments_from_call_sites_and_defaults(checker):
         ("staged", 256, "Compiled with `size` = 64."),
         ("scaled", 0, "Compiled with `scale` = 3."),
     ]
-    assert report.kernels[3].reason == "it needs `scale`, but it depends on the argument `scale` of `unknown`"
+    assert report.kernels[3].notes[0].startswith("Not known without running the program, and assumed: `scale` = ")
 
 
 @pytest.mark.parametrize(
-    ("value", "reason"),
+    "value",
     [
-        ("open(MARK, 'w').write('')", "the call"),
-        ("np.save(MARK, 1)", "the call `np.save(MARK, 1)`"),
-        ("np.ones(1).tofile(MARK)", "the call"),
-        ("helper(1)", "the call `helper(1)`"),
-        ("max(np.array([CODE]), key=exec)", "builtins.exec"),
-        ("max(np.ones(2), key=helper)", "the program's own code"),
-        ("getattr(np.ones(1), 'size; ' + CODE)", "np.ones(1)"),
-        ("numba.types.np.save(MARK, 1)", "the call"),
+        "open(MARK, 'w').write('')",
+        "np.save(MARK, 1)",
+        "np.ones(1).tofile(MARK)",
+        "helper(1)",
+        "max(np.array([CODE]), key=exec)",
+        "max(np.ones(2), key=helper)",
+        "getattr(np.ones(1), 'size; ' + CODE)",
+        "numba.types.np.save(MARK, 1)",
     ],
 )
-def test_a_value_that_would_take_an_unknown_call_is_a_reason(checker, value, reason):
+def test_a_value_that_would_take_an_unknown_call_is_assumed(checker, value):
     mark = checker.folder / "mark.npy"
     text = f"""
         import numba, numpy as np
@@ -273,9 +273,8 @@ def test_a_value_that_would_take_an_unknown_call_is_a_reason(checker, value, rea
         def k(a):
             a[0] = VALUE
         """
-    found = compiled(checker, "k.py", text)["k"].reason
-    assert found.startswith("it needs `VALUE`, but")
-    assert reason in found
+    found = compiled(checker, "k.py", text)["k"]
+    assert found.binary and found.value_source == "assumed"
     assert not mark.exists()
 
 
@@ -401,7 +400,7 @@ def test_a_global_that_is_assigned_again_gets_a_note(checker):
         "`config.OUTSIDE` is assigned at run time (line 3 of main.py)",
     ]
     assert kernels["k"].notes[1].endswith("These numbers are for 3.")
-    assert "`LATE` is assigned at run time" in kernels["late"].reason
+    assert "and assumed: `LATE` = " in kernels["late"].notes[0]
 
 
 async def test_an_unsaved_edit_of_an_imported_file_refreshes_the_kernel(editor):

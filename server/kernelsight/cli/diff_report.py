@@ -71,8 +71,8 @@ def _remarks(change: Change, others: Sequence[Change]) -> list[str]:
             remarks.append(f"it was `{earlier.name}`")
         elif (was := replace(kernel, signature=earlier.signature).label) != kernel.label and kernel.binary:
             remarks.append(f"it was `{_cut(was, 2 * MAX_CODE)}`")
-    if kernel.signature_source == "assumed":
-        remarks.append("with assumed types")
+    if kernel.rests_on:
+        remarks.append(f"with {kernel.rests_on}")
     moved = change.before and change.after and change.before.occupancy != change.after.occupancy
     if moved and (assumed := assumptions(block_of(kernel))):
         remarks.append(f"occupancy{assumed}")

@@ -69,7 +69,7 @@ def _row(group: Sequence[Kernel], several: bool) -> list[str]:
     if not kernel.binary:
         return [f"{name}<br>not compiled: {sentence(kernel.reason or '')}", *[""] * len(COLUMNS)]
     name += f"<br>{len(group)} instantiations; the worst is {code(kernel.label)}" if group[1:] else ""
-    name += "<br>with assumed types" if kernel.signature_source == "assumed" else ""
+    name += f"<br>with {kernel.rests_on}" if kernel.rests_on else ""
     *counts, occupancy = (spread(group, figure) for figure in COLUMNS)
     return [name, *counts, occupancy and occupancy + assumptions(block_of(kernel))]
 

@@ -313,7 +313,7 @@ def _powers(subject: Subject, dialect: Dialect, program: Function, listing: List
             f"{quote(calls[0])} mixes a float and an integer, so it is computed in float64. The kernel has {made:,} "
             f"FP64 instruction{'s' * (made > 1)}{_rate(subject.kernel.target)}."
         )
-        related = tuple(Related(each.span, "so is this") for each in calls[1:MAX_RELATED] if each.span)
+        related = tuple(SameFault(each.span, "so is this") for each in calls[1:MAX_RELATED] if each.span)
         fix = powers.in_float32(dialect, calls)
         yield Finding(NAME, "warning", own_span(subject, calls[0]), message, related, proposals=(fix,))
 

@@ -67,7 +67,7 @@ _KINDS: dict[str, tuple[Callable[[ShownKernel], Iterator[_Fact]], Callable[[list
 
 
 def _tooltip(shown: ShownKernel, fact: _Fact) -> str:
-    notes = ["assumed types"] * (shown.kernel.signature_source == "assumed") + ["stale"] * shown.stale
+    notes = filter(None, (shown.kernel.rests_on, "stale" if shown.stale else ""))
     return f"{code(shown.kernel.name)}{''.join(f' ({note})' for note in notes)}: {sentence(fact.detail)}"
 
 

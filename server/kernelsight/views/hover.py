@@ -47,11 +47,7 @@ def _kernels(kernels: Sequence[Kernel]) -> str:
 def _inside(subject: Subject, point: Span, named: bool) -> list[str]:
     """Paragraphs on a place in a kernel, in a function that it calls, or in one of its launches."""
     kernel = subject.kernel
-    where = (
-        f"`{kernel.name}`"
-        + f" `{kernel.signature}`" * named
-        + " (assumed types)" * (kernel.signature_source == "assumed")
-    )
+    where = f"`{kernel.name}`" + f" `{kernel.signature}`" * named + (f" ({kernel.rests_on})" if kernel.rests_on else "")
     if arguments := list(launch_types(subject, point)):
         title = f"{sentence(where)}: {_title(kernel)}. The host's types are not the device's:"
         return [title, "\n".join(f"- {sentence(each)}" for each in arguments)]

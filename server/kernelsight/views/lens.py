@@ -41,6 +41,8 @@ def _signature(shown: ShownKernel) -> str:
         return f"{text} ({[each.kernel for each in subjects].index(kernel) + 1} of {len(subjects)}{assumed})"
     if not kernel.binary:
         return "Pick types" if shown.subject.pins else ""
+    if kernel.value_source != "known" and kernel.signature_source != "assumed":
+        return f"Values {kernel.value_source}"
     if kernel.signature_source == "declared" and not shown.subject.pins:
         return ""
     return f"Types {summary.signature_source(kernel)}"

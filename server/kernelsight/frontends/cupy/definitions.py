@@ -15,11 +15,11 @@ from kernelsight.frontends.embedded.text import standing_for
 from kernelsight.frontends.outcomes import excused, failure
 from kernelsight.frontends.reasons import RECORD, pin_value, reason
 from kernelsight.frontends.signatures.value_pins import ValuePins, assuming
-from kernelsight.launches.python.assuming import assume
+from kernelsight.launches.python.assuming import assume, assume_with_choices
 from kernelsight.launches.python.format_faults import format_fault
 from kernelsight.launches.python.interpreter import Interpreter
 from kernelsight.launches.python.trace import part_span
-from kernelsight.launches.python.values import MISSING, Gap, Site, Symbol, Value, first_unknown, is_known, why_unknown
+from kernelsight.launches.python.values import MISSING, Site, Symbol, Value, is_known, members, reachable, why_unknown
 from kernelsight.launches.recording import Kind, Recorded
 from kernelsight.model.kernel import Problem
 from kernelsight.model.mapped import MappedText
@@ -105,8 +105,13 @@ class Definition:
             if self.origin == "assumed":
                 marked = each.updated(value_source="assumed", signature_source="assumed")
             subjects.append(replace(marked, pins=(*each.pins, *pins)))
+        functions = (each for each in file.ancestors(self.site.node) if isinstance(each, ast.FunctionDef))
+        defaults = [file.span(default) for each in functions for default in each.args.defaults]
+        in_default = any(default.contains(each.span) for default in defaults for each in outcome.problems)
         assumed, way_out = f"if {' and '.join(self.assumptions)}", pin_value(next(iter(self.pinnable), "NAME"))
-        return excused(replace(outcome, subjects=subjects), assumed, way_out, but_lasting=not self.branched)
+        return excused(
+            replace(outcome, subjects=subjects), assumed, way_out, but_lasting=not (self.branched or in_default)
+        )
 
 
 def anchor_of(site: Site) -> Span:
@@ -204,13 +209,27 @@ def _from_recording(base: Definition, entry: Recorded) -> Definition:
     return replace(base, given=given, recorded=[entry], origin="recorded", notes=(*base.notes, _RECORDED))
 
 
+def _first_cause(value: Value) -> Symbol | None:
+    """The parameter or the call that an unknown string is made from."""
+
+    def inputs(each: Value) -> list[Value]:
+        if not isinstance(each, Symbol):
+            return members(each)
+        return [] if each.op == "call" else [*each.parts, *each.sources]
+
+    symbols = (each for each in reachable(value, inputs) if isinstance(each, Symbol) and each.op != "name")
+    return next(
+        (each for each in symbols if each.site and (each.op == "call" or isinstance(each.site.node, ast.arg))), None
+    )
+
+
 def _unreadable(base: Definition, given: Mapping[str, Value], pins: ValuePins | None) -> UnreadableError:
     what, value = next((each for each in given.items() if not is_known(each[1])), ("**", None))
     what = {"code": "source", "**": "arguments"}.get(what, f"`{what}`")
-    cause = first_unknown(value)
-    name = pins.name_for(cause) if pins and cause and not isinstance(cause, Gap) else ""
+    cause = _first_cause(value)
+    name = pins.name_for(cause) if pins and cause else ""
     place = (cause and cause.span) or base.anchor
-    way_out = pin_value(name) if name else f"run {RECORD}"
+    way_out = pin_value(name) if 0 < len(name) <= 40 else f"run {RECORD}"
     return UnreadableError(reason(f"its {what} cannot be read: {why_unknown(value)}", place, way_out))
 
 
@@ -221,22 +240,23 @@ def _assumed(base: Definition, run: Interpreter | None) -> Definition:
     pins = ValuePins(run, base.anchor, site.scope) if run and site.scope else None
     pinned = pins.of if pins else lambda _: MISSING
     name = assume(given.pop("name", None), pinned)
-    guess = None if "**" in given else assume(given, pinned)
-    if guess is None or any(not isinstance(guess.value[each], str) for each in given.keys() & _TEXTS):
+    found = None if "**" in given else assume_with_choices(given, pinned)
+    if found is None or any(not isinstance(found[0].value[each], str) for each in given.keys() & _TEXTS):
         raise _unreadable(base, given, pins)
+    guess, choices = found
     named = {"name": name.value} if name and isinstance(name.value, str) and name.value.isidentifier() else {}
     notes = [pins.note] if pins and pins.used else []
     if guess.assumptions:
         notes.append(f"Its source is not known without running the program. Assumed: {'; '.join(guess.assumptions)}.")
-    names = {pins.name_for(leaf): repr(value) for leaf, value in guess.chosen.items()} if pins else {}
+    names = {pins.name_for(leaf): repr(value) for leaf, value in choices.chosen.items()} if pins else {}
     return replace(
         base,
         given=guess.value | named,
-        origin="assumed" if guess.made_up else base.origin,
+        origin="assumed" if choices.made_up else base.origin,
         notes=(*base.notes, *notes),
         assumptions=(*guess.assumptions, *(f"`{n}` is {text}" for n, text in (pins.used if pins else {}).items())),
         pinnable={name: text for name, text in names.items() if name},
-        branched=guess.branched,
+        branched=choices.branched,
     )
 
 

@@ -26,7 +26,7 @@ from kernelsight.frontends.reasons import PIN_SIGNATURE, reason
 from kernelsight.frontends.signatures import guessing
 from kernelsight.frontends.signatures.value_pins import assuming
 from kernelsight.launches.python.interpreter import Interpreter
-from kernelsight.launches.python.values import MISSING, SCALARS, Value
+from kernelsight.launches.python.values import MISSING, SCALARS, Class, Value
 from kernelsight.launches.recording import Recorded, Recording, recorded
 from kernelsight.model.kernel import Kernel
 from kernelsight.model.text import Source
@@ -44,6 +44,8 @@ def _values(values: Iterable[tuple[str, Value]]) -> str:
 
 def _value_notes(found: Dispatcher, cut: Slice, filled: dict[str, Value]) -> Iterator[str]:
     """A factory's kernels differ in nothing else that is shown."""
+    for launcher in (each for each in found.made.sources if isinstance(each, Class)):
+        yield f"Compiled as the `cuda.jit` inside `{launcher.node.name}` would compile it."
     noted = {*filled, *cut.unsure}
     own = ((name, value) for (node, name), value in cut.references.items() if node is found.node and name not in noted)
     owners = ((name, value, found.function.scope.owner(name)) for name, value in own if isinstance(value, SCALARS))

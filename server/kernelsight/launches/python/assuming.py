@@ -21,7 +21,12 @@ class Assumed(NamedTuple):
     value: Value
     assumptions: tuple[str, ...]
     """Clauses, such as "`n` is 32"."""
-    chosen: Mapping[Symbol, Value] = {}
+
+
+class Choices(NamedTuple):
+    """What an `Assumed` rests on."""
+
+    chosen: Mapping[Symbol, Value]
     """The numbers and names that were made up, or taken from a default."""
     made_up: bool = False
     """False if all are defaults, or were given."""
@@ -124,8 +129,13 @@ def assume(value: Value, given: Callable[[Symbol], Value] = lambda _: MISSING) -
 
     `given` has the values that need not be assumed.
     """
+    found = assume_with_choices(value, given)
+    return found[0] if found else None
+
+
+def assume_with_choices(value: Value, given: Callable[[Symbol], Value]) -> tuple[Assumed, Choices] | None:
     if is_known(value):
-        return Assumed(value, ())
+        return Assumed(value, ()), Choices({})
     try:
         first = _Pass({}, given)
         text = ";".join(_texts(first(value)))
@@ -136,4 +146,5 @@ def assume(value: Value, given: Callable[[Symbol], Value] = lambda _: MISSING) -
     clauses = [f"`{_written(leaf)}` is {each}" for leaf, each in second.leaves.items()]
     clauses += (f"`{_written(setting)}` has its default" for setting in second.defaults)
     assumptions, branched = tuple(dict.fromkeys([*clauses, *second.branches])), bool(second.branches)
-    return Assumed(result, assumptions, second.leaves | second.defaults, branched or bool(second.leaves), branched)
+    choices = Choices(second.leaves | second.defaults, branched or bool(second.leaves), branched)
+    return Assumed(result, assumptions), choices

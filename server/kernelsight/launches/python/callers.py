@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection
 from typing import NamedTuple
 
-from kernelsight.launches.python.project import Project
+from kernelsight.launches.python.project import Project, may_import
 from kernelsight.model.recent import recent
 from kernelsight.model.text import Source
 
@@ -76,6 +76,6 @@ def files_using(project: Project, source: Source, public: Collection[str]) -> li
     found = [
         each
         for each in project.awaiting(public)
-        if each.path != source.path and any(home in each.text for home in homes) and used.search(each.text)
+        if each.path != source.path and may_import(each, source.path, homes) and used.search(each.text)
     ]
     return sorted(found, key=lambda each: (_is_test(each), len(each.text)))

@@ -84,7 +84,9 @@ class Calls:
                 if isinstance(function, Function):
                     function.marks |= {mark}
                 continue
-            result = self.call(decorator, [function], {}, site)
+            result = MISSING if self._run.wary else self._run.likely.launcher(decorator, function, site)
+            if result is MISSING:
+                result = self.call(decorator, [function], {}, site)
             # A decorator that could not be followed most likely hands the call on.
             hands_on = isinstance(result, Symbol) and result.op == "unknown" and not self._run.wary
             function = function if hands_on else result
@@ -203,6 +205,8 @@ class Calls:
             return self.enter(wrapped, arguments, keywords, site)
         call = Symbol("call", parts=(callee, *arguments), keywords=keywords, site=site)
         call.data = None if run.wary and self._is_guess(call) else arrays.of_call(call)
+        if wrapped and not watched and not run.wary:
+            call.data = run.likely.compiled_result(call)
         run.forgetting.has_bounds |= bool(call.data and call.data.bounds and not call.data.is_scalar)
         if watched:
             self._note(call)

@@ -15,18 +15,22 @@ from kernelsight.launches.python.values import (
     Site,
     Symbol,
     Value,
+    decorator_name,
     describe,
     is_known,
     join_all,
     library_name,
     possibilities,
+    wrapped_function,
 )
+from kernelsight.model.kernel import Argument
 from kernelsight.model.recent import recent
 from kernelsight.syntax.python.module import dotted_name
 
 if TYPE_CHECKING:
     from kernelsight.launches.python.interpreter import Interpreter
 
+COMPILED_STEPS = 2_000
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, tuple, list, dict, set)
 _ARRAY_CLASSES = {"numpy": "numpy.ndarray", "cupy": "cupy.ndarray", "torch": "torch.Tensor"}
 
@@ -42,6 +46,11 @@ def _assigned_attributes(method: ast.FunctionDef) -> frozenset[str]:
     return frozenset(
         each.attr for each in nodes if isinstance(each, ast.Attribute) and dotted_name(each.value) == "self"
     )
+
+
+@recent(1024)
+def _returns_name(function: ast.AST) -> bool:
+    return any(isinstance(each, ast.Return) and isinstance(each.value, ast.Name) for each in ast.walk(function))
 
 
 def _type_of(value: Value) -> Value:
@@ -107,6 +116,37 @@ class Likely:
         if not isinstance(method, Function):
             return MISSING
         return self._run.calls.enter(replace(method, receiver=holder), arguments, {}, site)
+
+    def launcher(self, decorator: Value, function: Value, site: Site) -> Value:
+        """The kernel that a class of the project makes when it is first launched, as `kernel[grid, block](...)`.
+
+        MISSING for any other decorator.
+        """
+        if not isinstance(decorator, Class) or not isinstance(decorator.find("__getitem__"), Function):
+            return MISSING
+        calls = (node for node in ast.walk(decorator.node) if isinstance(node, ast.Call))
+        for call in (each for each in calls if dotted_name(each.func).endswith("cuda.jit")):
+            jit = self._run.evaluate(call.func, decorator.scope)
+            if self._run.is_watched(jit) and all(isinstance(each.value, ast.Constant) for each in call.keywords):
+                options = {str(each.arg): ast.literal_eval(each.value) for each in call.keywords}
+                made = self._run.calls.call(self._run.calls.call(jit, [], options, site), [function], {}, site)
+                made.sources = (decorator,)
+                return made
+        return MISSING
+
+    def compiled_result(self, call: Symbol) -> Argument | None:
+        """The type of the array that a function which numba compiles for the CPU returns."""
+        function, run = wrapped_function(call.parts[0]), self._run
+        is_cpu_jit = function is not None and decorator_name(call.parts[0].parts[0]) in ("numba.jit", "numba.njit")
+        if not function or not is_cpu_jit or not call.site or not _returns_name(function.node):
+            return None
+        with run.within(COMPILED_STEPS):
+            copies = [
+                replace(each, effects=[], views=()) if isinstance(each, Symbol) else each for each in call.parts[1:]
+            ]
+            data = describe(run.calls.enter(function, copies, dict(call.keywords), call.site))
+            return replace(data, bounds=None, origin=None) if data and data.shape else None
+        return None
 
     def note_unseen(self, instance: Instance) -> None:
         self._unseen.add(instance)

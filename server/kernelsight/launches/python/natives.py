@@ -29,7 +29,7 @@ from kernelsight.launches.python.values import (
 
 CONSTANTS = {f"math.{name}": getattr(math, name) for name in ("pi", "e", "tau", "inf", "nan")}
 CONSTANTS |= {"typing.TYPE_CHECKING": False, "cupy_backends.cuda.api.runtime.is_hip": False}
-CONSTANTS |= {"cupy.cuda.runtime.is_hip": False}
+CONSTANTS |= {"cupy.cuda.runtime.is_hip": False, "numpy.newaxis": None, "cupy.newaxis": None}
 MUTATORS = frozenset({"append", "extend", "insert", "pop", "remove", "clear", "sort", "reverse", "update", "add"})
 MUTATORS |= {"setdefault", "discard", "popitem"}
 _COMPARING = ("sort", "remove")

@@ -21,6 +21,12 @@ def is_library(name: str) -> bool:
     return name.partition(".")[0] in sys.stdlib_module_names or any(f"{name}.".startswith(f"{n}.") for n in LIBRARIES)
 
 
+def may_import(user: Source, module: Path, names: Iterable[str]) -> bool:
+    """By one of its names or its folders', or as the package that `from . import` takes from."""
+    is_inside = module.name == "__init__.py" and module.parent in user.path.parents and "from ." in user.text
+    return is_inside or any(name in user.text for name in names)
+
+
 class Project:
     def __init__(self, snapshot: Snapshot, path: Path) -> None:
         self.snapshot, self._path = snapshot, path
@@ -73,7 +79,7 @@ class Project:
         found = [
             source
             for source in self.awaiting(names)
-            if source.path != self._path and any(stem in source.text for stem in stems)
+            if source.path != self._path and may_import(source, self._path, stems)
         ]
         return [source for each in found if (source := self.snapshot.read(each.path))]
 
