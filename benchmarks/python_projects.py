@@ -1,8 +1,9 @@
 """How many kernels of real Python projects get counts, with no file changed and nothing pinned or recorded.
 
-    python benchmarks/python_projects.py [--folder DIR] [--arch sm_90] [PROJECT...]
+    python benchmarks/python_projects.py [--folder DIR] [--arch sm_90] [PROJECT | CHECKOUT ...]
 
-The packages are installed without their dependencies, and are never imported. With `--folder`, they and each
+The packages are installed without their dependencies, and are never imported. A checkout is any folder.
+Fixes are not verified. With `--folder`, they and each
 project's report are kept there, and a report that is already there is used again.
 """
 
@@ -28,6 +29,8 @@ Files = list[dict[str, Any]]
 
 
 def locate(project: str, folder: Path) -> Path:
+    if project not in (*PINNED, *INSTALLED):
+        return Path(project).absolute()
     if project in INSTALLED:
         spec = importlib.util.find_spec(project)
         if spec is None or spec.origin is None:
@@ -43,7 +46,8 @@ def check(package: Path, arch: str, kept: Path) -> Files:
     """Only Python files are given: a package's `.cu` files are parts of its kernels."""
     if not kept.exists():
         files = sorted(str(path.relative_to(package)) for path in package.rglob("*.py"))
-        command = [sys.executable, "-P", "-m", "kernelsight", "check", "--arch", arch, "--format", "json", *files]
+        command = [sys.executable, "-P", "-m", "kernelsight", "check", "--arch", arch, "--format", "json"]
+        command += ["--no-fixes", *files]
         finished = subprocess.run(command, cwd=package, capture_output=True, text=True, check=False)
         if not finished.stdout:
             sys.exit(f"kernelsight check failed on {package.name}:\n{finished.stderr}")
@@ -65,13 +69,13 @@ def by_line(file: dict[str, Any]) -> dict[int, list[dict[str, Any]]]:
     return lines
 
 
-def tally(package: Path, files: Files) -> tuple[int, int, int, list[str]]:
-    """The places, those with counts, those of them with something assumed, and the reasons for the rest.
+def tally(package: Path, files: Files) -> tuple[int, int, int, int, list[str]]:
+    """The places, those with counts, those of them with assumed types and with assumed values, and the rest's reasons.
 
     A module of many kernels is one place, and each kernel without counts takes one place away.
     """
     reported = {file["path"]: by_line(file) for file in files}
-    places = counted = assumed = 0
+    places = counted = types = values = 0
     reasons = []
     for path in sorted(package.rglob("*.py")):
         lines = reported.get(str(path.relative_to(package)), {})
@@ -81,10 +85,11 @@ def tally(package: Path, files: Files) -> tuple[int, int, int, list[str]]:
         name = path.relative_to(package.parent)
         places += here
         counted += min(len(good), max(0, here - len(failed)))
-        assumed += min(here, sum(all(kernel["signature_source"] == "assumed" for kernel in each) for each in good))
+        types += min(here, sum(all(kernel["signature_source"] == "assumed" for kernel in each) for each in good))
+        values += min(here, sum(all(kernel["value_source"] == "assumed" for kernel in each) for each in good))
         reasons += (f"{name}:{each['line']} {each['name']}: {each['reason']}" for each in failed)
         reasons += [f"{name}: no kernel is reported"] if here and not lines else []
-    return places, counted, assumed, reasons
+    return places, counted, types, values, reasons
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -97,12 +102,12 @@ def report(projects: Sequence[str], folder: Path, arch: str) -> None:
     rows, reasons, findings = [], [], {}
     for project in projects:
         package = locate(project, folder)
-        files = check(package, arch, folder / f"{project}-{arch}.json")
-        places, counted, assumed, why = tally(package, files)
+        files = check(package, arch, folder / f"{package.name}-{arch}.json")
+        places, counted, types, values, why = tally(package, files)
         findings[project] = Counter(f"{each['rule']} ({each['severity']})" for f in files for each in f["findings"])
-        rows.append((PINNED.get(project, project), places, counted, f"{counted / max(places, 1):.0%}", assumed))
+        rows.append((PINNED.get(project, project), places, counted, f"{counted / max(places, 1):.0%}", types, values))
         reasons += why
-    table(("Project", "Places that make a kernel", "With counts", "Share", "Of those, assumed"), rows)
+    table(("Project", "Places that make a kernel", "With counts", "Share", "Assumed types", "Assumed values"), rows)
     rules = sorted({rule for each in findings.values() for rule in each})
     table(("Finding", *projects), [(rule, *(findings[each][rule] for each in projects)) for rule in rules])
     print("Without counts:", *(f"- {each}" for each in reasons), sep="\n")
@@ -114,7 +119,7 @@ def main() -> None:
     parser.add_argument("--folder", type=Path)
     parser.add_argument("--arch", default="sm_90")
     given = parser.parse_args()
-    if unknown := set(given.projects) - {*PINNED, *INSTALLED}:
+    if unknown := {each for each in given.projects if not Path(each).is_dir()} - {*PINNED, *INSTALLED}:
         parser.error(f"no such project: {', '.join(sorted(unknown))}")
     with tempfile.TemporaryDirectory() as scratch:
         folder = (given.folder or Path(scratch)).absolute()

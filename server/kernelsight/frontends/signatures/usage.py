@@ -276,8 +276,8 @@ class _Reader:
 
     def _global(self, node: ast.AST) -> str:
         """The name of a global that is followed, or else the empty string."""
-        key = self._outer, dotted_name(node)
-        if self._stack[-1][0] is not self._outer or key not in self._references:
+        key = self._stack[-1][0], dotted_name(node)
+        if key[0] is not self._outer or key not in self._references:
             return ""
         is_member = isinstance(node, ast.Attribute) and node.attr in (*_ARRAY_ATTRIBUTES, "shape", "real", "imag")
         return "" if is_member or is_library(library_name(self._references[key]) or "?") else key[1]
