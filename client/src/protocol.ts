@@ -16,7 +16,7 @@ export interface Status {
   uri: string;
   version: number;
   stage: "planned" | "compiled" | "checked" | "done";
-  state: "none" | "compiling" | "tool missing" | "tool failed" | "stale" | "no counts" | "assumed types" | "ready";
+  state: "none" | "compiling" | "bad settings" | "tool missing" | "tool failed" | "stale" | "no counts" | "assumed types" | "ready";
   detail: string;
   arch: string;
   target: string;

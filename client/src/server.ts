@@ -2,10 +2,17 @@
 
 import { existsSync } from "node:fs";
 import * as vscode from "vscode";
-import { LanguageClient, State, type Middleware } from "vscode-languageclient/node";
+import {
+  LanguageClient,
+  LSPErrorCodes,
+  ResponseError,
+  State,
+  type MessageSignature,
+  type Middleware,
+} from "vscode-languageclient/node";
 import { OwnServer } from "./install";
 import { usersServer } from "./locate";
-import { complain, describe, log } from "./messages";
+import { complain, describe, log, plain } from "./messages";
 import type { Place, Question, Status, Views } from "./protocol";
 import { serverEnvironment, serverSettings } from "./settings";
 
@@ -18,6 +25,23 @@ const OFFER =
 const ELSEWHERE = "Kernelsight's server needs Linux. Open this folder in a remote window: WSL, SSH or a dev container.";
 /** Headers are sent too, so that their unsaved text is compiled. */
 const LANGUAGES = ["python", "cuda-cpp", "cpp", "c"];
+
+/** Shows a refusal as the sentence that it is, and not as a failure of the protocol. */
+class Client extends LanguageClient {
+  override handleFailedRequest<T>(
+    type: MessageSignature,
+    token: vscode.CancellationToken | undefined,
+    error: unknown,
+    fallback: T,
+    ...rest: [boolean?, boolean?]
+  ): T {
+    if (!(error instanceof ResponseError) || error.code !== LSPErrorCodes.RequestFailed) {
+      return super.handleFailedRequest(type, token, error, fallback, ...rest);
+    }
+    void vscode.window.showWarningMessage(plain(`Kernelsight: ${error.message}`));
+    return fallback;
+  }
+}
 
 export class Server {
   life: Life = "idle";
@@ -152,7 +176,7 @@ export class Server {
     }
     log.info(`Starting ${this.program}`);
     this.settings = await serverSettings();
-    const client = (this.client = new LanguageClient(
+    const client = (this.client = new Client(
       "kernelsight",
       "Kernelsight",
       { command: this.program, args: ["server"], options: { cwd: "/", env: serverEnvironment() } },

@@ -34,12 +34,16 @@ export function serverEnvironment(): NodeJS.ProcessEnv {
   return level === "warning" ? process.env : { ...process.env, KERNELSIGHT_LOG: level };
 }
 
-/** Writes to the narrowest place that has the setting already, so that the change takes effect. */
+/** Writes for the file's own folder, so that no other project changes. With no folder open there is only the user. */
 export async function setArch(arch: string | undefined, resource?: vscode.Uri): Promise<void> {
   const settings = vscode.workspace.getConfiguration("kernelsight", resource);
+  const { Global, Workspace, WorkspaceFolder } = vscode.ConfigurationTarget;
+  let target = vscode.workspace.workspaceFolders ? Workspace : Global;
+  if (vscode.workspace.workspaceFile && resource && vscode.workspace.getWorkspaceFolder(resource)) {
+    target = WorkspaceFolder;
+  }
   const found = settings.inspect("arch");
-  let target = vscode.ConfigurationTarget.Global;
-  if (found?.workspaceValue !== undefined) target = vscode.ConfigurationTarget.Workspace;
-  if (found?.workspaceFolderValue !== undefined) target = vscode.ConfigurationTarget.WorkspaceFolder;
-  await settings.update("arch", arch, target);
+  const wider = (target === WorkspaceFolder && found?.workspaceValue) || (target !== Global && found?.globalValue);
+  // The empty string stands for "automatic", and hides a wider setting.
+  await settings.update("arch", arch ?? (wider ? "" : undefined), target);
 }

@@ -18,6 +18,7 @@ const ARCHITECTURES = {
 const ICONS: Record<Status["state"], string> = {
   none: "",
   compiling: "sync~spin",
+  "bad settings": "warning",
   "tool missing": "warning",
   "tool failed": "warning",
   stale: "history",

@@ -35,6 +35,12 @@ class Editor:
             types.InitializeParams(capabilities, root_uri=self.folder.as_uri(), initialization_options=options)
         )
 
+    async def exit(self):
+        """After a `shutdown` of the test's own."""
+        self._started = False
+        self.client.exit(None)
+        await self.client._server.wait()
+
     async def stop(self):
         if self._started:
             await self.client.shutdown_session()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -177,9 +177,12 @@ def identity(finding: Finding) -> object:
     return finding.rule, finding.span, finding.rule in _ONE_FOR_EACH_MESSAGE and finding.message
 
 
-def merged(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    """In file order. What several instantiations give at one place is shown once, at its most severe."""
+def merged(findings: Iterable[Finding], picked: Collection[str] = ()) -> tuple[Finding, ...]:
+    """In file order. What several instantiations give at one place is shown once, at its most severe.
+
+    Among equals, it is that of a signature which the user has `picked`.
+    """
     unique: dict[object, Finding] = {}
-    for finding in sorted(findings, key=lambda each: (not each.serious, -each.excess)):
+    for finding in sorted(findings, key=lambda each: (not each.serious, -each.excess, each.signature not in picked)):
         unique.setdefault(identity(finding), finding)
     return tuple(sorted(unique.values(), key=lambda each: (each.span.path, each.span.start, each.rule)))

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelsight.engine import analysis, checking
-from kernelsight.engine.configuration import settings_for
+from kernelsight.engine.configuration import settings_for, valid_settings
 from kernelsight.engine.editing import previews
 from kernelsight.engine.editing.versions import Attention, PreviousVersion, PreviousVersions
 from kernelsight.engine.jobs.compiler import JobCompiler, Ledger, Runner
@@ -24,7 +24,7 @@ from kernelsight.model.crashes import crashed
 from kernelsight.model.findings import TOOL_ERROR, Fix
 from kernelsight.model.machine import Target
 from kernelsight.model.patterns import names_kernel
-from kernelsight.model.settings import SettingsError
+from kernelsight.model.settings import Settings, SettingsError
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import Source, Span
 from kernelsight.rules.on_demand import Offer, offers
@@ -68,8 +68,14 @@ class Engine:
         self._detected = self._detected or asyncio.create_task(detect_target())
         return await asyncio.shield(self._detected)
 
+    def settings_for(self, path: Path, snapshot: Snapshot) -> Settings:
+        """An interactive engine goes on without a setting that is not valid. Any other raises SettingsError."""
+        if self._interactive:
+            return valid_settings(path, snapshot, self.overrides)[0]
+        return settings_for(path, snapshot, self.overrides)
+
     async def _context(self, source: Source, snapshot: Snapshot) -> Context:
-        settings = settings_for(source.path, snapshot, self.overrides)
+        settings = self.settings_for(source.path, snapshot)
         target = Target(settings.arch, "setting") if settings.arch else Target(DEFAULT_ARCH, "default")
         if not settings.arch and self._detected:
             target = await asyncio.shield(self._detected)

@@ -171,7 +171,7 @@ class Progress:
         subjects = sorted(self._subjects(), key=lambda each: (each.kernel.span.start, each.kernel.signature))
         provisional = self._provisional()
         own = (self._with_early_fixes(finding) for part in self._parts or () for finding in part.findings)
-        found = checking.merged([*own, *(provisional or ())])
+        found = checking.merged([*own, *(provisional or ())], self._attention.signatures)
         consulted = self._snapshot.consulted
         return Report(self._source, self._stage, tuple(subjects), found, consulted, provisional is not None)
 

@@ -34,7 +34,7 @@ def _unrolling(before: Subject, after: tuple[str, ...]) -> str:
     return ""
 
 
-def fix_of(proposal: Proposal, before: Subject, proof: Proof) -> Fix:
+def fix_of(proposal: Proposal, before: Subject, proof: Proof, one_of_several: bool = False) -> Fix:
     """What rests on assumed types must be asked for."""
     old, new, assumed = before.kernel.binary, proof.after.binary, before.kernel.signature_source == "assumed"
     assert new
@@ -52,7 +52,8 @@ def fix_of(proposal: Proposal, before: Subject, proof: Proof) -> Fix:
     )
     verdict = verdict_for(fix)
     notes = (
-        f"{instructions} instructions, {registers} registers",
+        f"{instructions} instructions, {registers} registers"
+        + (f" in {before.kernel.label}" if one_of_several else ""),
         _unrolling(before, proof.loops),
         proposal.assumes,
         "with assumed types" if assumed else "",

@@ -217,6 +217,9 @@ class Verifier:
         for contest in (each for each in contests if each.rejection.lasting):
             store.put(contest.key, tuple(contest.proof) if contest.proof else contest.rejection.why)
 
+    def _has_siblings(self, subject: Subject) -> bool:
+        return sum(each.span == subject.kernel.span for each in self.report.kernels) > 1
+
     async def _decide(self, contests: Sequence[_Contest]) -> list[Fix | str]:
         unknown = await asyncio.to_thread(self._recall, contests)
         await self._rank(unknown)
@@ -227,7 +230,7 @@ class Verifier:
         def conclude() -> list[Fix | str]:
             self._remember(unknown)
             return [
-                fix_of(each.proposals[each.proof.spelling], each.subject, each.proof)
+                fix_of(each.proposals[each.proof.spelling], each.subject, each.proof, self._has_siblings(each.subject))
                 if each.proof
                 else each.rejection.why
                 for each in contests

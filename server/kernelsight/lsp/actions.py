@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from lsprotocol import types
@@ -104,6 +104,15 @@ def _listed(server: Session, report: Report, asked: Span) -> Iterator[types.Code
             )
 
 
+def _as_commands(actions: Iterable[types.CodeAction], data: dict[str, Any]) -> Iterator[types.Command]:
+    """For an editor that knows no other kind of action."""
+    for action in actions:
+        if action.edit:
+            yield types.Command(action.title, APPLY, arguments=[data | {"listed": action.title}])
+        elif action.command:
+            yield action.command
+
+
 def _differences(old: Source, new: Source) -> Iterator[Edit]:
     starts, after = [*old.lines.starts, len(old.text)], new.split_lines()
     for kind, first, last, start, end in difflib.SequenceMatcher(
@@ -132,6 +141,11 @@ async def _resolve(server: Session, data: dict[str, Any]) -> tuple[str, types.Wo
     """Raises NotAppliedError, also if any file has changed meanwhile."""
     document = server.document(data["uri"])
     if document and document.report and document.version == data["version"]:
+        if "listed" in data:
+            listed = _listed(server, document.report, Span(document.source, data["start"], data["end"]))
+            if edit := next((each.edit for each in listed if each.title == data["listed"]), None):
+                return data["listed"], edit
+            raise NotAppliedError("This action no longer applies.")
         snapshot = document.snapshot
         title, edits = await _verified(server, document, data)
         if document.report and document.snapshot is snapshot:
@@ -169,7 +183,11 @@ def register(server: Session) -> None:
         kinds = [getattr(kind, "value", kind) for kind in only or [""]]
         current = document.report is not None and document.version == data["version"]
         wanted = (each for each in found if str(getattr(each.kind, "value", each.kind)).startswith(tuple(kinds)))
-        return [each.command or each for each in wanted] if current else []
+        if not current:
+            return []
+        if not _client(server).code_action_literal_support:
+            return [*_as_commands(wanted, data | {"start": asked.start, "end": asked.end})]
+        return [each.command or each for each in wanted]
 
     @server.feature(types.CODE_ACTION_RESOLVE)
     async def resolve(action: types.CodeAction) -> types.CodeAction:

@@ -102,6 +102,10 @@ class Converter:
             tags=[types.DiagnosticTag.Unnecessary] if finding.faded else None,
         )
 
+    def mistake(self, span: Span, problem: str) -> types.Diagnostic:
+        message = problem[0].upper() + problem[1:] + ("" if problem.endswith("?") else ".")
+        return types.Diagnostic(self.range(span), message, _SEVERITIES["error"], "settings", source="kernelsight")
+
     def diagnostics(self, report: Report) -> Iterator[types.Diagnostic]:
         yield from map(self.diagnostic, report.findings)
         failures = {kernel.failure.message: kernel for kernel in reversed(report.kernels) if kernel.failure}

@@ -32,6 +32,4 @@ def register(server: Session) -> None:
         found = _hover(document, server.convert.offset(document.source, params.position))
         if not found:
             return None
-        return types.Hover(
-            types.MarkupContent(types.MarkupKind.Markdown, found.markdown), server.convert.range(found.span)
-        )
+        return types.Hover(server.markup(found.markdown), server.convert.range(found.span))

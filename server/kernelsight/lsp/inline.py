@@ -10,7 +10,6 @@ from lsprotocol import types
 from kernelsight.engine.editing.history import ShownKernel
 from kernelsight.engine.editing.workspace import Document
 from kernelsight.lsp.session import Session
-from kernelsight.model.settings import SettingsError
 from kernelsight.views.hints import hints
 from kernelsight.views.lens import Lens, lenses
 
@@ -34,10 +33,7 @@ def _place(uri: str, line: int, shown: ShownKernel, lens: Lens) -> dict[str, obj
 
 
 async def _hints(server: Session, document: Document, where: types.Range) -> list[types.InlayHint]:
-    try:
-        switches = dict(server.open_files.compiler_for(document).settings.hints)
-    except SettingsError:
-        return []
+    switches = dict(server.open_files.compiler_for(document).settings.hints)
     source = document.source
     asked = server.convert.span(source, where)
     return [
@@ -45,7 +41,7 @@ async def _hints(server: Session, document: Document, where: types.Range) -> lis
             server.convert.position(source, hint.offset),
             hint.label if hint.is_type else f" {hint.label}",  # the padding alone is a third of a space
             kind=types.InlayHintKind.Type if hint.is_type else None,
-            tooltip=types.MarkupContent(types.MarkupKind.Markdown, hint.tooltip),
+            tooltip=server.markup(hint.tooltip),
             padding_left=not hint.is_type,
         )
         for hint in await asyncio.to_thread(hints, document.shown(listing=True), switches)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from lsprotocol import types
+from pygls.exceptions import JsonRpcInvalidRequest
 from pygls.lsp.server import LanguageServer
 from pygls.protocol import LanguageServerProtocol, lsp_method
 
@@ -16,7 +17,7 @@ from kernelsight.engine.editing.workspace import Document, Workspace
 from kernelsight.engine.engine import Engine
 from kernelsight.engine.report import Stage
 from kernelsight.lsp.convert import Converter
-from kernelsight.model.settings import Settings, SettingsError
+from kernelsight.views.markdown import plain
 
 
 class _Protocol(LanguageServerProtocol):
@@ -25,6 +26,13 @@ class _Protocol(LanguageServerProtocol):
         """pygls would apply the change to a copy of its own, and clamp the ranges to its own idea of lines."""
         yield self.fm.features[types.TEXT_DOCUMENT_DID_CHANGE], (params,), None
 
+    def handle_message(self, message: Any) -> None:
+        """pygls would leave a request after `shutdown` unanswered."""
+        if self._shutdown and hasattr(message, "method") and hasattr(message, "id"):
+            self._send_response(message.id, error=JsonRpcInvalidRequest("The server is shut down.").to_response_error())
+        else:
+            super().handle_message(message)
+
 
 class Session(LanguageServer):
     def __init__(self) -> None:
@@ -32,7 +40,8 @@ class Session(LanguageServer):
         self.convert = Converter()
         self.open_files = Workspace(Engine(interactive=True), self._reported, self._complain)
         self._published: dict[Path, object] = {}
-        self._complaint = ""
+        self._complaints: set[str] = set()
+        self._mistakes: dict[Path, list[types.Diagnostic]] = {}
         self.listeners: list[Callable[[Document], None]] = []
         """Called whenever what is shown of a document may have changed."""
         self.last_uri = ""
@@ -50,6 +59,13 @@ class Session(LanguageServer):
             found = getattr(found, name, None)
         return bool(found)
 
+    def markup(self, markdown: str) -> types.MarkupContent:
+        """As plain text, for an editor that shows no Markdown."""
+        hover = self.client_capabilities.text_document and self.client_capabilities.text_document.hover
+        if hover and types.MarkupKind.Markdown in (hover.content_format or ()):
+            return types.MarkupContent(types.MarkupKind.Markdown, markdown)
+        return types.MarkupContent(types.MarkupKind.PlainText, plain(markdown))
+
     def announce(self, document: Document) -> None:
         for listener in self.listeners:
             listener(document)
@@ -58,20 +74,15 @@ class Session(LanguageServer):
         return self.open_files.documents.get(self.convert.path(uri))
 
     def configure(self, settings: object) -> None:
-        """Settings that are not valid are reported, and the earlier ones stay."""
+        """A setting that is not valid is left out, and each file that it would hold for says so."""
         if not isinstance(settings, Mapping):
             return
         own = dict(settings)
         folders = own.pop("folders", None) or {}
-        try:
-            if not isinstance(folders, Mapping) or not all(isinstance(each, Mapping) for each in folders.values()):
-                raise SettingsError("editor settings: `folders` must be a table of settings for each folder's URI")
-            for each in (own, *folders.values()):
-                Settings().updated(each, "editor settings")
-        except SettingsError as error:
-            self._complain(str(error))
-            return
-        self._complaint = ""
+        self._complaints.clear()
+        if not isinstance(folders, Mapping) or not all(isinstance(each, Mapping) for each in folders.values()):
+            self._complain("settings: `folders` must be a table of settings for each folder's URI")
+            folders = {}
         self.open_files.configure(own, {self.convert.path(uri): each for uri, each in folders.items()})
 
     def forget(self, uri: str) -> None:
@@ -80,17 +91,31 @@ class Session(LanguageServer):
         self._published.pop(path, None)
         self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, []))
         self.convert.close(uri)
+        self._publish_mistakes()
 
     def _complain(self, message: str) -> None:
-        if message != self._complaint:
-            self._complaint = message
+        if message not in self._complaints:
+            self._complaints.add(message)
             self.window_show_message(types.ShowMessageParams(types.MessageType.Error, f"Kernelsight: {message}"))
+
+    def _publish_mistakes(self) -> None:
+        """Those in the settings of all open files, each at its key."""
+        now: dict[Path, list[types.Diagnostic]] = {}
+        for mistake in dict.fromkeys(each for file in self.open_files.documents.values() for each in file.mistakes):
+            if mistake.span:
+                now.setdefault(mistake.span.path, []).append(self.convert.mistake(mistake.span, mistake.message))
+        for path in now.keys() | self._mistakes.keys():
+            if now.get(path) != self._mistakes.get(path):
+                found = types.PublishDiagnosticsParams(self.convert.uri(path), now.get(path, []))
+                self.text_document_publish_diagnostics(found)
+        self._mistakes = now
 
     def _reported(self, document: Document) -> None:
         """Diagnostics wait for the rules, so that they do not flicker; an error is shown at once."""
         report = document.report
         assert report
         uri = self.convert.uri(report.source.path)
+        self._publish_mistakes()
         checked = report.stage >= Stage.CHECKED or report.provisional
         if checked or any(finding.severity == "error" for finding in report.findings):
             diagnostics = list(self.convert.diagnostics(report))

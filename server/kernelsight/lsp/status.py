@@ -30,7 +30,7 @@ def _notify(server: Session, document: Document) -> None:
         "arch": target.arch if target else "",
         "target": target.describe() if target else "",
     }
-    server.protocol.notify(STATUS, message | status(report, shown)._asdict())
+    server.protocol.notify(STATUS, message | status(report, shown, document.mistakes)._asdict())
 
 
 async def _show_progress(server: Session, name: str, analysis: asyncio.Task[None]) -> None:

@@ -36,7 +36,8 @@ def find(document: Document, params: Params) -> ShownKernel | None:
     """By name, or else by a line in or near it. Its machine code is the newest that has been read."""
     shown = document.shown(listing=True)
     if "kernel" in params:
-        return next((each for each in shown if each.definition.key == params["kernel"]), None)
+        key = document.history.renamed.get(params["kernel"], params["kernel"])
+        return next((each for each in shown if each.definition.key == key), None)
     return nearest(shown, params.get("line", 0))
 
 
@@ -91,7 +92,7 @@ async def signatures_view(server: Session, _document: Document, shown: ShownKern
 
 
 def choose_signature(server: Session, document: Document, key: str, signature: str) -> None:
-    document.history.chosen[key] = signature
+    server.open_files.choose(document, key, signature)
     server.announce(document)
 
 

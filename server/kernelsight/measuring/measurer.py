@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 
 from kernelsight.agent.messages.measure import MeasureReply, MeasureRequest
 from kernelsight.engine import verdicts
-from kernelsight.engine.configuration import settings_for
 from kernelsight.engine.engine import Engine
 from kernelsight.engine.report import Report, Stage
 from kernelsight.frontends.api import Subject
@@ -90,7 +89,7 @@ class Measurer:
         target = await detect_target()
         if target.origin != "gpu":
             raise UnmeasurableError(NO_GPU)
-        if (settings_for(source.path, snapshot, engine.overrides).arch or target.arch).rstrip("af") != target.arch:
+        if (engine.settings_for(source.path, snapshot).arch or target.arch).rstrip("af") != target.arch:
             engine = copy.copy(engine)
             engine.overrides = engine.overrides | {"arch": target.arch}
         return Measurer(engine, snapshot, await engine.analyse(source, snapshot), patience)

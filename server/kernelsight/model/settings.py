@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import difflib
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,15 @@ _ARCH = re.compile(r"sm_[1-9]\d\d?[af]?")
 
 
 class SettingsError(ValueError):
-    pass
+    def __init__(self, problem: str, origin: str = "") -> None:
+        super().__init__(f"{origin}: {problem}" if origin else problem)
+        self.problem = problem
+
+
+def unknown(name: str, known: Collection[str], plural: str) -> str:
+    """A name that is none of some others, and the way out."""
+    nearest = difflib.get_close_matches(name, known, 1)
+    return f"`{name}`; " + (f"did you mean `{nearest[0]}`?" if nearest else f"the {plural} are {', '.join(known)}")
 
 
 @dataclass(frozen=True)
@@ -66,14 +75,14 @@ class Settings:
         changes = {}
         for name, value in values.items():
             if name not in _READERS:
-                raise SettingsError(f"{origin}: unknown setting `{name}`; the settings are {', '.join(_READERS)}")
+                raise SettingsError(f"unknown setting {unknown(name, _READERS, 'settings')}", origin)
             if value is not None and value != "":
                 try:
                     changes[name] = _READERS[name](value)
                 except ValueError as error:
-                    raise SettingsError(f"{origin}: `{name}` is {value!r}, but must be {error}") from None
+                    raise SettingsError(f"`{name}` is {value!r}, but must be {error}", origin) from None
         if project and "python" in changes:
-            raise SettingsError(f"{origin}: `python` names a program, so only the editor or `--python` may set it")
+            raise SettingsError("`python` names a program, so only the editor or `--python` may set it", origin)
         if "arch" in changes:
             changes |= {"arch": changes["arch"][0], "targets": changes["arch"]}
         if project:

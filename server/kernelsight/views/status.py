@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from kernelsight.engine.configuration import Mistake
 from kernelsight.engine.editing.history import ShownKernel
 from kernelsight.engine.report import Report, Stage
 from kernelsight.model.findings import TOOL_ERROR
 
-State = Literal["none", "compiling", "tool missing", "tool failed", "stale", "no counts", "assumed types", "ready"]
+State = Literal[
+    "none", "compiling", "bad settings", "tool missing", "tool failed", "stale", "no counts", "assumed types", "ready"
+]
 
 
 class Status(NamedTuple):
@@ -17,12 +20,14 @@ class Status(NamedTuple):
     detail: str = ""
 
 
-def status(report: Report, shown: Sequence[ShownKernel]) -> Status:
+def status(report: Report, shown: Sequence[ShownKernel], mistakes: Sequence[Mistake] = ()) -> Status:
     kernels = report.kernels
     if crash := next((finding for finding in report.findings if finding.rule == TOOL_ERROR), None):
         return Status("tool failed", crash.message)
     if not report.subjects and not shown:
         return Status("none")
+    if mistakes:
+        return Status("bad settings", f"It goes on without what is not valid. {mistakes[0].text}")
     if report.stage < Stage.CHECKED:
         return Status("compiling")
     if failure := next((kernel.failure for kernel in kernels if kernel.failure), None):

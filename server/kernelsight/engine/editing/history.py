@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -102,21 +103,49 @@ def _have_same_lines(saved: Source, source: Source) -> bool:
 class History:
     chosen: dict[str, str] = field(default_factory=dict)
     """The signature that the user picked, by kernel."""
+    renamed: dict[str, str] = field(default_factory=dict, kw_only=True)
+    """From a key that no kernel has any more, to that of the kernel in its place."""
     _latest: dict[str, Definition] = field(default_factory=dict)
     _counted: dict[str, Definition] = field(default_factory=dict)
     _listed: dict[str, Definition] = field(default_factory=dict)
     _saved: dict[str, Definition] = field(default_factory=dict)
+    _saved_texts: Sequence[Source] = ()
+    """The other files that `_saved` was compiled from."""
 
-    def note(self, report: Report) -> None:
-        self._latest = _definitions(report)
+    def _follow_renames(self, now: Mapping[str, Definition]) -> None:
+        before = self._counted | self._latest
+        new = {each.span.place: key for key, each in now.items() if key not in before or key in self.renamed}
+        for key, old in ((key, each) for key, each in before.items() if new and key not in now):
+            source = next(iter(now.values())).report.source
+            line = Move(old.report.source, source).line(old.span.line)
+            if line is not None and key not in self.renamed and (name := new.get(Place(source.path, line))):
+                self.renamed = {a: name if b == key else b for a, b in self.renamed.items()} | {key: name}
+        self.renamed = {old: key for old, key in self.renamed.items() if old not in now}
+
+    def _note_saved(self, report: Report, counted: Mapping[str, Definition], snapshot: Snapshot) -> None:
+        """Only a header that is open, or that has changed on disk, is looked at again."""
+        then = self._saved_texts
+        if not all(
+            _is_saved(each) for each in then if each.path in snapshot.overlays or snapshot.peek(each.path) != each
+        ):
+            self._saved, self._saved_texts = {}, ()
+        opened = (each for path, each in snapshot.overlays.items() if path in report.dependencies)
+        if _is_saved(report.source) and all(map(_is_saved, opened)):
+            self._saved |= counted
+            self._saved_texts = list(filter(None, map(snapshot.read, report.dependencies - {report.source.path})))
+
+    def note(self, report: Report, snapshot: Snapshot | None = None) -> None:
+        """`snapshot` is that which the report was made from."""
+        self._follow_renames(latest := _definitions(report))
+        self._latest = latest
         counted = {key: each for key, each in self._latest.items() if _has_true_counts(each)}
         self._counted |= counted
         self._listed |= {k: d for k, d in counted.items() if any(each.kernel.listing for each in d.subjects)}
         if self._counted.keys() - self._latest.keys() and _is_sound(report):
             self._counted = {key: each for key, each in self._counted.items() if key in self._latest}
             self._listed = {key: each for key, each in self._listed.items() if key in self._latest}
-        if counted and _is_saved(report.source):
-            self._saved |= counted
+        if counted:
+            self._note_saved(report, counted, snapshot or Snapshot())
 
     def shown(self, source: Source, report: Report | None, *, listing: bool = False) -> list[ShownKernel]:
         """`report` is that of the present text. With `listing`, figures count only once the machine code is read."""

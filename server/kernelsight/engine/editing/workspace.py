@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import asyncio
 import copy
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from kernelsight.engine.configuration import settings_for
+from kernelsight.engine.configuration import Mistake, valid_settings
 from kernelsight.engine.editing.history import History, ShownKernel
 from kernelsight.engine.editing.versions import Attention
 from kernelsight.engine.engine import Engine
+from kernelsight.engine.jobs import store
 from kernelsight.engine.jobs.compiler import JobCompiler
 from kernelsight.engine.report import Report, Stage
-from kernelsight.model.settings import SettingsError
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import Source
 
@@ -36,6 +36,8 @@ class Document:
     dependencies: frozenset[Path] = frozenset()
     cursor: int | None = None
     """Where actions were last asked for in this text. Editors ask wherever the cursor stops."""
+    mistakes: Sequence[Mistake] = ()
+    """In the settings that hold for it."""
 
     def shown(self, *, listing: bool = False) -> list[ShownKernel]:
         return self.history.shown(self.source, self.report, listing=listing)
@@ -44,6 +46,10 @@ class Document:
 def _differs_from_disk(snapshot: Snapshot, paths: Iterable[Path]) -> bool:
     disk = Snapshot()
     return any(snapshot.read(path) != disk.peek(path) for path in paths)
+
+
+def _picks_key(path: Path) -> str:
+    return store.key("picks", path)
 
 
 class Workspace:
@@ -67,19 +73,33 @@ class Workspace:
         return next((self._folders[folder] for folder in path.parents if folder in self._folders), self.engine)
 
     def compiler_for(self, document: Document, background: bool = False) -> JobCompiler:
-        """Raises SettingsError."""
         path = document.source.path
-        settings = settings_for(path, document.snapshot, self.engine_for(path).overrides)
+        settings = self.engine_for(path).settings_for(path, document.snapshot)
         return JobCompiler(self.engine.runner, settings, background)
 
     def update(self, source: Source, version: int) -> None:
         """A document was opened or edited."""
         opened = source.path not in self.documents
         document = self.documents.setdefault(source.path, Document(source, version))
+        if opened:
+            document.history.chosen = store.get(_picks_key(source.path)) or {}
         document.source, document.version, document.cursor = source, version, None
         self._restart(document, 0 if opened else DEBOUNCE_SECONDS)
         if not opened or Snapshot().peek(source.path) != source:
             self.changed(source.path)
+
+    def choose(self, document: Document, kernel: str, signature: str) -> None:
+        """Show this instantiation of a kernel from now on, also after a restart."""
+        document.history.chosen[kernel] = signature
+        store.put(_picks_key(document.source.path), document.history.chosen)
+        if document.report is None or document.report.findings:  # their messages and fixes follow the pick
+            self._restart(document, 0)
+
+    def saved(self, path: Path) -> None:
+        for document in self.documents.values():
+            if document.report and (path == document.source.path or path in document.report.dependencies):
+                document.history.note(document.report, document.snapshot)
+                self._reported(document)
 
     def close(self, path: Path) -> None:
         if (document := self.documents.pop(path, None)) and document.task:
@@ -146,11 +166,11 @@ class Workspace:
                 document.report = report
                 if report.stage > Stage.PLANNED:
                     document.dependencies = report.dependencies
-                document.history.note(report)
+                document.history.note(report, document.snapshot)
                 self._reported(document)
 
-        try:
-            await self.engine_for(source.path).analyse(source, document.snapshot, publish, attention=attention)
-        except SettingsError as error:
-            self._complain(str(error))
-            publish(Report(source, Stage.DONE, dependencies=document.snapshot.consulted))
+        engine = self.engine_for(source.path)
+        document.mistakes = valid_settings(source.path, document.snapshot, engine.overrides)[1]
+        for mistake in (each for each in document.mistakes if each.span is None):
+            self._complain(mistake.text)
+        await engine.analyse(source, document.snapshot, publish, attention=attention)
