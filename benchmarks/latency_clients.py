@@ -61,6 +61,16 @@ print(json.dumps([compiled, listed, time.monotonic()]))
 """
 
 
+_CAPABILITIES = types.ClientCapabilities(
+    text_document=types.TextDocumentClientCapabilities(
+        hover=types.HoverClientCapabilities(content_format=[types.MarkupKind.Markdown]),
+        code_action=types.CodeActionClientCapabilities(
+            code_action_literal_support=types.ClientCodeActionLiteralOptions(types.ClientCodeActionKindOptions([]))
+        ),
+    )
+)
+
+
 class Editor:
     """A client that sends whole texts, and asks for the lenses whenever the server has news."""
 
@@ -157,7 +167,7 @@ async def editing(*command: str) -> AsyncIterator[Editor]:
     await editor.client.start_io(*command)
     try:
         await editor.client.initialize_async(
-            types.InitializeParams(types.ClientCapabilities(), initialization_options={"arch": ARCH, "flags": FLAGS})
+            types.InitializeParams(_CAPABILITIES, initialization_options={"arch": ARCH, "flags": FLAGS})
         )
         editor.client.initialized(types.InitializedParams())
         yield editor

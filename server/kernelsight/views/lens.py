@@ -64,10 +64,12 @@ def lenses(shown: ShownKernel, saved: Kernel | None, findings: tuple[Finding, ..
         found.append(Lens(f"{'Now' if kernel.binary else 'No counts'}: {words}", "machineCode"))
     elif not kernel.binary:
         found.append(Lens("Compiling…", "machineCode"))
+    commands = len(found)
     if kernel.binary and not reason:
         found += [Lens("Report", "report"), Lens("Measure", "measure")]
     if fixes_of(shown, findings):
         found.append(Lens("Compare fix", "fixDiff"))
-    if signature := _signature(shown):  # last, as it may be long
-        found.append(Lens(signature, "signature"))
+    if signature := _signature(shown):
+        is_long = len(shown.definition.subjects) > 1  # it would push the others out of sight
+        found.insert(len(found) if is_long else commands, Lens(signature, "signature"))
     return found
