@@ -172,6 +172,34 @@ def test_the_items_of_a_tuple_and_the_fields_of_a_record_are_guessed_one_by_one(
     assert kernel.signature == "(Tuple((float64, float32[:, ::1])), record(wave=(float32, (8,)), cell=int32)[::1])"
 
 
+def test_a_kernel_that_is_both_called_and_launched_by_what_its_factory_returns(tmp_path):
+    text = """
+        def make(fused):
+            @cuda.jit(device=fused)
+            def part(a):
+                a[0] = 1
+            if fused:
+                @cuda.jit(device=fused)
+                def whole(a):
+                    part(a)
+            else:
+                def whole(a):
+                    part[1, 64](a)
+            return whole
+        """
+    (kernel,) = planned(tmp_path, {"k.py": text})
+    assert (kernel.name, kernel.launches[0].block, kernel.launches[0].certain) == ("part", (64,), False)
+
+
+def test_a_short_loop_in_a_function_that_another_file_calls_is_followed(tmp_path):
+    files = {
+        "kernels.py": KERNEL
+        + "def relax(types):\n    for each in types:\n        damp[1, 32](np.zeros(32, each), 0.9)\n",
+        "run.py": "import kernels\ndef main():\n    kernels.relax(['int8', 'int16'])",
+    }
+    assert [each.signature for each in planned(tmp_path, files)] == ["(int8[::1], float64)", "(int16[::1], float64)"]
+
+
 def test_each_branch_of_a_factory_that_gives_a_kernel(tmp_path):
     text = """
         def make(tiled=False, fused=False):

@@ -70,7 +70,7 @@ class Budget:
         """Give up on the block, silently, when it has used its steps."""
         outer, reserve, running = self._limit, self._reserve, _running.budget
         granted = self._limit = min(outer, self.steps + allowed)
-        self._reserve, _running.budget = max(allowed // 4, reserve - (outer - granted)), self
+        self._reserve, _running.budget = max((granted - self.steps) // 4, reserve - (outer - granted)), self
         try:
             yield
         except (_OutOfStepsError, RecursionError):

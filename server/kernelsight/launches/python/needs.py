@@ -46,8 +46,8 @@ def _passed(values: Iterable[Value], depth: int = 0) -> list[Value]:
     return found
 
 
-def needed_frames(run: Interpreter) -> set[ast.AST]:
-    """The functions and top-level statements in which such code stands."""
+def needed_frames(run: Interpreter, events: Iterable[Symbol] | None = None) -> set[ast.AST]:
+    """The functions and top-level statements in which such code stands, for some events or else for all."""
 
     def inputs(value: Value) -> Iterable[Value]:
         if isinstance(value, Symbol) and value.event:
@@ -60,6 +60,6 @@ def needed_frames(run: Interpreter) -> set[ast.AST]:
             return members(value.attributes if isinstance(value, Instance) else value.scope.values)
         return value.options if isinstance(value, OneOf) else members(value)
 
-    reached = reachable(tuple(run.events), inputs) if run.skipped else ()
+    reached = reachable(tuple(run.events if events is None else events), inputs) if run.skipped else ()
     times = sorted(each.time for each in reached if isinstance(each, Symbol) and each.op == "unknown")
     return {frame for during, frame in run.skipped if bisect(times, during.start) < bisect(times, during.stop)}

@@ -41,7 +41,7 @@ OTHER_FILE_STEPS = 15_000
 NEAR_STEPS = 30_000
 """What the first of the other files may use together, in the first reading."""
 # For the files that reach a launch through others: in all, of one file's callers, and costly ones that tell nothing.
-MAX_DISTANT_FILES, MAX_CALLERS, MAX_FRUITLESS = 12, 5, 1
+MAX_DISTANT_FILES, MAX_CALLERS, MAX_FRUITLESS = 12, 5, 2
 DISTANT_STEPS, DISTANT_ROUNDS = 40_000, 1
 UNLAUNCHED = 100
 """What a kernel with no launch in view counts as lacking."""
@@ -86,6 +86,10 @@ def _explore(run: Interpreter, source: Source, names: set[str]) -> set[str]:
             condition = Condition(guards=ALL_GUARDS)
         with run.within(STATEMENT_STEPS if is_direct else CALLER_STEPS):
             enter_blindly(run, function, condition)
+    for node, function in [each for each in run.functions.items() if each[1].scope.source == source]:
+        if node not in run.calls.entered and function.scope.function and _launches_from_closure(run, function):
+            with run.within(CALLER_STEPS):
+                enter_blindly(run, function, Condition(guards=ALL_GUARDS) if run.wary else None)
     reaching = names | {each.name for each in leading}
     for each in [each for node, each in run.forgetting.escaped.items() if isinstance(node, ast.Lambda)]:
         found = mentions.of(each.node)
@@ -93,6 +97,13 @@ def _explore(run: Interpreter, source: Source, names: set[str]) -> set[str]:
             with run.within(CALLER_STEPS):
                 enter_blindly(run, each, Condition())
     return names
+
+
+def _launches_from_closure(run: Interpreter, function: Function) -> bool:
+    """Whether a function that a factory returns holds `kernel[grid, block](...)` for one of the factory's kernels."""
+    callees = (each.func for each in ast.walk(function.node) if isinstance(each, ast.Call))
+    names = (each.value.id for each in callees if isinstance(each, ast.Subscript) and isinstance(each.value, ast.Name))
+    return any((owner := function.scope.owner(name)) and run.is_watched(owner.values.get(name)) for name in names)
 
 
 def _is_avoided(run: Interpreter, tree: ast.Module, function: ast.FunctionDef) -> bool:
@@ -145,14 +156,21 @@ def _share(run: Interpreter, owner: Class, instance: Instance | None) -> None:
         )
 
 
-def _visit(run: Interpreter, caller: Caller, steps: int = OTHER_FILE_STEPS) -> bool:
-    """Read another file, and say whether it made or launched a kernel."""
+def _concerns(event: Symbol, source: Source) -> bool:
+    """Whether a call stands in a file, or is of a kernel that is made or written there."""
+    calls = [each for each in certainty.chain(event) if each.site]
+    functions = filter(None, map(wrapped_function, calls))
+    return any(e.site and e.site.source == source for e in calls) or any(f.scope.source == source for f in functions)
+
+
+def _visit(run: Interpreter, source: Source, caller: Caller, steps: int = OTHER_FILE_STEPS) -> bool:
+    """Read another file, and say whether it made or launched a kernel of `source`."""
     run.sharing.enter()
     run.callers.add(caller.source.path)
     count = len(run.events)
     with run.within(steps), contextlib.suppress(PythonSyntaxError):
         _explore(run, caller.source, set(caller.names))
-    return len(run.events) > count
+    return any(_concerns(each, source) for each in run.events[count:])
 
 
 def _own_kernels(run: Interpreter, source: Source) -> set[str]:
@@ -168,7 +186,7 @@ def _follow(run: Interpreter, source: Source, words: set[str]) -> list[Caller]:
     others = run.project.mentioning(own) if own and made else []
     callers = (Caller(each, frozenset(own)) for each in others[:MAX_LAUNCHING_FILES])
     end = run.steps.steps + NEAR_STEPS
-    return [each for each in callers if _visit(run, each, max(OTHER_FILE_STEPS, end - run.steps.steps))]
+    return [each for each in callers if _visit(run, source, each, max(OTHER_FILE_STEPS, end - run.steps.steps))]
 
 
 def _untyped(value: Value, depth: int = 0) -> int:
@@ -222,7 +240,7 @@ def _follow_callers(run: Interpreter, source: Source, words: set[str]) -> tuple[
                 len(run.events),
             )
             pending.append(caller)
-            eventful = _visit(run, caller, CALLING_STATEMENT_STEPS)
+            eventful = _visit(run, source, caller, CALLING_STATEMENT_STEPS)
             is_cheap = run.steps.steps - steps < CALLER_STEPS
             if eventful and is_cheap:
                 cheap.append(caller)
@@ -247,7 +265,7 @@ def trace(source: Source, snapshot: Snapshot, watches: Callable[[str], bool], wo
     project = Project(snapshot, source.path)
     others = _follow(run := Interpreter(project, watches), source, words)
     for _ in range(MAX_REREADINGS):
-        if not (more := needed_frames(run)):
+        if not (more := needed_frames(run, (each for each in run.events if _concerns(each, source)))):
             break
         others = _follow(run := Interpreter(project, watches, {*run.needed, *more}), source, words)
     distant, unchecked = _follow_callers(run, source, words)
@@ -255,7 +273,7 @@ def trace(source: Source, snapshot: Snapshot, watches: Callable[[str], bool], wo
         _explore(wary := Interpreter(project, watches, run.needed, run), source, words)
         for caller in (*others, *distant):
             wary.launch_rounds = DISTANT_ROUNDS if caller in distant else wary.launch_rounds
-            _visit(wary, caller)
+            _visit(wary, source, caller)
         certainty.pair(run.events, wary.events, wary.defaults, set(unchecked))
         note_opt_ins(run)
     return run
