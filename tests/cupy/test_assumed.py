@@ -40,7 +40,7 @@ def test_a_statement_is_not_made_up_but_can_be_given(checker):
         def make(body):
             return cp.RawKernel('extern "C" __global__ void k(int* x) { %s; }' % body, "k")
         """
-    assert "(k.py, line 3); give it with `# kernelsight: assume body = ...`" in checker.kernel("k.py", text).reason
+    assert "(k.py, line 2); give it with `# kernelsight: assume body = ...`" in checker.kernel("k.py", text).reason
     assert checker.kernel("k.py", f'{text}# kernelsight: assume body = "*x = 1"').binary
 
 
