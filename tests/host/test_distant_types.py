@@ -172,6 +172,11 @@ def test_the_items_of_a_tuple_and_the_fields_of_a_record_are_guessed_one_by_one(
     assert kernel.signature == "(Tuple((float64, float32[:, ::1])), record(wave=(float32, (8,)), cell=int32)[::1])"
 
 
+def test_a_field_of_a_whole_array_is_a_column(tmp_path):
+    (kernel,) = planned(tmp_path, {"k.py": '@cuda.jit\ndef k(hits, a):\n    a[hits["cell"][0]] = 1\n'})
+    assert kernel.signature == "(record(cell=int32)[::1], float32[::1])"
+
+
 def test_a_kernel_that_is_both_called_and_launched_by_what_its_factory_returns(tmp_path):
     text = """
         def make(fused):

@@ -147,7 +147,8 @@ class _Reader:
 
     def _subscript(self, base: Origins, index: ast.expr, store: bool) -> Origins:
         if isinstance(index, ast.Constant) and isinstance(index.value, str):
-            return self._field(base, index.value)
+            column = frozenset(each for each in base if each == Origin(each.parameter))  # as in `hits["x"][i]`
+            return column | _computed(self._field(column, index.value)) | self._field(base - column, index.value)
         parts = index.elts if isinstance(index, ast.Tuple) else [index]
         found = _joined(map(self._read, parts))
         self._mark(found, "integer")
