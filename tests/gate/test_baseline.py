@@ -1,10 +1,11 @@
 """`kernelsight check --baseline`."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
-from support.repository import LEGACY, Repository
+from support.repository import LEGACY, SUMS, WEIGHTS, Repository
 
 GATE = "check", ".", "--no-fixes", "--baseline", "kernels.json"
 
@@ -82,6 +83,7 @@ def test_a_damaged_or_foreign_baseline_is_exit_2(repo):
         ('{"version": "2.1.0", "runs": []}', "is no report of `kernelsight check`"),
         (good.replace('"version": 1', '"version": 2'), "version 2"),
         (good.replace("src/", "elsewhere/"), "another project"),
+        (good.replace("halve", "x1").replace('"sums"', '"x2"'), "none of its kernels is here"),
         (good.replace("sm_90", "sm_80"), "is for sm_80, and has nothing for sm_90"),
     ]:
         repo.write("kernels.json", text)
@@ -89,3 +91,34 @@ def test_a_damaged_or_foreign_baseline_is_exit_2(repo):
         assert (done.returncode, complaint in done.stderr, done.stdout) == (2, True, ""), done.stderr
     (repo.root / "kernels.json").write_bytes(good.encode("utf-16"))  # as PowerShell redirects it
     assert repo.run(*GATE).returncode == 0
+
+
+def test_instantiations_with_new_arguments_are_paired_with_their_like(tmp_path):
+    text = SUMS.replace("__global__", "template <typename T, int WIDTH> __global__").replace(
+        "sums<<<4, 256>>>(a, out, 8);", "sums<int, 4><<<4, 256>>>(a, out, 8); sums<int, 96><<<4, 256>>>(a, out, 8);"
+    )
+    repo = Repository(tmp_path, {"sums.cu": text, "weights.cuh": WEIGHTS.replace("#define WIDTH 4", "")})
+    repo.keep_baseline()
+    repo.write("sums.cu", re.sub(r"<(int|typename T), ([\w ]+)>", r"<\2, \1>", text).replace("<96", "<92"))
+    assert new_findings(repo) == []
+
+
+def test_an_old_finding_hides_neither_another_limit_nor_another_target(repo):
+    repo.write("kernelsight.toml", 'arch = ["sm_80", "sm_90"]\n')
+    repo.edit("src/legacy.cu", "__global__", "// kernelsight: budget instructions=1 shared_bytes=0\n__global__")
+    repo.edit("src/legacy.cu", "* 0.3", "\n#if __CUDA_ARCH__ >= 900\n* 0.3\n#endif\n")
+    repo.keep_baseline()
+    repo.edit("src/legacy.cu", "900", "800")
+    repo.edit("src/legacy.cu", "32];", "32]; __shared__ volatile float s[32]; s[threadIdx.x] = 1;")
+    found = {(each["rule"], each["aspect"]) for each in new_findings(repo)}
+    assert ({("over-budget", "shared_bytes"), ("float64-promotion", None)} <= found, len(found) <= 3) == (True, True)
+
+
+def test_new_names_numbers_and_a_first_launch_are_no_regressions(tmp_path):
+    kernels = LEGACY.partition("void launch")[0] + "__global__ void zero(int* a) { a[threadIdx.x] = 0; }\n"
+    repo = Repository(tmp_path, {"old/k.cu": kernels, "kept.cu": "__global__ void kept() {}\n"})
+    repo.keep_baseline()
+    (repo.root / "old/k.cu").unlink()
+    renamed = re.sub(r"\ba\b", "data", kernels).replace("halve", "damp").replace("zero", "clear").replace("0.3", "0.35")
+    repo.write("new/k.cu", renamed + "void go(float* data) { damp<<<1, 32>>>(data); }\n")
+    assert new_findings(repo) == []

@@ -1,5 +1,6 @@
 """`kernelsight diff`, on real repositories."""
 
+import json
 import re
 import shutil
 
@@ -7,7 +8,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from support.checking import command_line
-from support.repository import LEGACY, Repository
+from support.repository import LEGACY, SUMS, WEIGHTS, Repository
 
 NUMBA = """import numpy as np
 from numba import cuda
@@ -129,3 +130,28 @@ def test_what_it_cannot_do_is_exit_2(repo, arguments, complaint):
 def test_a_folder_outside_git_is_exit_2(tmp_path):
     done = command_line("diff", cwd=tmp_path)
     assert (done.returncode, "is not in a git repository" in done.stderr) == (2, True)
+
+
+def test_headers_behind_links_submodules_and_macros_are_never_taken_for_the_same(repo, tmp_path):
+    library = Repository(tmp_path / "library", {"weights.cuh": WEIGHTS})
+    repo.git("-c", "protocol.file.allow=always", "submodule", "add", "--quiet", str(library.root), "library")
+    (repo.root / "linked").symlink_to("src")
+    for name, include in (("sub", '"library/weights.cuh"'), ("link", '"linked/weights.cuh"'), ("macro", "CONFIG")):
+        text = SUMS.replace('"weights.cuh"', include).replace("sums", name)
+        repo.write(f"{name}.cu", f'#define CONFIG "src/weights.cuh"\n{text}')
+    repo.write("kernelsight.toml", "oops = 1\n")
+    repo.commit()
+    repo.write("kernelsight.toml", 'arch = "sm_90"\n')
+    for name in ("src/weights.cuh", "library/weights.cuh"):
+        repo.edit(name, "WIDTH 4", "WIDTH 9")
+    done = repo.run("diff", "--format", "json", inside="src")
+    report = json.loads(done.stdout)
+    assert sorted(each["name"] for each in report["kernels"]) == ["link", "sub", "sums"]
+    assert (done.returncode, "included through a macro" in report["notes"][0]) == (2, True)
+
+
+def test_a_file_that_moves_into_the_path_is_not_new(repo):
+    repo.write("lib/legacy.cu", LEGACY)
+    (repo.root / "src/legacy.cu").unlink()
+    report = repo.json("diff", "HEAD", "lib")
+    assert (report["kernels"], report["findings"], report["unchanged"]) == ([], [], 1)

@@ -18,14 +18,14 @@ def messages(checker, comment="", text=SOURCE, name="hot/k.cu"):
 
 
 def test_the_worst_instantiation_is_named_with_each_limit_that_it_passes(checker):
-    (message,) = messages(checker, "// kernelsight: budget registers=32, spill_bytes=0 occupancy=50% // tuned")
-    assert message.startswith("`sums<90>` is over its budget: ")
-    assert ("(at most 32)" in message, "(at least 50%)" in message, "spills" in message) == (True, True, False)
+    found = messages(checker, "// kernelsight: budget registers=32, spill_bytes=0 occupancy=50% // tuned")
+    assert [each.startswith("`sums<90>` is over its budget: ") for each in found] == [True, True]
+    assert {each.rpartition(" (")[2] for each in found} == {"at most 32).", "at least 50%)."}
     assert not messages(checker, "// kernelsight: budget registers=255")
 
 
 def test_settings_give_budgets_by_pattern_and_a_comment_overrides_them(checker):
-    checker.write("kernelsight.toml", '[[budgets]]\nkernel = "su*"\npath = "hot/"\nregisters = 32\n')
+    checker.write("kernelsight.toml", '[[budgets]]\nkernel = "su*"\npath = "./hot"\nregisters = 32\n')
     assert len(messages(checker)) == 1
     assert not messages(checker, "// kernelsight: budget registers=200")
     assert not messages(checker, name="cold/k.cu")

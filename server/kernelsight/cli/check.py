@@ -22,7 +22,6 @@ from kernelsight.engine.engine import Engine
 from kernelsight.engine.finished import FinishedResults
 from kernelsight.engine.report import Stage
 from kernelsight.gate import baseline
-from kernelsight.gate.keys import repository_of
 from kernelsight.gate.matching import Matcher
 from kernelsight.gate.regressions import with_regressions
 from kernelsight.model.patterns import names_kernel
@@ -70,8 +69,7 @@ async def _against(file: Path, sources: Sequence[Source], engine: Engine, snapsh
     settings = {each.path: settings_for(each.path, snapshot, engine.overrides) for each in sources}
     targets = {arch for each in settings.values() for arch in each.targets}
     targets = targets or ({(await engine.local_target()).arch} if sources else set())
-    root = repository_of(sources[0].path if sources else file)
-    matcher = Matcher(*baseline.load(file, root, sorted(targets)), snapshot)
+    matcher = Matcher(*baseline.load(file, list(settings), sorted(targets)), snapshot)
     return lambda result: with_regressions(
         matcher.with_known(result), matcher.kernels(result), settings[result.source.path]
     )

@@ -15,7 +15,6 @@ from kernelsight.engine.configuration import settings_for
 from kernelsight.engine.engine import Engine
 from kernelsight.gate.comparison import Comparison, Compiled, both_versions, compare
 from kernelsight.gate.revision import Revision, read_revision
-from kernelsight.model.settings import SettingsError
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.toolchain import git
 
@@ -29,7 +28,7 @@ def _understood(arguments: Sequence[str]) -> tuple[Path, str, list[Path]]:
     name, paths = "HEAD", list(arguments)
     if paths and (not os.path.lexists(paths[0]) or git.commit_of(root, paths[0])):
         name = paths.pop(0)
-    resolved = [Path(each).resolve() for each in paths or ["."]]
+    resolved = [Path(each).resolve() for each in paths] or [root]
     if outside := [each for each in resolved if not each.is_relative_to(root)]:
         raise UsageError(f"{outside[0]} is outside the repository {root}")
     return root, name, resolved
@@ -46,15 +45,14 @@ def _files(paths: Sequence[Path], revision: Revision, now: Snapshot, overrides: 
         found += (each for each in under if is_searched_for(each, then))
     for path in found:
         settings_for(path, now, overrides)
-        try:
-            settings_for(path, then, overrides)
-        except SettingsError as error:
-            raise SettingsError(f"at {revision.name}, {error}") from None
     return list(dict.fromkeys(found))
 
 
 async def _compare(engine: Engine, paths: Sequence[Path], revision: Revision, now: Snapshot) -> Comparison:
-    slots = asyncio.Semaphore(engine.runner.workers)
+    then = revision.snapshot
+    gone = [each for each in then.overlays if each not in paths and not each.exists() and is_searched_for(each, then)]
+    outside = gone if any(each in revision.changed for each in paths) else []
+    paths, slots = [*paths, *outside], asyncio.Semaphore(engine.runner.workers)
     with running.progress(len(paths)) as tell:
 
         async def of(path: Path) -> tuple[Compiled | None, Compiled | None]:
@@ -65,7 +63,7 @@ async def _compare(engine: Engine, paths: Sequence[Path], revision: Revision, no
                 return versions
 
         both = await together(map(of, paths if revision.changed else ()))
-    return compare(engine, revision, [old for old, _ in both if old], [new for _, new in both if new], now)
+    return compare(engine, revision, [old for old, _ in both if old], [new for _, new in both if new], now, outside)
 
 
 async def run(
@@ -73,6 +71,7 @@ async def run(
 ) -> int:
     engine, now = Engine(overrides), Snapshot()
     engine.other_files, engine.only = False, tuple(only)
+    engine.lenient = True  # the change may be the one that mends a setting; today's are checked first
     try:
         root, name, paths = _understood(arguments)
         revision = read_revision(root, name, now)

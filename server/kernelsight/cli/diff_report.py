@@ -102,7 +102,8 @@ def _cells(change: Change, arrow: str) -> list[str]:
     cells = []
     for name in COLUMNS:
         amounts = (getattr(each, name) for each in (change.before, change.after) if each)
-        cells.append(arrow.join(f"{each:,}" for each in dict.fromkeys(amounts) if each is not None))
+        lost = ["none"] if change.before and not change.after and not change.removed else []
+        cells.append(arrow.join([*(f"{each:,}" for each in dict.fromkeys(amounts) if each is not None), *lost]))
     return cells
 
 

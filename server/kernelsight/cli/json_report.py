@@ -68,6 +68,7 @@ def _finding(finding: Finding, key: str) -> dict[str, Any]:
         "message": finding.message,
         "kernel": finding.kernel or None,
         **_code(finding.span),
+        "aspect": finding.aspect or None,
         "targets": finding.targets or None,
         "in_baseline": finding.known,
         "related": list(map(_related, finding.related)),

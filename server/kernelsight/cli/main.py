@@ -106,7 +106,7 @@ def diff(
         list[str] | None,
         typer.Argument(
             metavar="[REVISION] [PATH...]",
-            help="By default HEAD, and the working folder. `main...` is where HEAD left main.",
+            help="By default HEAD, and the whole repository. `main...` is where HEAD left main.",
         ),
     ] = None,
     arch: _Arch = None,

@@ -98,7 +98,12 @@ def totals(reports: Sequence[FileResult]) -> str:
         return f"No kernel found in {count(len(reports), 'file')}."
     failed = sum(kernel.binary is None for kernel in kernels)
     severities = Counter(finding.severity for report in reports for finding in report.new_findings)
-    targets = ", ".join(dict.fromkeys(kernel.target.describe() for kernel in kernels))
+    described = {kernel.target.arch: kernel.target.describe() for kernel in kernels}
+    targets = (
+        f"{len(described)} targets together ({', '.join(described)})"
+        if len(described) > 1
+        else "".join(described.values())
+    )
     text = f"{count(len(kernels) - failed, 'kernel')} compiled" + (f" for {targets}" if targets else "")
     text += f"; {failed} not compiled, and so not checked" if failed else ""
     text += f". {count(severities['error'], 'error')}, {count(severities['warning'], 'warning')}."

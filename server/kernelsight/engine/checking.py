@@ -174,7 +174,7 @@ async def check(outcome: Outcome, context: Context, compiler: Compiler) -> list[
 
 def identity(finding: Finding) -> object:
     """Findings that share this are shown as one."""
-    return finding.rule, finding.span, finding.rule in _ONE_FOR_EACH_MESSAGE and finding.message
+    return finding.rule, finding.span, finding.aspect, finding.rule in _ONE_FOR_EACH_MESSAGE and finding.message
 
 
 def merged(findings: Iterable[Finding], picked: Collection[str] = ()) -> tuple[Finding, ...]:

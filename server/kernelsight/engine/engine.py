@@ -41,6 +41,8 @@ class Engine:
         self._interactive = interactive
         self.other_files = True
         """See `Context`."""
+        self.lenient = interactive
+        """Whether it goes on without a setting that is not valid."""
         self.only: tuple[str, ...] = ()
         """Patterns for the names of the kernels to report on. With none, all are."""
         self.overrides = dict(overrides or {})
@@ -69,8 +71,8 @@ class Engine:
         return await asyncio.shield(self._detected)
 
     def settings_for(self, path: Path, snapshot: Snapshot) -> Settings:
-        """An interactive engine goes on without a setting that is not valid. Any other raises SettingsError."""
-        if self._interactive:
+        """Raises SettingsError, unless it is lenient."""
+        if self.lenient:
             return valid_settings(path, snapshot, self.overrides)[0]
         return settings_for(path, snapshot, self.overrides)
 

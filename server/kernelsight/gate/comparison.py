@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from kernelsight.binary.figures import figures_of
 from kernelsight.engine.analysis import together
 from kernelsight.engine.configuration import settings_for
 from kernelsight.engine.engine import Engine
+from kernelsight.engine.jobs.compiler import Ledger
 from kernelsight.engine.report import Stage
 from kernelsight.engine.targets import combined
 from kernelsight.gate.earlier import EarlierFinding, EarlierKernel
@@ -25,6 +27,8 @@ from kernelsight.model.results import FileResult
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import Place
 
+_BY_MACRO = re.compile(r"(?m)^[ \t]*#[ \t]*include[ \t]+[A-Z_]{2}")
+
 
 class Compiled(NamedTuple):
     """One version of a file."""
@@ -32,6 +36,8 @@ class Compiled(NamedTuple):
     result: FileResult
     lines: Sequence[Counter[Place]]
     """For each of its kernels."""
+    from_disk: frozenset[Path]
+    """The files that a compiler read by itself."""
 
 
 class Change(NamedTuple):
@@ -72,9 +78,12 @@ class Comparison(NamedTuple):
 async def _compiled(engines: dict[str, Engine], path: Path, snapshot: Snapshot) -> Compiled | None:
     if (source := snapshot.read(path)) is None:
         return None
-    reports = await together(each.analyse(source, snapshot.branch(), until=Stage.CHECKED) for each in engines.values())
+    ledger = Ledger()
+    reports = await together(
+        each.analyse(source, snapshot.branch(), until=Stage.CHECKED, ledger=ledger) for each in engines.values()
+    )
     result = combined({arch: report.result for arch, report in zip(engines, reports, strict=True)})
-    return Compiled(result.without_code(), list(map(instructions_by_line, result.kernels)))
+    return Compiled(result.without_code(), list(map(instructions_by_line, result.kernels)), frozenset(ledger.files))
 
 
 async def both_versions(
@@ -84,35 +93,46 @@ async def both_versions(
 
     async def reaches(snapshot: Snapshot) -> bool:
         source = snapshot.read(path)
-        return source is not None and not revision.changed.isdisjoint(await engine.files_read(source, snapshot))
+        read = await engine.files_read(source, snapshot) if source else frozenset[Path]()
+        texts = filter(None, map(snapshot.read, read))
+        return not revision.changed.isdisjoint(read) or any(_BY_MACRO.search(each.text) for each in texts)
 
     if not (path in revision.changed or await reaches(now) or await reaches(revision.snapshot)):
         return None, None
     engines = engine.for_targets(path, now)
-    if "" in engines and settings_for(path, revision.snapshot, engine.overrides).arch:
+    if "" in engines and engine.settings_for(path, revision.snapshot).arch:
         engines = {"": engine.targeting((await engine.local_target()).arch)}
     before, after = await together(_compiled(engines, path, each) for each in (revision.snapshot, now))
     return before, after
 
 
-def _failures(result: FileResult) -> Iterator[tuple[Path, str]]:
+def _failures(compiled: Compiled, revision: Revision) -> Iterator[tuple[Path, str]]:
+    result = compiled.result
+    for path in sorted(compiled.from_disk & revision.changed):
+        yield result.source.path, f"`{path.name}` is included through a macro, and so cannot be read as it was."
     yield from ((result.source.path, each.failure.message) for each in result.kernels if each.failure)
     yield from ((result.source.path, each.message) for each in result.findings if each.rule == TOOL_ERROR)
 
 
 def compare(
-    engine: Engine, revision: Revision, before: Sequence[Compiled], after: Sequence[Compiled], now: Snapshot
+    engine: Engine,
+    revision: Revision,
+    before: Sequence[Compiled],
+    after: Sequence[Compiled],
+    now: Snapshot,
+    outside: Collection[Path],
 ) -> Comparison:
+    """The files `outside` were not asked for. They are only where a kernel may have come from."""
     earlier = {
         EarlierKernel.of(result.source.path, kernel, own): kernel
-        for result, lines in before
+        for result, lines, _ in before
         for kernel, own in zip(result.kernels, lines, strict=True)
     }
     findings = [
-        each for (result, _) in before for f in result.findings for each in EarlierFinding.of(result.source.path, f)
+        each for result, _, _ in before for f in result.findings for each in EarlierFinding.of(result.source.path, f)
     ]
     matcher, changes, results, taken = Matcher(list(earlier), findings, now), [], [], set()
-    for result, lines in after:
+    for result, lines, _ in after:
         paired, settings = matcher.kernels(result), settings_for(result.source.path, now, engine.overrides)
         taken.update(paired)
         results.append(with_regressions(matcher.with_known(result), paired, settings))
@@ -124,7 +144,11 @@ def compare(
                 moved = {old.path: result.source.path}
                 change = change._replace(lines=most_changed(old.lines, own, revision.snapshot, now, moved))
             changes.append(change)
-    changes += (Change(old, kernel, removed=True) for old, kernel in earlier.items() if old not in taken)
+    # A kernel that no longer compiles has one entry for all its instantiations.
+    broken = {(each.kernel.span.path, each.kernel.name) for each in changes if each.after is None}
+    for old, kernel in earlier.items():
+        if old not in taken and old.path not in outside and (old.path, old.name) not in broken:
+            changes.append(Change(old, kernel, removed=True))
     return Comparison(
-        revision, changes, results, list(dict.fromkeys(f for each in before for f in _failures(each.result)))
+        revision, changes, results, list(dict.fromkeys(f for each in before for f in _failures(each, revision)))
     )

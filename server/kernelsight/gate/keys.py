@@ -25,6 +25,11 @@ def repository_path(path: Path) -> str | None:
     return str(path.resolve().relative_to(root)) if root else None
 
 
+def family(arch: str) -> str:
+    """A kernel that comes to need `sm_90a` is still compared with what it was for `sm_90`."""
+    return arch.rstrip("af")
+
+
 def _plain(code: str) -> str:
     return " ".join(code.split())[:MAX_CODE]
 
@@ -56,5 +61,5 @@ def kernel_keys(result: FileResult) -> list[str]:
 
 
 def finding_keys(result: FileResult) -> list[str]:
-    identities = ((each.rule, each.kernel, squeezed(code_of(each.span))) for each in result.findings)
+    identities = ((each.rule, each.aspect, each.kernel, squeezed(code_of(each.span))) for each in result.findings)
     return _keys(result.source.path, identities)

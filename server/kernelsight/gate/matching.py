@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import math
 import re
-from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar, get_args
 
+from kernelsight.binary.figures import figures_of
 from kernelsight.gate.earlier import EarlierFinding, EarlierKernel
-from kernelsight.gate.keys import squeezed
+from kernelsight.gate.keys import family, squeezed
+from kernelsight.model.budgets import Figures
 from kernelsight.model.findings import TOOL_ERROR, Finding, Severity
-from kernelsight.model.kernel import Kernel, SameFault
-from kernelsight.model.moves import common_start
+from kernelsight.model.kernel import Kernel, SameFault, without_parameters
 from kernelsight.model.results import FileResult
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.rules import compile_error
@@ -34,37 +36,72 @@ def _renamed(text: str, old: str, new: str) -> str:
     return text if old == new else re.sub(rf"\b{re.escape(old)}\b", lambda _: new, text)
 
 
+def _arguments(signature: str) -> Counter[str]:
+    """The words of its template arguments, or else of its types."""
+    return Counter(re.findall(r"\w+", without_parameters(signature) or signature))
+
+
+def _distance(before: Figures | None, after: Figures | None) -> float:
+    if before is None or after is None:
+        return 0 if before is after else math.inf
+    return sum(abs(math.log(new / old)) for old, new in zip(before[:2], after[:2], strict=True) if old and new)
+
+
 def _paired(earlier: Sequence[EarlierKernel], kernels: Sequence[Kernel]) -> list[EarlierKernel | None]:
-    """For the instantiations of one name and target. One that is new takes the most alike of those that are gone."""
+    """For the instantiations of one name and target.
+
+    One whose signature is new takes one that is gone: with its arguments if any has them, and the nearest figures.
+    """
     if not earlier:
         return [None] * len(kernels)
     signatures = {each: _renamed(each.signature, each.name, kernels[0].name) for each in earlier}
     queues = {signature: deque(same) for signature, same in _by(signatures.__getitem__, earlier).items()}
     exact = [queue.popleft() if (queue := queues.get(each.signature)) else None for each in kernels]
-    gone = [each for queue in queues.values() for each in queue]
-    return [
-        found or max(gone, key=lambda each: common_start(signatures[each], kernel.signature), default=None)
-        for kernel, found in zip(kernels, exact, strict=True)
-    ]
+    gone = {each: _arguments(signatures[each]) for queue in queues.values() for each in queue}
+
+    def nearest(kernel: Kernel) -> EarlierKernel | None:
+        own, figures, name = _arguments(kernel.signature), figures_of(kernel), without_parameters(kernel.signature)
+        if figures is None:  # the loss of counts is what matters
+            return max(gone, key=lambda each: each.figures is not None, default=None)
+        same = [each for each in gone if name and without_parameters(signatures[each]) == name]
+        alike = same or [each for each, words in gone.items() if words <= own or own <= words]
+        return min(alike or gone, key=lambda each: _distance(each.figures, figures), default=None)
+
+    return [found or nearest(kernel) for kernel, found in zip(kernels, exact, strict=True)]
+
+
+def _shape(code: str | None) -> str:
+    """The same when names and numbers change."""
+    return re.sub(r"[\w.]+", "x", code or "")
 
 
 def _identity(finding: EarlierFinding, *texts: str | None) -> Hashable:
     """A compile error is known by its words too, as any number of them may be shown at one `#include`."""
     words = re.sub("[0-9]+", "", finding.message) if finding.rule == compile_error.NAME else ""
-    return finding.kernel, finding.rule, words, *(squeezed(each or "") for each in texts)
+    return finding.kernel, finding.rule, finding.aspect, words, *(squeezed(each or "") for each in texts)
 
 
-def _known(earlier: Sequence[EarlierFinding], findings: Sequence[EarlierFinding]) -> set[EarlierFinding]:
-    """Each earlier finding excuses one that is no more severe. The closest matches go first."""
-    passes: list[Callable[[EarlierFinding], Hashable]]
-    passes = [lambda each: _identity(each, each.code, each.line), lambda each: _identity(each, each.code)]
+def _known(
+    earlier: Sequence[EarlierFinding], findings: Sequence[EarlierFinding], targets: Collection[str]
+) -> set[EarlierFinding]:
+    """Each earlier finding excuses one that is no worse, and on no more `targets`. The closest matches go first."""
+    passes: list[Callable[[EarlierFinding], Hashable]] = [
+        lambda each: _identity(each, each.code, each.line),
+        lambda each: _identity(each, each.code),
+        lambda each: _identity(each, _shape(each.code), _shape(each.line)),
+    ]
+
+    def excuses(old: EarlierFinding, new: EarlierFinding) -> bool:
+        has_spread = old.targets and not set(map(family, new.targets or targets)) <= set(map(family, old.targets))
+        return _RANK[old.severity] <= _RANK[new.severity] and not has_spread
+
     uncoded = {(_identity(each), each.severity) for each in earlier if each.code is None}  # excuse all of their kind
     left, known = list(earlier), {each for each in findings if (_identity(each), each.severity) in uncoded}
     for identity in passes:
         alike = _by(identity, sorted(left, key=lambda each: -_RANK[each.severity]))
         for finding in (each for each in findings if each not in known):
             same = alike[identity(finding)]
-            if match := next((each for each in same if _RANK[each.severity] <= _RANK[finding.severity]), None):
+            if match := next((each for each in same if excuses(each, finding)), None):
                 same.remove(match)
                 known.add(finding)
         left = [each for same in alike.values() for each in same]
@@ -91,6 +128,7 @@ class Matcher:
         self._kernels = _by(lambda each: (each.path, each.name), kernels)
         self._names = _by(lambda each: each.path, kernels)
         self._homes = _by(lambda each: each.name, kernels)
+        self._files = _by(lambda path: path.name, {each.path for each in kernels})
         self._findings = _by(lambda each: each.path, findings)
 
     def _has_left(self, kernel: EarlierKernel) -> bool:
@@ -108,16 +146,31 @@ class Matcher:
         for name in names - before:
             if moved := next(filter(self._has_left, self._homes[name]), None):
                 origins[name] = moved.path, name
-        added, lost = names - origins.keys(), before - names
-        if len(added) == len(lost) == 1:
-            origins[added.pop()] = path, lost.pop()
+        homes = {path, *(home for home, _ in origins.values()), *self._gone_files(path.name)}
+        taken = set(origins.values())
+        lost = [each for home in sorted(homes) for each in self._names[home] if (home, each.name) not in taken]
+        lost = [each for each in lost if each.path == path or self._has_left(each)]
+        for kernel in (each for each in result.kernels if each.name not in origins and each.binary):
+            if twin := next((each for each in lost if each.figures == figures_of(kernel)), None):
+                origins[kernel.name] = twin.path, twin.name
+                lost = [each for each in lost if (each.path, each.name) != (twin.path, twin.name)]
+        added, left = names - origins.keys(), {(each.path, each.name) for each in lost}
+        if len(added) == len(left) == 1:
+            origins[added.pop()] = left.pop()
         return origins
+
+    def _gone_files(self, name: str) -> list[Path]:
+        return [path for path in self._files.get(name, ()) if not self._snapshot.peek(path)]
 
     def kernels(self, result: FileResult) -> list[EarlierKernel | None]:
         """What each of a file's kernels was."""
         origins, found = self._origins(result), dict[int, EarlierKernel | None]()
         for same in _by(lambda each: (each.name, each.target.arch), result.kernels).values():
-            earlier = [each for each in self._kernels[origins.get(same[0].name)] if each.arch == same[0].target.arch]
+            earlier = [
+                each
+                for each in self._kernels[origins.get(same[0].name)]
+                if family(each.arch) == family(same[0].target.arch)
+            ]
             found.update(zip(map(id, same), _paired(earlier, same), strict=True))
         return [found[id(each)] for each in result.kernels]
 
@@ -134,7 +187,11 @@ class Matcher:
                 if each.kernel == old
             )
         now = [EarlierFinding.of(path, each) for each in result.findings]
-        known = _known([each for each in earlier if each.rule != TOOL_ERROR], [each for own in now for each in own])
+        known = _known(
+            [each for each in earlier if each.rule != TOOL_ERROR],
+            [each for own in now for each in own],
+            {each.target.arch for each in result.kernels},
+        )
         marked = (
             _marked(finding, [each in known for each in own]) for finding, own in zip(result.findings, now, strict=True)
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kernelsight.binary.figures import assumptions, block_of, figures_of
+from kernelsight.binary.figures import ASSUMED_BLOCK, assumptions, block_of, figures_of
 from kernelsight.gate.earlier import EarlierKernel
 from kernelsight.model.budgets import TOLERANCES, UNITS, Figures
 from kernelsight.model.findings import REGRESSION, Finding
@@ -16,16 +16,26 @@ from kernelsight.views.instantiations import grouped, worst
 from kernelsight.views.markdown import count
 
 
-def _losses(kernel: Kernel, before: Figures, after: Figures, settings: Settings) -> list[str]:
+def _losses(kernel: Kernel, before: Figures, after: Figures, threads: int | None, settings: Settings) -> list[str]:
+    """`threads` are those of the earlier block, if that was known."""
     losses = []
     for name, tolerance in (TOLERANCES | dict(settings.tolerance)).items():
         old, new = getattr(before, name), getattr(after, name)
         if name == "spill_bytes" and new and not old:
             losses.append(f"it now spills {new:,} bytes")
         elif new - old > tolerance.of(old):
-            losses.append(f"{old:,} -> {new:,}{UNITS[name]} ({tolerance.of(old):,} more are tolerated)")
-    if before.occupancy is not None and after.occupancy is not None and after.occupancy < before.occupancy:
-        losses.append(f"{before.occupancy}% -> {after.occupancy}% occupancy{assumptions(block_of(kernel))}")
+            losses.append(f"{old:,} -> {new:,}{UNITS[name]} (the tolerance is {tolerance.of(old):,})")
+    block = block_of(kernel)
+    # An assumed block that has become known, or the reverse, says nothing of the kernel.
+    comparable = (threads is not None) == block.threads_known or (threads or ASSUMED_BLOCK) == block.threads
+    if (
+        comparable
+        and before.occupancy is not None
+        and after.occupancy is not None
+        and after.occupancy < before.occupancy
+    ):
+        other = f" with blocks of {threads} -> {block.threads} threads" if threads not in (None, block.threads) else ""
+        losses.append(f"{before.occupancy}% -> {after.occupancy}% occupancy{other}{assumptions(block)}")
     return losses
 
 
@@ -38,7 +48,7 @@ def complaint(kernel: Kernel, earlier: EarlierKernel | None, settings: Settings)
         return ""
     if after is None:
         return f"has lost its counts: {kernel.reason}."
-    if not (losses := _losses(kernel, earlier.figures, after, settings)):
+    if not (losses := _losses(kernel, earlier.figures, after, earlier.threads, settings)):
         return ""
     other = earlier.compiler and earlier.compiler != kernel.compiler
     compilers = f" It was compiled by {earlier.compiler} then, and by {kernel.compiler} now." if other else ""

@@ -75,6 +75,8 @@ class Finding:
     """The code at its span was removed by the compiler."""
     signature: str = ""
     """Of the kernel's instantiation that it was found in."""
+    aspect: str = ""
+    """Tells apart the findings that one rule gives at one place."""
     excess: float = 0
     """Where instantiations give one finding, that with the greatest is shown."""
     targets: tuple[str, ...] = ()

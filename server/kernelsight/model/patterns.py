@@ -18,7 +18,7 @@ def names_kernel(patterns: Iterable[str], name: str) -> bool:
 @lru_cache(maxsize=256)
 def compiled(patterns: tuple[str, ...]) -> GitIgnoreSpec:
     """Raises ValueError."""
-    return GitIgnoreSpec.from_lines(patterns)
+    return GitIgnoreSpec.from_lines(each[1:] if each.startswith("./") else each for each in patterns)
 
 
 def names_path(patterns: tuple[str, ...], folder: Path | None, path: Path, is_folder: bool = False) -> bool:

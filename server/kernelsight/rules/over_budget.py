@@ -7,7 +7,7 @@ A budget holds the kernel to its figures, in the editor and in CI.
 
 A `kernelsight: budget` comment above the kernel gives any of `registers`, `instructions`, `spill_bytes`,
 `stack_bytes` and `shared_bytes`, each the most allowed, and `occupancy`, the least in percent. The setting `budgets`
-gives the same by pattern, and a comment overrides it. Every instantiation must keep the budget, and the worst is named.
+gives the same by pattern, and a comment overrides it. Every instantiation must keep each limit, and the worst is named.
 
 ## Example
 
@@ -67,7 +67,6 @@ def check(subject: Subject) -> Iterator[Finding]:
             yield Finding(NAME, "warning", comment, f"This budget cannot be read, and so is not checked: {error}.")
     if not limits or not (figures := figures_of(kernel)):
         return
-    passed, excess = [], 0.0
     for name, limit in limits.items():
         amount = getattr(figures, name)
         if amount is None:
@@ -77,8 +76,5 @@ def check(subject: Subject) -> Iterator[Finding]:
         else:
             over, text = amount - limit, f"{amount:,}{UNITS[name]} (at most {limit:,})"
         if over > 0:
-            passed.append(text)
-            excess += over / max(limit, 1)
-    if passed:
-        message = f"`{kernel.label}` is over its budget: {', '.join(passed)}."
-        yield Finding(NAME, "warning", kernel.span, message, tuple(related), excess=excess)
+            message = f"`{kernel.label}` is over its budget: {text}."
+            yield Finding(NAME, "warning", kernel.span, message, tuple(related), aspect=name, excess=over)

@@ -26,7 +26,7 @@ class Differences(NamedTuple):
     """Of its files that may have changed since, or are gone."""
     added: list[Path]
     submodules: list[Path]
-    """Those that are at another commit, or have changes."""
+    """Those that differ, but lack the commit to compare with."""
 
 
 def _git(folder: Path, *arguments: str, given: bytes = b"") -> bytes:
@@ -81,12 +81,12 @@ def _contents(root: Path, objects: Sequence[bytes]) -> dict[bytes, bytes]:
 def differences(root: Path, commit: str) -> Differences:
     """Raises GitError."""
     fields = _fields(_git(root, "diff-index", "-z", "--no-renames", "--no-abbrev", commit, "--"))
-    objects, added, submodules = dict[Path, bytes](), [], []
+    objects, added, submodules = dict[Path, bytes](), list[Path](), dict[Path, str]()
     for entry, name in zip(fields[::2], fields[1::2], strict=True):
         old_mode, new_mode, old_object, _, status = entry.removeprefix(b":").split()
         path = root / os.fsdecode(name)
         if _SUBMODULE in (old_mode, new_mode):
-            submodules.append(path)
+            submodules[path] = old_object.decode()
         elif status == b"A":
             added.append(path)
         elif old_mode.startswith(b"100"):  # no link
@@ -94,4 +94,19 @@ def differences(root: Path, commit: str) -> Differences:
     untracked = (root / os.fsdecode(name) for name in _fields(_git(root, "ls-files", "-zo", "--exclude-standard")))
     added += (path for path in untracked if path not in objects)
     contents = _contents(root, list(objects.values()))
-    return Differences({path: contents[each] for path, each in objects.items() if each in contents}, added, submodules)
+    found = Differences({path: contents[each] for path, each in objects.items() if each in contents}, added, [])
+    for folder, old in submodules.items():
+        if root_of(folder) == folder and commit_of(folder, old):
+            inner = differences(folder, old)
+            found.contents.update(inner.contents)
+            found.added.extend(inner.added)
+            found.submodules.extend(inner.submodules)
+        else:
+            found.submodules.append(folder)
+    return found
+
+
+def links(root: Path) -> list[Path]:
+    """The symbolic links that a repository tracks. Raises GitError."""
+    entries = (each.partition(b"\t") for each in _fields(_git(root, "ls-files", "-z", "--stage")))
+    return [root / os.fsdecode(name) for head, _, name in entries if head.startswith(b"120000")]
