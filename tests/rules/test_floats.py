@@ -103,3 +103,11 @@ def test_a_hash_that_turns_float_is_reported_and_a_plain_sum_is_not(checker):
         until=Stage.DONE,
     )
     assert report.findings[0].fixes
+
+
+def test_a_literal_beside_a_template_helper_does_not_take_its_type_parameter(checker):
+    text = """
+    template <typename T> __device__ T twice(T x) { return x + x; }
+    __global__ void damp(float* a) { a[threadIdx.x] = twice(a[threadIdx.x]) * 0.3; }
+    """
+    assert "twice(a[threadIdx.x]) * 0.3f;" in checker.fixed("k.cu", text, "float64-promotion")[1]
