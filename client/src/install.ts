@@ -3,18 +3,28 @@
 import { spawn } from "node:child_process";
 import { createHash } from "node:crypto";
 import { existsSync, readFileSync, readdirSync } from "node:fs";
-import { mkdir, rm, writeFile } from "node:fs/promises";
+import { mkdir, mkdtemp, readdir, readlink, rename, rm, symlink, writeFile } from "node:fs/promises";
 import * as path from "node:path";
 import { createInterface } from "node:readline";
 import * as vscode from "vscode";
 import { isProgram, onPath } from "./locate";
-import { log } from "./messages";
+import { describe, log, plain } from "./messages";
 import { interpreter } from "./python";
 
 const NEW_ENOUGH = "import sys, ensurepip; sys.exit(sys.version_info < (3, 11))";
 const PYTHONS = ["python3", "python3.13", "python3.12", "python3.11"];
 /** These would send packages somewhere else than the new environment. */
 const REDIRECTIONS = /^PIP_(TARGET|PREFIX|ROOT|USER|PYTHON)$/;
+const PIP_INSTALL = ["-I", "-u", "-m", "pip", "install", "--no-input", "--no-user", "--no-compile", "--progress-bar=off"];
+/** pip ends with "No matching distribution" when it is offline, so the cause has to come from its earlier lines. */
+const NO_CONNECTION = /after connection broken|Could not fetch URL|(Connect|Read)TimeoutError|ProxyError|SSLError/;
+const UNREACHABLE = "the package index could not be reached; check the network, and pip's proxy and index settings";
+/** An environment's folder, with the id of the process that installs or installed it. */
+const ENVIRONMENT = /^server-(\d+)-/;
+/** CUDA 13 compiles for no GPU before Turing. */
+const OLDEST_FOR_CUDA_13 = 75;
+
+type Progress = vscode.Progress<{ message: string }>;
 
 /** Resolves once the program has ended, also after a cancel, so that its folder can then be removed. */
 function run(
@@ -59,12 +69,59 @@ async function basePython(token: vscode.CancellationToken): Promise<string> {
   throw new Error("it needs Python 3.11 or newer with the venv module (python3-venv on Debian and Ubuntu)");
 }
 
+/** The major version of CUDA that both the GPU's driver and the target can use. */
+async function cudaFor(python: string, finder: string, token: vscode.CancellationToken): Promise<12 | 13> {
+  let gpu: { arch?: string; cuda?: number } = {};
+  await run([python, "-I", "-S", finder], token, (line) => {
+    if (line.startsWith("{")) gpu = JSON.parse(line) as typeof gpu;
+  });
+  const chosen = vscode.workspace.getConfiguration("kernelsight", vscode.window.activeTextEditor?.document.uri);
+  const isOld = (arch?: string) => Number.parseInt(arch?.slice("sm_".length) ?? "") < OLDEST_FOR_CUDA_13;
+  return isOld(gpu.arch) || isOld(chosen.get<string>("arch")) || (gpu.cuda ?? 13) < 13 ? 12 : 13;
+}
+
+async function pipInstall(folder: string, wanted: string, progress: Progress, token: vscode.CancellationToken) {
+  const lines: string[] = [];
+  try {
+    await run([path.join(folder, "bin", "python"), ...PIP_INSTALL, wanted], token, (line) => {
+      lines.push(line);
+      const name = /^Collecting ([\w.-]+)/.exec(line)?.[1];
+      if (name) progress.report({ message: `downloading ${name}` });
+      if (line.startsWith("Installing collected")) progress.report({ message: "unpacking" });
+    });
+  } catch (error) {
+    const offline = !(error instanceof vscode.CancellationError) && lines.some((line) => NO_CONNECTION.test(line));
+    throw offline ? new Error(UNREACHABLE) : error;
+  }
+}
+
+/** The server gives counts without them, and its status has this command, so a failure does not undo the install. */
+async function addCuda12Programs(folder: string, token: vscode.CancellationToken): Promise<void> {
+  try {
+    await run([path.join(folder, "bin", "kernelsight"), "install", "--cuda", "12"], token);
+  } catch (error) {
+    if (error instanceof vscode.CancellationError) throw error;
+    void vscode.window.showWarningMessage(plain(describe(error)));
+  }
+}
+
+function isRunning(pid: number): boolean {
+  return existsSync(`/proc/${String(pid)}`);
+}
+
+function remove(folder: string): Promise<void> {
+  return rm(folder, { recursive: true, force: true });
+}
+
+/** Each install makes a folder of its own, as an environment cannot be moved. A link names the one in use. */
 export class OwnServer {
-  private readonly folder: string;
+  private readonly storage: string;
+  private readonly link: string;
   private readonly wheels: string;
 
   constructor(context: vscode.ExtensionContext) {
-    this.folder = path.join(context.globalStorageUri.fsPath, "server");
+    this.storage = context.globalStorageUri.fsPath;
+    this.link = path.join(this.storage, "server");
     this.wheels = context.asAbsolutePath("client/out/server");
   }
 
@@ -74,15 +131,26 @@ export class OwnServer {
     return path.join(this.wheels, name);
   }
 
-  /** Written last, and named after the wheel: a broken install or that of an older extension does not count. */
+  /** A file's name, after the wheel: the install of an older extension does not count. */
   private get receipt(): string {
-    return path.join(this.folder, `installed-${createHash("sha256").update(readFileSync(this.wheel)).digest("hex")}`);
+    return `installed-${createHash("sha256").update(readFileSync(this.wheel)).digest("hex")}`;
   }
 
   get program(): string | undefined {
-    const program = path.join(this.folder, "bin", "kernelsight");
-    const works = isProgram(program) && isProgram(path.join(this.folder, "bin", "python"));
-    return works && existsSync(this.receipt) ? program : undefined;
+    const program = path.join(this.link, "bin", "kernelsight");
+    const works = isProgram(program) && isProgram(path.join(this.link, "bin", "python"));
+    return works && existsSync(path.join(this.link, this.receipt)) ? program : undefined;
+  }
+
+  /** Removes the environments that are not in use, unless another window may still be installing one. */
+  async clearLeftovers(): Promise<void> {
+    const names = await readdir(this.storage).catch(() => []);
+    const abandoned = names.filter((name) => {
+      const installer = ENVIRONMENT.exec(name)?.[1];
+      return installer !== undefined && !isRunning(Number(installer));
+    });
+    const inUse = await this.linked();
+    for (const name of abandoned) if (name !== inUse) await remove(path.join(this.storage, name));
   }
 
   /** Throws CancellationError if the user cancels. */
@@ -94,31 +162,40 @@ export class OwnServer {
     };
     await vscode.window.withProgress(options, async (progress, token) => {
       progress.report({ message: "making its environment" });
-      const python = await basePython(token);
+      await mkdir(this.storage, { recursive: true });
+      await this.clearLeftovers();
+      const folder = await mkdtemp(path.join(this.storage, `server-${String(process.pid)}-`));
       try {
-        await mkdir(this.folder, { recursive: true });
-        await run([python, "-I", "-m", "venv", "--clear", this.folder], token);
-        const pip = [
-          "-I",
-          "-u",
-          "-m",
-          "pip",
-          "install",
-          "--no-input",
-          "--no-user",
-          "--no-compile",
-          "--progress-bar=off",
-        ];
-        await run([path.join(this.folder, "bin", "python"), ...pip, `${this.wheel}[cu13]`], token, (line) => {
-          const name = /^Collecting ([\w.-]+)/.exec(line)?.[1];
-          if (name) progress.report({ message: `downloading ${name}` });
-          if (line.startsWith("Installing collected")) progress.report({ message: "unpacking" });
-        });
-        await writeFile(this.receipt, "");
-      } catch (error) {
-        await rm(this.folder, { recursive: true, force: true });
-        throw error;
+        await this.fill(folder, progress, token);
+        // Another window may have finished first, and be running its server.
+        if (!this.program) await this.use(folder);
+      } finally {
+        if ((await this.linked()) !== path.basename(folder)) await remove(folder);
       }
     });
+  }
+
+  private linked(): Promise<string | undefined> {
+    return readlink(this.link).catch(() => undefined);
+  }
+
+  private async fill(folder: string, progress: Progress, token: vscode.CancellationToken): Promise<void> {
+    const python = await basePython(token);
+    const cuda = await cudaFor(python, path.join(this.wheels, "find_gpu.py"), token);
+    await run([python, "-I", "-m", "venv", folder], token);
+    await pipInstall(folder, `${this.wheel}[cu${String(cuda)}]`, progress, token);
+    if (cuda === 12) {
+      progress.report({ message: "downloading CUDA 12's nvcc and nvdisasm" });
+      await addCuda12Programs(folder, token);
+    }
+    await writeFile(path.join(folder, this.receipt), "");
+  }
+
+  private async use(folder: string): Promise<void> {
+    const [before, draft] = [await this.linked(), path.join(folder, "link")];
+    if (!before) await remove(this.link); // earlier releases installed right there
+    await symlink(path.basename(folder), draft);
+    await rename(draft, this.link);
+    if (before && ENVIRONMENT.test(before)) await remove(path.join(this.storage, before));
   }
 }

@@ -13,7 +13,7 @@ export type Life = "idle" | "starting" | "running" | "not installed" | "installi
 
 const OFFER =
   "Kernelsight needs its server and NVIDIA's CUDA compilers: about 400 MB to download and 1.2 GB on disk. " +
-  "They go into the extension's own storage, and your Python environments stay as they are. " +
+  "They go into Kernelsight's own folders, and your Python environments stay as they are. " +
   "Installing accepts [NVIDIA's licence](https://docs.nvidia.com/cuda/eula/).";
 const ELSEWHERE = "Kernelsight's server needs Linux. Open this folder in a remote window: WSL, SSH or a dev container.";
 /** Headers are sent too, so that their unsaved text is compiled. */
@@ -109,9 +109,11 @@ export class Server {
 
   private async install(): Promise<void> {
     if (this.life === "installing") return;
+    if (this.client?.isRunning()) return; // the offer has outlasted its reason
     this.become("installing");
     try {
-      await this.own.install();
+      // Another window, or the user, may have installed a server since the offer was made.
+      if (!(await this.find())) await this.own.install();
     } catch (error) {
       this.become("not installed");
       if (error instanceof vscode.CancellationError) return;
@@ -150,6 +152,9 @@ export class Server {
       void this.offer();
       return;
     }
+    this.own.clearLeftovers().catch((error: unknown) => {
+      log.warn(`What an earlier install left could not be removed: ${describe(error)}`);
+    });
     log.info(`Starting ${this.program}`);
     this.settings = await serverSettings();
     const client = (this.client = new LanguageClient(

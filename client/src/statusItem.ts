@@ -7,6 +7,8 @@ import { setArch } from "./settings";
 import { mayHoldKernels } from "./triggers";
 
 const ARCHITECTURES = {
+  sm_61: "Pascal: GTX 10 (needs CUDA 12)",
+  sm_70: "Volta: V100 (needs CUDA 12)",
   sm_75: "Turing: T4, RTX 20",
   sm_80: "Ampere: A100",
   sm_86: "Ampere: A10, RTX 30",

@@ -53,6 +53,7 @@ NAMES = {
     "launches.python.statements": dict.fromkeys(
         ("State", "LAUNCH_ROUNDS", "MAX_ROUNDS", "SETTLING_ROUNDS"), "launches.python.control."
     ),
+    "toolchain.tools": dict.fromkeys(("PACKAGES", "cure"), "retired."),
     "model.snapshot": dict.fromkeys(("MAX_PROJECT_FILES", "SKIPPED_FOLDERS"), "model.project_index."),
 }
 """By today's module: the names that it has lost, each with `module.name`. A part that has not changed is empty."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -13,11 +14,26 @@ from kernelsight.frontends.cuda_cpp.alone import cut_job
 from kernelsight.frontends.cuda_cpp.guard import Guarded
 from kernelsight.frontends.cuda_cpp.kernels import Reader, read_entry
 from kernelsight.model.kernel import Kernel, Recipe
+from kernelsight.toolchain import interpreters, packages
 
 HEAD_START_SECONDS = 0.005
 PREVIEW = "Preview:"
 MAX_KERNELS = 8
 MAX_ROUNDS = 3
+PACKAGES = {
+    tool: packages.requirements(tool, packages.NEWEST_CUDA)
+    for tool in (*packages.PROGRAMS, *packages.LIBRARIES, "nvrtc")
+}
+
+
+def cure(tool: str, python: str = sys.executable) -> str:
+    """The command that installs a tool, or a package that is named as pip takes it."""
+    if tool not in PACKAGES:
+        return packages.pip_command(python, [tool])
+    found = interpreters.last_seen(python)
+    cuda = found.cuda[0] if found and found.cuda else packages.NEWEST_CUDA
+    wanted = packages.requirements(tool, cuda)
+    return packages.pip_command(python, wanted) if wanted else packages.spare_command(tool, cuda)
 
 
 async def preview(

@@ -9,7 +9,7 @@ from typing import Any
 
 from . import slices
 from .inference import Observer
-from .messages import Reply
+from .messages import Reply, Step
 from .messages.numba import NumbaDetails, NumbaError, NumbaRequest
 from .signatures import spell
 
@@ -22,22 +22,23 @@ class DispatcherCompiler:
         self._hooks, self._distribution, self._package = hooks, distribution, package
         self._observer = Observer()
 
+    def _test(self, arch: str) -> Reply:
+        steps = [
+            Step(function=_TEST, file="/test.py", variable="f"),
+            Step(statement=f"cuda = f.__globals__['cuda'] = library('{self._package}.cuda')"),
+        ]
+        signature = "'(float32[::1], int64)'"
+        return self.handle(NumbaRequest(arch=arch, steps=steps, decorator="cuda.jit(f)", signature=signature, files=[]))
+
+    def knows(self, arch: str) -> bool:
+        return "cubin" in self._test(arch)
+
     def start(self) -> str:
         """Install the hooks and prove them with one compile, which also warms numba's registries."""
         name = f"{self._distribution} {version(self._distribution)}"
-        test = NumbaRequest(
-            arch="sm_80",
-            steps=[
-                {"function": _TEST, "file": "/test.py", "variable": "f"},
-                {"statement": f"cuda = f.__globals__['cuda'] = library('{self._package}.cuda')"},
-            ],
-            decorator="cuda.jit(f)",
-            signature="'(float32[::1], int64)'",
-            files=[],
-        )
         try:
             self._hooks.install(self._observer)
-            reply = self.handle(test)
+            reply = self._test("sm_80")
         except AttributeError as error:
             raise RuntimeError(f"{name} is not supported: {error}") from error
         if "registers" not in reply.get("log", "") or not reply["details"].get("types"):

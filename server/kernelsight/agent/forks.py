@@ -11,8 +11,9 @@ import select
 import signal
 import socket
 import warnings
-from collections.abc import Callable, Mapping
-from typing import Any, NoReturn
+from collections.abc import Mapping
+from types import ModuleType
+from typing import NoReturn
 
 from .messages import Greeting, Reply
 
@@ -26,9 +27,13 @@ def _describe(error: BaseException) -> str:
     return " ".join(f"{type(error).__name__}: {error}".split())[:300]
 
 
-def _answer(channel: socket.socket, handle: Callable[[Any], Reply]) -> NoReturn:
+def _answer(channel: socket.socket, compiler: ModuleType) -> NoReturn:
     try:
-        _send(channel, handle(json.loads(channel.makefile("rb").readline())))
+        match json.loads(channel.makefile("rb").readline()):
+            case {"target": str(arch)}:
+                _send(channel, Reply(details={"known": compiler.knows(arch)}))
+            case request:
+                _send(channel, compiler.handle(request))
     except MemoryError:
         _send(channel, Reply(fault="it ran out of memory (the `memory` setting)"))
     except BaseException as error:
@@ -38,7 +43,7 @@ def _answer(channel: socket.socket, handle: Callable[[Any], Reply]) -> NoReturn:
 
 
 def serve(library: str, descriptor: int) -> None:
-    """Serve the package `library`, whose `compiler` module has `start()` and `handle(request)`."""
+    """Serve the package `library`, whose `compiler` module has `start()`, `knows(arch)` and `handle(request)`."""
     warnings.simplefilter("ignore")
     control = socket.socket(fileno=descriptor)
     try:
@@ -76,7 +81,7 @@ def serve(library: str, descriptor: int) -> None:
         pipe, held = os.pipe()
         if (pid := os.fork()) == 0:
             control.close()
-            _answer(channel, compiler.handle)
+            _answer(channel, compiler)
         os.close(held)
         for each in (channel.fileno(), pipe):
             forks[each] = pid, channel, pipe

@@ -11,13 +11,14 @@ from typing import Annotated
 
 import typer
 
-from kernelsight.cli import measure, record
+from kernelsight.cli import install, measure, record
 from kernelsight.cli.logs import Level, start_logging
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 record.register(app)
 measure.register(app)
+install.register(app)
 
 
 class Format(StrEnum):
@@ -104,11 +105,22 @@ def server(_stdio: Annotated[bool, typer.Option("--stdio", hidden=True)] = True)
 
 
 @app.command()
-def doctor(python: Annotated[str | None, typer.Option(help="The interpreter to try.")] = None) -> None:
+def doctor(
+    python: Annotated[str | None, typer.Option(help="The interpreter to try.")] = None,
+    arch: Annotated[str | None, typer.Option(help="The target to try, not the local GPU or the project's.")] = None,
+) -> None:
     """Say what was found, what is missing, and the command that mends it. Exits 1 if anything is missing."""
+    from kernelsight.engine.configuration import settings_for
     from kernelsight.engine.doctor import diagnose
+    from kernelsight.model.settings import SettingsError
+    from kernelsight.model.snapshot import Snapshot
 
-    found = asyncio.run(diagnose(python))
+    try:
+        settings = settings_for(Path.cwd() / "any file", Snapshot(), {"python": python, "arch": arch})
+    except SettingsError as error:
+        print(f"{'INVALID':8} {'settings':15} {error}")
+        raise typer.Exit(1) from None
+    found = asyncio.run(diagnose(settings.python, settings.arch))
     for each in found:
         print(f"{'ok' if each.works else 'MISSING':8} {each.tool:15} {each.text}")
     raise typer.Exit(0 if all(each.works for each in found) else 1)

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from kernelsight.engine.analysis import together
 from kernelsight.model.jobs import NvccJob, ToolError
+from kernelsight.model.machine import Target
 from kernelsight.model.settings import Settings
-from kernelsight.toolchain import interpreters, nvcc, tools
+from kernelsight.toolchain import interpreters, libraries, nvcc, programs, tools
 from kernelsight.toolchain.agents import AgentPool
 from kernelsight.toolchain.gpu import detect_target
 from kernelsight.toolchain.process import Limits
 
 _LIMITS = Limits(Settings.timeout, Settings.memory)
+_KERNEL = "#include <cuda_fp16.h>\n__global__ void test() {}"
 
 
 class Diagnosis(NamedTuple):
@@ -25,23 +28,30 @@ class Diagnosis(NamedTuple):
     text: str
 
 
-async def _program(find: Callable[[], Path]) -> str:
-    path = find()
+async def _program(path: Path) -> str:
     return f"{await tools.version(path)} at {path}"
 
 
+async def _host_compiler() -> str:
+    return await _program(tools.find_host_compiler())
+
+
+async def _nvdisasm(arch: str) -> str:
+    return await _program(await programs.for_target("nvdisasm", arch))
+
+
 async def _nvcc(arch: str) -> str:
-    found = await _program(lambda: tools.find("nvcc"))
+    found = await _program(await programs.for_target("nvcc", arch))
     path = Path("/kernelsight/doctor.cu")
-    result = await nvcc.compile_with_nvcc(NvccJob(path, ((path, "__global__ void test() {}"),), (), arch), _LIMITS)
+    result = await nvcc.compile_with_nvcc(NvccJob(path, ((path, _KERNEL),), (), arch), _LIMITS)
     if not result.cubin:
         raise ToolError(f"{found} cannot compile an empty kernel: {json.dumps(result.log.strip()[:300])}")
     return found
 
 
-async def _library(agents: AgentPool, python: str | None, library: str) -> str:
-    chosen, notes = await interpreters.choose(python, library)
-    return " ".join((f"{await agents.get(library, _LIMITS, chosen).ready()} in {chosen}", *(f"({n})" for n in notes)))
+async def _library(agents: AgentPool, python: str | None, library: str, arch: str) -> str:
+    choice = await libraries.choose(partial(agents.run, limits=_LIMITS), python, library, arch)
+    return f"{choice.compiler} in {choice.python}" + "".join(f". {note}" for note in choice.notes)
 
 
 async def _has_mlir(python: str | None) -> bool:
@@ -59,18 +69,18 @@ async def _diagnose(tool: str, attempt: Awaitable[str]) -> Diagnosis:
         return Diagnosis(tool, False, str(error))
 
 
-async def diagnose(python: str | None = None) -> list[Diagnosis]:
-    """`python` is the setting of that name."""
-    target, agents = await detect_target(), AgentPool()
+async def diagnose(python: str | None = None, arch: str | None = None) -> list[Diagnosis]:
+    """The arguments are the settings of those names."""
+    target, agents = Target(arch, "setting") if arch else await detect_target(), AgentPool()
     attempts = {
         "nvcc": _nvcc(target.arch),
-        "host compiler": _program(tools.find_host_compiler),
-        "nvdisasm": _program(lambda: tools.find("nvdisasm")),
-        "numba-cuda": _library(agents, python, "numba"),
-        "CuPy": _library(agents, python, "cupy"),
+        "host compiler": _host_compiler(),
+        "nvdisasm": _nvdisasm(target.arch),
+        "numba-cuda": _library(agents, python, "numba", target.arch),
+        "CuPy": _library(agents, python, "cupy", target.arch),
     }
     if await _has_mlir(python):
-        attempts["numba-cuda-mlir"] = _library(agents, python, "mlir")
+        attempts["numba-cuda-mlir"] = _library(agents, python, "mlir", target.arch)
     try:
         return [
             Diagnosis("target", True, target.describe()),

@@ -26,6 +26,7 @@ from kernelsight.model.settings import SettingsError
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import Source, Span
 from kernelsight.rules.on_demand import Offer, offers
+from kernelsight.toolchain import newer_python
 from kernelsight.toolchain.gpu import DEFAULT_ARCH, detect_target
 
 log = logging.getLogger(__name__)
@@ -55,6 +56,7 @@ class Engine:
 
     async def _context(self, source: Source, snapshot: Snapshot) -> Context:
         settings = settings_for(source.path, snapshot, self.overrides)
+        newer_python.follow(settings.python)
         target = Target(settings.arch, "setting") if settings.arch else Target(DEFAULT_ARCH, "default")
         if not settings.arch and self._detected:
             target = await asyncio.shield(self._detected)

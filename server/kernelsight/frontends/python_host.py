@@ -19,7 +19,7 @@ from kernelsight.model.jobs import AgentJob, Result
 from kernelsight.model.kernel import Kernel
 from kernelsight.model.text import Source, Span
 from kernelsight.syntax.python.module import PythonSyntaxError
-from kernelsight.toolchain import interpreters
+from kernelsight.toolchain import libraries
 
 
 def unparsed(source: Source, context: Context, error: PythonSyntaxError, pattern: str) -> list[NoCompile]:
@@ -32,7 +32,8 @@ def unparsed(source: Source, context: Context, error: PythonSyntaxError, pattern
 
 async def choose_python(_compiler: Compiler, context: Context, library: str) -> tuple[str, tuple[str, ...]]:
     """The interpreter for `AgentJob.python`, and notes for the kernel. Raises ToolError."""
-    return await interpreters.choose(context.settings.python, library)
+    choice = await libraries.choose(_compiler.run, context.settings.python, library, context.target.arch)
+    return choice.python, choice.notes
 
 
 async def run_agent(

@@ -6,20 +6,19 @@ import asyncio
 import base64
 import contextlib
 import json
-import re
 import socket
 import sys
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 from kernelsight.agent.messages import Greeting, Reply
 from kernelsight.model.jobs import AgentJob, Result, ToolError, ToolMissingError
-from kernelsight.toolchain import interpreters, scratch, tools
-from kernelsight.toolchain.backoff import Backoff
-from kernelsight.toolchain.process import MAX_OUTPUT, Limits, channel, deadline, killed, spawn
+from kernelsight.toolchain import cures, interpreters, scratch
+from kernelsight.toolchain.backoff import LONGEST_SECONDS, Backoff
+from kernelsight.toolchain.process import AGENT_FOLDER, MAX_OUTPUT, Limits, channel, deadline, killed, spawn
 
-AGENT_FOLDER = Path(__file__).parents[1] / "agent"
 START_SECONDS = 120
 IDLE_SECONDS = 600
 
@@ -46,6 +45,8 @@ def _greeting(line: bytes) -> Greeting | None:
 def _result(reply: Reply, compiler: str, limits: Limits) -> Result:
     if "signal" in reply:
         raise killed(compiler, reply["signal"], limits)
+    if "unknown_target" in reply:
+        raise ToolMissingError(f"{compiler} does not know {reply['unknown_target']}")
     if "fault" in reply:
         raise ToolError(f"{compiler}: {reply['fault']}")
     return Result(
@@ -71,6 +72,8 @@ class Agent:
         self._users, self._stopping = 0, False
         self.error_type = ToolError
         """Of its last failure."""
+        self._import_raised = False
+        self._unusable: tuple[str, float] | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._control, self._theirs = channel()
         self.life = asyncio.create_task(self._live(memory))
@@ -89,6 +92,7 @@ class Agent:
                 self._theirs.close()
                 self._control.setblocking(False)
                 if greeting := _greeting(await asyncio.get_running_loop().sock_recv(self._control, 1 << 16)):
+                    self._import_raised = "error" in greeting
                     self.greeting.set_result(greeting)
                     await process.wait()
 
@@ -117,7 +121,16 @@ class Agent:
             self._crashed(why)
         self.stop()
         self.error_type = kind
+        if self._import_raised:
+            self._unusable = why, time.monotonic() + LONGEST_SECONDS
         return kind(why)
+
+    def refuse_if_unusable(self) -> None:
+        """An import that has raised will raise again, unless something has been installed since."""
+        if self._unusable and self.installation is interpreters.last_seen(self.python):
+            why, until = self._unusable
+            if time.monotonic() < until:
+                raise ToolMissingError(why)
 
     async def ready(self) -> str:
         """The name and version of the compiler. Raises ToolError if the library cannot be used."""
@@ -133,12 +146,9 @@ class Agent:
 
     async def _advice(self, error: str) -> tuple[str, type[ToolError]]:
         try:
-            numpy, package = (await interpreters.inspect(self.python)).version_of("numpy"), self.library
+            return str(await cures.unusable_library(self.library, self.python, error)), ToolMissingError
         except ToolError as broken:
             return str(broken), ToolError
-        if package == "numba" and "numpy" in error.lower() and [*map(int, re.findall(r"\d+", numpy))] >= [2, 5]:
-            error, package = f"numba-cuda cannot be imported beside NumPy {numpy}", "numpy<2.5"
-        return f"{error}; mend it with: {tools.cure(package, self.python)}", ToolMissingError
 
     async def ask(self, request: str, limits: Limits) -> Result:
         with self._in_use():
@@ -189,6 +199,8 @@ class AgentPool:
             self._backoff.succeeded(key)
         if agent and agent.alive:
             return agent
+        if agent:
+            agent.refuse_if_unusable()
         if refusal := self._backoff.refusal(key):
             raise (agent.error_type if agent else ToolError)(refusal)
         new = self._agents[key] = Agent(*key, self._idle_seconds, partial(self._backoff.failed, key))

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
-from kernelsight.model.jobs import ToolError
+from kernelsight.model.jobs import ToolError, ToolMissingError
 
 TRIES = 3
 """Failures in a row before the first pause."""
@@ -55,6 +55,8 @@ class Backoff:
             raise ToolError(refusal)
         try:
             yield
+        except ToolMissingError:
+            raise  # nothing crashed, and the cure must take effect at once
         except ToolError as error:
             self.failed(key, str(error))
             raise

@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 from kernelsight.model.jobs import DisassemblyJob, NvccJob, Result, ToolError
-from kernelsight.toolchain import scratch, tools
+from kernelsight.toolchain import nvdisasm, programs, scratch, tools
 from kernelsight.toolchain.backoff import Backoff
 from kernelsight.toolchain.process import Limits, run
 from kernelsight.toolchain.scratch import in_thread
@@ -22,7 +22,7 @@ MAIN = "kernelsight-main"
 # None of these changes the machine code. `--Xopt` is undocumented, so a cicc that refuses it is run without.
 REMARKS = "-Xcicc=--Xopt,-pass-remarks=loop-unroll"
 _STAGES = {
-    "cubin": ("-cubin", "-Xptxas=-v,-annotate", "-keep"),
+    "cubin": ("-cubin", "-Xptxas=-v", "-keep"),
     "probe": ("-ptx", f"-Xcicc=--Xopt,-pragma-unroll-threshold={PROBE_THRESHOLD}"),
 }
 _TOOL_FAULT = re.compile(
@@ -39,11 +39,11 @@ _backoff = Backoff()
 
 
 async def compile_with_nvcc(job: NvccJob, limits: Limits) -> Result:
-    nvcc = tools.find("nvcc")
     tools.find_host_compiler()
-    compiler = f"nvcc {await tools.version(nvcc)}"
-    with _backoff.attempt(hash((job, limits, nvcc))), scratch.folder() as folder:
-        command, folders = await in_thread(command_in, folder, job)
+    with _backoff.attempt(hash((job, limits, *tools.installed("nvcc")))), scratch.folder() as folder:
+        nvcc = await programs.for_target("nvcc", job.arch)
+        compiler = f"nvcc {await tools.version(nvcc)}"
+        command, folders = await command_in(folder, job, nvcc)
         command.append("-Xcompiler=-MD,-MF,depends")  # nvcc's own -MD would preprocess the file a second time
         env = {"TMPDIR": str(folder), "LC_ALL": "C"}
         finished = await run([*command, REMARKS], limits, cwd=folder, env=env)
@@ -64,10 +64,11 @@ async def compile_with_nvcc(job: NvccJob, limits: Limits) -> Result:
         )
 
 
-def command_in(folder: Path, job: NvccJob) -> tuple[list[str], list[str]]:
+async def command_in(folder: Path, job: NvccJob, nvcc: Path) -> tuple[list[str], list[str]]:
     """Write the job's files. Gives nvcc's command to run there, and the folder of each link that it names."""
-    flags, folders = _lay_out(job, folder)
-    command = [str(tools.find("nvcc")), f"-arch={job.arch}", "-lineinfo", *_STAGES[job.stage], *flags]
+    annotate = ["-Xptxas=-annotate"] if job.stage == "cubin" and await programs.annotates(nvcc) else []
+    flags, folders = await in_thread(_lay_out, job, folder)
+    command = [str(nvcc), f"-arch={job.arch}", "-lineinfo", *_STAGES[job.stage], *annotate, *flags]
     return [*command, "-o", "output"], folders
 
 
@@ -171,11 +172,6 @@ def _installed(name: str, nvcc: Path) -> Path | None:
 
 
 async def disassemble(job: DisassemblyJob, limits: Limits) -> Result:
-    nvdisasm = tools.find("nvdisasm")
-    with _backoff.attempt(hash((job, limits, nvdisasm))), scratch.folder() as folder:
-        (folder / "kernel.cubin").write_bytes(job.cubin)
-        only = ["-fun", ",".join(map(str, job.functions))] if job.functions else []
-        finished = await run([nvdisasm, "-c", "-gi", *only, folder / "kernel.cubin"], limits)
-    if finished.status or ".section" not in finished.output:
-        raise ToolError(f"nvdisasm failed: {finished.output.strip()[:200]!r}")
-    return Result(log=finished.output)
+    only = ["-fun", ",".join(map(str, job.functions))] if job.functions else []
+    with _backoff.attempt(hash((job, limits))):
+        return Result(log=await nvdisasm.read(job.cubin, ["-c", "-gi", *only], limits))

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from kernelsight.model.jobs import ToolError
 
+AGENT_FOLDER = Path(__file__).parents[1] / "agent"
 MAX_OUTPUT = 256 << 20
 
 # Standard input is a pipe that only we hold open. However we end, the watcher reads its end and kills the group.

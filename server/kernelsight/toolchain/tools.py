@@ -2,48 +2,53 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
-import shlex
 import shutil
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
-from cuda import pathfinder
-
 from kernelsight.model.jobs import ToolError, ToolMissingError
+from kernelsight.toolchain import packages
 from kernelsight.toolchain.process import Limits, run
 
 HOST_COMPILER_CURE = "sudo apt-get install g++"
-PACKAGES = {
-    "nvcc": ("cuda-toolkit[nvcc,cccl,cudart]==13.*",),
-    "nvdisasm": ("nvidia-cuda-nvdisasm",),
-    "numba": ("numba-cuda[cu13]", "numpy<2.5"),
-    "mlir": ("numba-cuda-mlir[cu13]",),
-    "nvrtc": ("cuda-bindings", "nvidia-cuda-nvrtc"),
-    "cupy": ("cupy-cuda13x", "cuda-toolkit[nvrtc,cudart]==13.*"),
-}
 
 _versions: dict[tuple[Path, int], str] = {}
 
 
-def cure(tool: str, python: str = sys.executable) -> str:
-    """The command that installs a tool, or a package that is named as pip takes it."""
-    return shlex.join([python, "-m", "pip", "install", *PACKAGES.get(tool, (tool,))])
+def _homes(*variables: str) -> list[str]:
+    return [f"{home}/bin" for home in map(os.environ.get, variables) if home]
 
 
-def _of_toolkit(name: str) -> str | None:
-    home = os.environ.get("CUDA_PATH") or os.environ.get("CUDA_HOME")
-    return (home and shutil.which(name, path=Path(home, "bin"))) or shutil.which(name)
+def _folders(name: str) -> Iterator[str | Path]:
+    """The user's own nvcc comes first, as their build uses it. The wheel's nvdisasm does, as it is the newest."""
+    own = [*_homes("CUDA_PATH", "CUDA_HOME"), *os.get_exec_path()]
+    wheels = [f"{folder}/nvidia/cu{packages.NEWEST_CUDA}/bin" for folder in sys.path]
+    yield from (*wheels, *own) if name == "nvdisasm" else (*own, *wheels)
+    yield from (*_homes("CONDA_PREFIX"), f"{sys.prefix}/bin")
+    yield from sorted(Path("/usr/local").glob("cuda*/bin"), key=lambda each: (each.parent.name == "cuda", each))[::-1]
+    for cuda in sorted(packages.TARGETS, reverse=True):
+        yield packages.spare_toolkit(cuda) / "bin"
+
+
+def installed(name: str) -> list[Path]:
+    """Every program of this name, the preferred one first. A relative folder could be the workspace's."""
+    found: dict[Path, Path] = {}
+    for program in (f"{folder}/{name}" for folder in _folders(name)):
+        if program.startswith("/") and os.access(program, os.X_OK):
+            with contextlib.suppress(OSError):
+                found.setdefault(Path(program).resolve(strict=True), Path(program))
+    return list(found.values())
 
 
 def find(name: str) -> Path:
-    """The user's own nvcc comes first, as their build uses it. The wheel's nvdisasm does: it reads any cubin."""
-    own, wheel = _of_toolkit(name), pathfinder.find_nvidia_binary_utility(name)
-    found = (wheel or own) if name == "nvdisasm" else (own or wheel)
-    if not found:
-        raise ToolMissingError(f"{name} was not found; install it with: {cure(name)}")
-    return Path(found)
+    """The preferred one, whatever the target."""
+    if programs := installed(name):
+        return programs[0]
+    raise ToolMissingError(f"{name} was not found; `kernelsight doctor` gives the command that installs it")
 
 
 def find_host_compiler() -> Path:
@@ -56,8 +61,13 @@ def find_host_compiler() -> Path:
     return Path(found)
 
 
+def edition(program: Path) -> tuple[Path, int]:
+    """It changes when the program is replaced."""
+    return program, program.stat().st_ctime_ns
+
+
 async def version(program: Path) -> str:
-    key = program, program.stat().st_mtime_ns
+    key = edition(program)
     if key not in _versions:
         finished = await run([program, "--version"], Limits())
         found = re.search(r"\bV(\d+\.\d+\.\d+)", finished.output) or re.search(r"(\d+\.\d+\.\d+)", finished.output)

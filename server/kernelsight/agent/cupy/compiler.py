@@ -14,10 +14,17 @@ from ..messages import Reply
 from ..messages.cupy import CompileRequest, Details, Request
 from . import generating, hooks, transpiling
 
+# Without these headers, correct kernels would get errors.
+_SOURCE = """
+#if !__has_include(<cupy/carray.cuh>) || !__has_include(<cuda_fp16.h>)
+#error the headers of CuPy or of the CUDA runtime were not found
+#endif
+extern "C" __global__ void test(float* a) { a[threadIdx.x] *= 2; }
+"""
 _SELF_TEST = CompileRequest(
     task="compile",
     arch="sm_80",
-    source='extern "C" __global__ void test(float* a) { a[threadIdx.x] *= 2; }',
+    source=_SOURCE,
     file="/test.cu",
     headers={},
     options=[],
@@ -36,6 +43,10 @@ def start() -> str:
     if not reply["cubin"]:
         raise RuntimeError(f"{name} failed a test compile: {reply['log']}")
     return f"{name} with NVRTC {hooks.nvrtc_version()}"
+
+
+def knows(arch: str) -> bool:
+    return bool(handle(_SELF_TEST | {"arch": arch})["cubin"])
 
 
 def _named(file: str, text: str) -> str:

@@ -6,7 +6,7 @@ import contextlib
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple, NoReturn
 from unittest import mock
 
@@ -34,13 +34,22 @@ def _catch(*arguments: Any, **_keywords: Any) -> NoReturn:
     raise _CaughtError(*arguments)
 
 
+def _catch_compile(source: str, options: tuple[str, ...], *_others: Any, **keywords: Any) -> NoReturn:
+    """From 14.3 on, CuPy adds the folders of the headers only after this call."""
+    if keywords.get("use_toolkit_headers"):
+        options = core.add_runtime_include_dirs(options)
+    if keywords.get("use_bundled_headers"):
+        options = core.add_cupy_include_dirs(options)
+    raise _CaughtError(source, options)
+
+
 def nvrtc_version() -> str:
     return ".".join(map(str, nvrtc.getVersion()))
 
 
 def _to_compile(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Generated:
     """The source and options that a function of CuPy's hands to the compiler."""
-    with mock.patch.object(compiler, "_compile_module_with_cache", _catch):
+    with mock.patch.object(compiler, "_compile_module_with_cache", _catch_compile):
         try:
             getattr(function, "__wrapped__", function)(*arguments, **keywords)  # its cache is for each device
         except _CaughtError as caught:
@@ -64,13 +73,24 @@ def _jitified(source: str, options: tuple[str, ...]) -> Any:
     return (*used, *(each for each in options if each.startswith("-I"))), headers, names
 
 
+@cache
+def _annotation() -> tuple[str, ...]:
+    """ptxas marks spills from CUDA 12.5 on, and refuses the request before."""
+    option = "--ptxas-options=-annotate"
+    try:
+        compiler._NVRTCProgram("__global__ void test() {}", method="cubin").compile(("-arch=sm_80", option))
+    except compiler.CompileException:
+        return ()
+    return (option,)
+
+
 def build(source: str, given: Sequence[str], arch: str, name_expressions: list[str], jitify: bool) -> Built:
     options, headers, names = (*given, "-ftz=true", f"-arch={arch}"), (), ()
     if jitify:
         options, headers, names = _jitified(source, options)
     else:
         options += ("--device-as-default-execution-space",)
-    options = (*options, "-lineinfo", "--ptxas-options=-v", "--ptxas-options=-annotate")
+    options = (*options, "-lineinfo", "--ptxas-options=-v", *_annotation())
     program = compiler._NVRTCProgram(source, "kernel.cu", headers, names, name_expressions, "cubin")
     log = io.StringIO()
     try:

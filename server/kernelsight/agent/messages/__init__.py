@@ -15,6 +15,12 @@ class Greeting(TypedDict, total=False):
     error: str
 
 
+class TargetQuestion(TypedDict):
+    """Any agent answers it by a test compile. The reply's details have `known`."""
+
+    target: str
+
+
 class Reply(TypedDict, total=False):
     cubin: str
     """Base64."""
@@ -24,6 +30,8 @@ class Reply(TypedDict, total=False):
     dependencies: list[str]
     fault: str
     """The library failed in a way that says nothing of the user's code."""
+    unknown_target: str
+    """The compiler refuses this architecture, whatever the code."""
     signal: int
     """The compile was ended by this signal."""
 

@@ -4,4 +4,4 @@ from ..dispatchers import DispatcherCompiler
 from . import hooks
 
 _compiler = DispatcherCompiler(hooks, "numba-cuda-mlir", "numba_cuda_mlir")
-start, handle = _compiler.start, _compiler.handle
+start, knows, handle = _compiler.start, _compiler.knows, _compiler.handle

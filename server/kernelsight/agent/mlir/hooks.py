@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
@@ -14,6 +13,7 @@ from numba_cuda_mlir.numba_cuda.core import interpreter, ir_utils, sigutils, typ
 from numba_cuda_mlir.numba_cuda.cudadrv import devices, driver
 from numba_cuda_mlir.numba_cuda.np.numpy_support import from_dtype
 
+from .. import linker
 from ..inference import Observer
 from ..patches import define_without_running, wrap
 from ..signatures import parse_signature
@@ -27,12 +27,12 @@ def _with_line_info(original: Any, *args: Any, targetoptions: dict[str, Any], **
 
 
 def _verbose(original: Any, *args: Any, **kwargs: Any) -> Any:
-    return dataclasses.replace(original(*args, **kwargs), ptxas_options=["-v", "-annotate"], no_cache=True)
+    return linker.verbose(original(*args, **kwargs))
 
 
-def _keep_log(original: Any, linker: Any) -> Any:
-    code = original(linker)
-    _logs.append(linker.info_log)
+def _keep_log(original: Any, link: Any) -> Any:
+    code = original(link)
+    _logs.append(link.info_log)
     return code
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
 import sys
 from collections.abc import Callable
@@ -10,11 +9,14 @@ from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
+from cuda.bindings import driver as driver_api
+from cuda.bindings import nvjitlink
 from numba.cuda import codegen, compiler, dispatcher, lowering
 from numba.cuda.core import interpreter, ir_utils, sigutils, typed_passes, typeinfer
 from numba.cuda.cudadrv import driver
 from numba.cuda.np.numpy_support import from_dtype
 
+from .. import linker
 from ..inference import Observer
 from ..patches import define_without_running, wrap
 from ..signatures import parse_signature
@@ -22,9 +24,10 @@ from ..signatures import parse_signature
 _device = SimpleNamespace(compute_capability=(9, 0), suffix="")
 
 
-def _ensure_cc(_library: Any, cc: Any) -> Any:
-    """As on a device, where numba targets the architecture-specific variant from sm_90 on."""
-    return cc or (*_device.compute_capability, _device.suffix or ("a" if _device.compute_capability >= (9, 0) else ""))
+def _ensure_cc(original: Any, library: Any, cc: Any) -> Any:
+    """As on a device. From sm_90 on, newer releases target the architecture-specific variant, as a third entry."""
+    found = original(library, cc)
+    return (*found[:2], _device.suffix) if cc is None and _device.suffix and len(found) == 3 else found
 
 
 def _with_line_info(original: Any, *args: Any, **options: Any) -> Any:
@@ -37,11 +40,15 @@ def _linkable(original: Any, library: Any) -> list[str]:
     return [re.sub(r'i32 2(, !"Debug Info Version")', r"i32 1\1", text) for text in original(library)]
 
 
-def _verbose(original: Any, *args: Any, **kwargs: Any) -> Any:
-    """With its cache, nvJitLink starts the driver where there is one, and then crashes in every fork."""
-    options = original(*args, **kwargs)
+def _verbose(original: Any, *codes: Any, options: Any) -> Any:
     line_info = bool(options.link_time_optimization) or options.lineinfo
-    return dataclasses.replace(options, ptxas_options=["-v", "-annotate"], lineinfo=line_info, no_cache=True)
+    return original(*codes, options=linker.verbose(options, lineinfo=line_info))
+
+
+def _driver_version() -> tuple[Any, int]:
+    """cuda.core 0.3 asks for it before it links with nvJitLink, which needs no driver."""
+    major, minor = nvjitlink.version()
+    return driver_api.CUresult.CUDA_SUCCESS, 1000 * major + 10 * minor
 
 
 def install(observer: Observer) -> None:
@@ -49,7 +56,9 @@ def install(observer: Observer) -> None:
     from numba.cuda import types
 
     dispatcher.get_current_device = compiler.get_current_device = lambda: _device
-    codegen.CUDACodeLibrary._ensure_cc = _ensure_cc
+    codegen.devices = SimpleNamespace(get_context=lambda: SimpleNamespace(device=_device))
+    driver_api.cuDriverGetVersion = _driver_version
+    wrap(codegen.CUDACodeLibrary, "_ensure_cc", _ensure_cc)
     dispatcher._Kernel.bind = lambda _kernel: None
     dispatcher.CUDADispatcher.enable_caching = lambda _dispatcher: None
     for module in (sigutils, sys.modules.get("numba.core.sigutils", sigutils)):
@@ -57,7 +66,7 @@ def install(observer: Observer) -> None:
     for module in {ir_utils, sys.modules.get("numba.core.ir_utils", ir_utils)}:
         wrap(module, "_create_function_from_code_obj", define_without_running)
     wrap(dispatcher, "compile_cuda", _with_line_info)
-    wrap(driver._Linker, "_get_linker_options", _verbose)
+    wrap(driver, "Linker", _verbose)
     read_ir = codegen.CUDACodeLibrary.llvm_strs.fget
     codegen.CUDACodeLibrary.llvm_strs = property(lambda library: _linkable(read_ir, library))
     observer.attach(interpreter, typeinfer, typed_passes.NopythonTypeInference)
@@ -87,4 +96,4 @@ def build(kernel: Any, arguments: tuple[Any, ...]) -> tuple[str, bytes, str, str
     compiled = dispatcher._Kernel(kernel.py_func, arguments, **kernel.targetoptions)
     library = compiled.library
     cubin = bytes(library.get_cubin().code)
-    return compiled.entry_name, cubin, library.get_asm_str(), library.get_linkerinfo(_ensure_cc(library, None))
+    return compiled.entry_name, cubin, library.get_asm_str(), library.get_linkerinfo(library._ensure_cc(None))

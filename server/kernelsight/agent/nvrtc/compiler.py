@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -26,39 +26,49 @@ def _output(program: Any, size: Callable[..., Any], get: Callable[..., Any]) -> 
     return bytes(buffer)
 
 
-def _build(request: NvrtcRequest) -> tuple[Any, bool]:
+@cache
+def _reporting_options() -> list[str]:
+    """ptxas marks spills from CUDA 12.5 on, and refuses the request before."""
+    return ["-Xptxas=-v", "-Xptxas=-annotate"] if _test("sm_80", "-Xptxas=-annotate")[1] else ["-Xptxas=-v"]
+
+
+def _build(request: NvrtcRequest, reporting: Sequence[str]) -> tuple[Any, bool]:
     headers = request["headers"]
     texts, names = ([each.encode(errors="replace") for each in part] for part in (headers.values(), headers))
     program = nvrtc.nvrtcCreateProgram(
         request["source"].encode(errors="replace"), b"main.cu", len(names), texts, names
     )[1]
-    given = [
-        f"-arch={request['arch']}",
-        "-lineinfo",
-        "-default-device",
-        "-Xptxas=-v",
-        "-Xptxas=-annotate",
-        *request["options"],
-    ]
+    given = [f"-arch={request['arch']}", "-lineinfo", "-default-device", *reporting, *request["options"]]
     options = [each.encode(errors="surrogateescape") for each in (*given, *_toolkit_options())]
     return program, not nvrtc.nvrtcCompileProgram(program, len(options), options)[0]
 
 
+def _test(arch: str, *reporting: str) -> tuple[Any, bool]:
+    return _build(NvrtcRequest(arch=arch, source="__global__ void k() {}", headers={}, options=[]), reporting)
+
+
+def _log(program: Any) -> str:
+    log = _output(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
+    return log.rstrip(b"\0").decode(errors="replace")
+
+
 def start() -> str:
     name = "NVRTC {}.{}".format(*nvrtc.nvrtcVersion()[1:])
-    reply = handle(NvrtcRequest(arch="sm_80", source="__global__ void k() {}", headers={}, options=[]))
-    if not reply.get("cubin"):
-        raise RuntimeError(f"{name} failed a test compile: {reply['log']}")
+    program, built = _test("sm_80", *_reporting_options())
+    if not built:
+        raise RuntimeError(f"{name} failed a test compile: {_log(program)}")
     return name
 
 
+def knows(arch: str) -> bool:
+    return _test(arch)[1]
+
+
 def handle(request: NvrtcRequest) -> Reply:
-    program, built = _build(request)
-    log = (
-        _output(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).rstrip(b"\0").decode(errors="replace")
-    )
+    program, built = _build(request, _reporting_options())
+    log = _log(program)
     if not built:
-        return Reply(log=log)
+        return Reply(log=log) if knows(request["arch"]) else Reply(unknown_target=request["arch"])
     cubin = _output(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
     ptx = _output(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX).rstrip(b"\0").decode(errors="replace")
     return Reply(cubin=base64.b64encode(cubin).decode(), ptx=ptx, log=log)

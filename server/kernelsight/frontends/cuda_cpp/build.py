@@ -20,7 +20,6 @@ from kernelsight.frontends.cuda_cpp.unit import Unit
 from kernelsight.model.jobs import Job, NvccJob, Result, ToolError, ToolMissingError
 from kernelsight.model.kernel import Kernel, Problem, Recipe
 from kernelsight.syntax.cpp.text import includes
-from kernelsight.toolchain import tools
 
 MAX_ROUNDS = 8
 # Flags without which such code does not build at all, so that the user's own build must have them.
@@ -28,15 +27,6 @@ _NEEDED = {
     "-rdc=true": re.compile(r"Unresolved extern function|separate compilation mode|requires? .*relocatable device"),
     "--extended-lambda": re.compile(r"error.*requires --(?:expt-)?extended-lambda"),
 }
-
-
-def lacking_tool() -> str | None:
-    try:
-        tools.find("nvcc")
-        tools.find_host_compiler()
-    except ToolError as error:
-        return str(error)
-    return None
 
 
 def _names(names: Sequence[str]) -> str:
@@ -76,9 +66,10 @@ class _Attempt:
 
     async def run(self) -> Outcome:
         cut = await asyncio.to_thread(Slice, self.reader.unit)
-        if lacking := lacking_tool():
-            return await self._under_nvrtc(cut, lacking)
-        guarded = await self._compile(self.reader.unit, jobs.whole, jobs.whole)
+        try:
+            guarded = await self._compile(self.reader.unit, jobs.whole, jobs.whole)
+        except ToolMissingError as lacking:
+            return await self._under_nvrtc(cut, str(lacking))
         errors = [] if guarded.result.cubin else parse_errors(guarded.result)
         if errors and not any(path in cut.unit.texts for path, _ in errors[0].places) and "#error" in errors[0].message:
             return await self._under_nvrtc(cut, f"nvcc cannot use the host compiler ({errors[0].message[:90]})")
@@ -124,6 +115,8 @@ class _Attempt:
         cut.missing[absent.STANDARD] = None
         try:
             return await self._sliced(cut, True, why, [])
+        except ToolMissingError:
+            raise ToolMissingError(why) from None
         except ToolError as error:
             raise ToolMissingError(f"{why}; NVRTC was tried instead, but {error}") from None
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kernelsight.frontends.api import Build, Compiler, Context, Outcome, Subject
 from kernelsight.frontends.cuda_cpp import instances, project
-from kernelsight.frontends.cuda_cpp.build import compile_unit, lacking_tool
+from kernelsight.frontends.cuda_cpp.build import compile_unit
 from kernelsight.frontends.cuda_cpp.edits import CppDialect
 from kernelsight.frontends.cuda_cpp.includes import gather
 from kernelsight.frontends.cuda_cpp.kernels import Reader
@@ -150,4 +150,4 @@ def configuration(source: Source, context: Context) -> object:
         return None
     options = options_for(source, source, context)
     unit = gather(source, options.flags, context.snapshot)
-    return unit.flags, list(unit.texts), options.notes, project.find_root(source.path), lacking_tool()
+    return unit.flags, list(unit.texts), options.notes, project.find_root(source.path)

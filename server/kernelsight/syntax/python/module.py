@@ -16,6 +16,7 @@ from kernelsight.model.kernel import Problem
 from kernelsight.model.mapped import MappedText
 from kernelsight.model.recent import recent
 from kernelsight.model.text import Lines, Source, Span
+from kernelsight.syntax.python.newer import parse_newer
 
 _PARSER = threading.RLock()
 
@@ -39,12 +40,19 @@ def parse_expression(text: str) -> ast.expr:
         return ast.parse(text, mode="eval").body
 
 
+def _parse_file(text: str) -> ast.Module:
+    try:
+        with _parsing():
+            return ast.parse(text)
+    except SyntaxError as error:
+        return parse_newer(text, error)
+
+
 @recent(64)
 def parse(source: Source) -> ast.Module:
     """Raises PythonSyntaxError."""
     try:
-        with _parsing():
-            return ast.parse(source.plain)
+        return _parse_file(source.plain)
     except SyntaxError as error:
         start, end = source.lines.bounds((error.lineno or 1) - 1)
         first = min(start + max((error.offset or 1) - 1, 0), end)

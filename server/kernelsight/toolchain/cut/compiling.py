@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from kernelsight.model.jobs import CutJob, Result
-from kernelsight.toolchain import nvcc, scratch, tools
+from kernelsight.toolchain import nvcc, programs, scratch, tools
 from kernelsight.toolchain.cut.declarations import CannotCutError
 from kernelsight.toolchain.cut.preamble import BYTES_AS_TEXT, Preamble, in_order, preamble_of, write_own_texts
 from kernelsight.toolchain.cut.reach import cut, with_users
@@ -39,9 +39,10 @@ async def _compile(job: CutJob, preamble: Preamble, limits: Limits) -> tuple[str
 
 async def compile_cut(job: CutJob, limits: Limits) -> Result:
     """With no cubin, the code need not be at fault: only the whole file's compile can tell. Raises ToolError."""
-    compiler = f"nvcc {await tools.version(tools.find('nvcc'))}"
+    program = await programs.for_target("nvcc", job.whole.arch)
+    compiler = f"nvcc {await tools.version(program)}"
     try:
-        preamble = await preamble_of(job.whole, await identity(job), limits)
+        preamble = await preamble_of(job.whole, program, await identity(job), limits)
         log, cubin, ptx = await _compile(job, preamble, limits)
     except CannotCutError as error:
         return Result(log=str(error), compiler=compiler)

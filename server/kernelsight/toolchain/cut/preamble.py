@@ -20,7 +20,7 @@ from weakref import WeakValueDictionary
 from kernelsight.model.jobs import NvccJob, Result
 from kernelsight.model.project_index import Stamp, stamp
 from kernelsight.model.recent import recent
-from kernelsight.toolchain import nvcc, scratch, tools
+from kernelsight.toolchain import nvcc, scratch
 from kernelsight.toolchain.cut.declarations import CannotCutError, Preprocessed
 from kernelsight.toolchain.cut.steps import Steps, read_steps
 from kernelsight.toolchain.process import Limits, run
@@ -97,17 +97,17 @@ def _headers(output: str, own: set[str]) -> Iterator[tuple[int, Header, list[str
         yield number, Header(_shared(_MACRO.sub("", text)), macros), _ENTERED.findall(text)
 
 
-def _stamps(names: set[str], folders: list[str]) -> dict[Path, Stamp | None]:
-    where, program = Result(details={"folders": folders}), tools.find("nvcc")
+def _stamps(names: set[str], folders: list[str], program: Path) -> dict[Path, Stamp | None]:
+    where = Result(details={"folders": folders})
     paths = {nvcc.real_path(where, os.fsdecode(name.encode(BYTES_AS_TEXT))) for name in names}
     return {path: stamp(path) for path in sorted(paths) if not nvcc.is_toolkits(path, program)}
 
 
-async def _make(job: NvccJob, limits: Limits) -> Preamble:
+async def _make(job: NvccJob, program: Path, limits: Limits) -> Preamble:
     texts = _rewritten(job, lambda _: None, lambda n, line: f"#pragma kernelsight {n}\n{line}\n#pragma kernelsight end")
     marked = [(path, "#pragma kernelsight end\n" + text) for (path, _), text in zip(job.files, texts, strict=True)]
     with scratch.folder() as folder:
-        command, folders = await scratch.in_thread(nvcc.command_in, folder, replace(job, files=tuple(marked)))
+        command, folders = await nvcc.command_in(folder, replace(job, files=tuple(marked)), program)
         steps = read_steps((await run([*command, nvcc.REMARKS, "--dryrun"], limits, cwd=folder)).output)
         preprocess = [*steps.preprocess, "-dD", f"{nvcc.MAIN}.cu", "-o", "all"]
         finished = await run(preprocess, limits, cwd=folder, env=steps.env)
@@ -120,7 +120,7 @@ async def _make(job: NvccJob, limits: Limits) -> Preamble:
         if headers.setdefault(number, header) is not header:
             raise CannotCutError("one `#include` is read twice, with different results")
         read.update(names)
-    return Preamble(steps, headers, folders, await asyncio.to_thread(_stamps, read, folders))
+    return Preamble(steps, headers, folders, await asyncio.to_thread(_stamps, read, folders, program))
 
 
 @recent(512)
@@ -128,13 +128,13 @@ def _directives(text: str) -> int:
     return hash(tuple(_DIRECTIVE.findall(text)))
 
 
-async def preamble_of(job: NvccJob, tools_used: str, limits: Limits) -> Preamble:
-    """Raises CannotCutError and ToolError."""
+async def preamble_of(job: NvccJob, program: Path, tools_used: str, limits: Limits) -> Preamble:
+    """`program` is the nvcc for the job's target. Raises CannotCutError and ToolError."""
     key = tools_used, job.flags, job.arch, job.main, *((path, _directives(text)) for path, text in job.files)
     async with _making.setdefault((asyncio.get_running_loop(), key), asyncio.Lock()):
         found = _preambles.pop(key, None)
         if found is None or any(stamp(path) != then for path, then in found.stamps.items()):
-            found = await _make(job, limits)
+            found = await _make(job, program, limits)
         _preambles[key] = found
         if len(_preambles) > MAX_KEPT:
             del _preambles[next(iter(_preambles))]
