@@ -42,7 +42,7 @@ class DispatcherCompiler:
         except AttributeError as error:
             raise RuntimeError(f"{name} is not supported: {error}") from error
         if "registers" not in reply.get("log", "") or not reply["details"].get("types"):
-            raise RuntimeError(f"{name} failed a test compile: {reply.get('details')}")
+            raise RuntimeError(f"{name} failed a test compile: {reply.get('details') or reply}")
         return name
 
     def handle(self, request: NumbaRequest) -> Reply:
@@ -64,6 +64,8 @@ class DispatcherCompiler:
         except MemoryError:
             raise
         except Exception as error:
+            if "ERROR_INVALID_INPUT" in str(error):
+                return Reply(fault="nvJitLink cannot read a library that the kernel links; it may be of a newer CUDA")
             cause, chain = observer.explain(error)
             details["error"] = NumbaError(stage=stage, kind=type(cause).__name__, message=str(cause), chain=chain)
             return Reply(details=dict(details), dependencies=request["files"])

@@ -10,6 +10,7 @@ from pathlib import Path
 import platformdirs
 
 OLDEST_CUDA, NEWEST_CUDA = 12, 13
+OLDEST_MINOR = 4
 PROGRAMS = ("nvcc", "nvdisasm")
 LIBRARIES = ("numba", "cupy", "mlir")
 NUMPY = "numpy<2.5"
@@ -32,15 +33,17 @@ CONDA_PROGRAMS = ("cuda-version=12.9", "cuda-nvcc-impl", "cuda-nvdisasm")
 
 def requirements(tool: str, cuda: int, minor: int | None = None) -> tuple[str, ...]:
     """For pip, and empty if it has none. `minor` keeps an environment's CUDA at the release that it has."""
-    release = f"{cuda}.*" if minor is None else f"{cuda}.{minor}.*"
+    release = f"=={cuda}.*" if minor is None else f"=={cuda}.{minor}.*"
+    if cuda == OLDEST_CUDA and (minor or 0) < OLDEST_MINOR:
+        release = f">={cuda}.{OLDEST_MINOR},<{cuda + 1}"
     compiler = "nvcc" if cuda == 12 else "nvvm"
     return {
-        "nvcc": (f"cuda-toolkit[nvcc,cccl,cudart]=={release}",) if cuda > 12 else (),
+        "nvcc": (f"cuda-toolkit[nvcc,cccl,cudart]{release}",) if cuda > 12 else (),
         "nvdisasm": (f"nvidia-cuda-nvdisasm=={cuda}.*",) if cuda > 12 else (),
-        "numba": (f"numba-cuda[cu{cuda}]>=0.30,<0.31", f"cuda-toolkit[{compiler},nvjitlink]=={release}", NUMPY),
+        "numba": (f"numba-cuda[cu{cuda}]>=0.30,<0.31", f"cuda-toolkit[{compiler},nvjitlink]{release}", NUMPY),
         "mlir": (f"numba-cuda-mlir[cu{cuda}]>=0.6,<0.7",),
-        "nvrtc": (f"cuda-bindings=={cuda}.*", f"cuda-toolkit[nvrtc,cccl,cudart]=={release}"),
-        "cupy": (f"cupy-cuda{cuda}x>=13.6,<14.4", f"cuda-toolkit[nvrtc,cudart]=={release}"),
+        "nvrtc": (f"cuda-bindings=={cuda}.*", f"cuda-toolkit[nvrtc,cccl,cudart]{release}"),
+        "cupy": (f"cupy-cuda{cuda}x>=13.6,<14.4", f"cuda-toolkit[nvrtc,cudart]{release}"),
     }[tool]
 
 

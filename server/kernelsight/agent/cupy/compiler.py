@@ -37,6 +37,7 @@ _SELF_TEST = CompileRequest(
 def start() -> str:
     name = f"CuPy {cupy.__version__}"
     try:
+        hooks.find_nvrtc()
         reply = handle(_SELF_TEST)
     except (AttributeError, TypeError) as error:
         raise RuntimeError(f"{name} is not supported: {error}") from error

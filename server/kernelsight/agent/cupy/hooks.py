@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import io
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
+from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 from unittest import mock
 
 import cupy
 from cupy._core import _cub_reduction, _kernel, _reduction, _scalar, core
 from cupy.cuda import compiler
+from cupy_backends.cuda.api import driver
 from cupy_backends.cuda.libs import nvrtc
 
 from ..messages.cupy import Generated
@@ -30,17 +34,27 @@ class _CaughtError(Exception):
     """Ends a call of CuPy's just before it would need a device, with the arguments that it had got to."""
 
 
-def _catch(*arguments: Any, **_keywords: Any) -> NoReturn:
-    raise _CaughtError(*arguments)
-
-
-def _catch_compile(source: str, options: tuple[str, ...], *_others: Any, **keywords: Any) -> NoReturn:
-    """From 14.3 on, CuPy adds the folders of the headers only after this call."""
+def _catch(source: str, options: tuple[str, ...], *_others: Any, **keywords: Any) -> NoReturn:
+    """CuPy 13, and CuPy from 14.3 on, add folders of headers only after this call."""
+    if hasattr(compiler, "_get_extra_include_dir_opts"):
+        options += compiler._get_extra_include_dir_opts()
     if keywords.get("use_toolkit_headers"):
         options = core.add_runtime_include_dirs(options)
     if keywords.get("use_bundled_headers"):
         options = core.add_cupy_include_dirs(options)
     raise _CaughtError(source, options)
+
+
+def find_nvrtc() -> None:
+    """CuPy 13 looks in no wheel. It gets a wheel's NVRTC if the program has loaded that, as importing torch does."""
+    if not cupy.__version__.startswith("13."):
+        return
+    name = f"libnvrtc.so.{driver.get_build_version() // 1000}"
+    in_wheels = (str(each) for folder in sys.path for each in Path(folder).glob(f"nvidia/*/lib/{name}"))
+    for library in (name, *in_wheels):
+        with contextlib.suppress(OSError):
+            ctypes.CDLL(library)
+            return
 
 
 def nvrtc_version() -> str:
@@ -49,7 +63,7 @@ def nvrtc_version() -> str:
 
 def _to_compile(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Generated:
     """The source and options that a function of CuPy's hands to the compiler."""
-    with mock.patch.object(compiler, "_compile_module_with_cache", _catch_compile):
+    with mock.patch.object(compiler, "_compile_module_with_cache", _catch):
         try:
             getattr(function, "__wrapped__", function)(*arguments, **keywords)  # its cache is for each device
         except _CaughtError as caught:
@@ -129,25 +143,36 @@ _GENERIC = "nin nout params infos types name block reduce_type identity map_expr
 _CUB = "map_expr reduce_expr post_map_expr reduce_type params infos types name block identity preamble options cub"
 
 
+def _arguments(inputs: list[Any], outputs: list[Any]) -> tuple[Any, ...]:
+    """From 14.3 on they travel in one object, which Python can fill only as unpickling does."""
+    if not hasattr(_kernel, "KernelArguments"):
+        return inputs, outputs
+    both, has_where, is_ufunc = _kernel.KernelArguments(), False, False
+    both.__setstate__(([*inputs, *outputs], has_where, is_ufunc, len(inputs), len(outputs)))
+    return (both,)
+
+
 def reduction(
     kernel: Any, inputs: list[Any], outputs: list[Any], shape: Any, axis: Any, keepdims: bool, cub: bool
 ) -> dict[str, Any]:
     """The arguments with which a launch asks for its first function. CuPy itself decides whether CUB runs it."""
     given = [each if isinstance(each, cupy.ndarray) else _scalar.CScalar(each.type(0)) for each in inputs]
+    asked: list[dict[str, Any]] = []
+
+    def note(names: str, *arguments: Any) -> NoReturn:
+        asked.append(dict(zip(names.split(), arguments, strict=True)))
+        raise _CaughtError
+
     with (
-        mock.patch.object(
-            _reduction, "_ReductionKernel_get_cached_function", lambda *each: _catch(_GENERIC + " options", each)
-        ),
-        mock.patch.object(
-            _cub_reduction, "_SimpleCubReductionKernel_get_cached_function", lambda *each: _catch(_CUB, each)
-        ),
+        mock.patch.object(_reduction, "_ReductionKernel_get_cached_function", partial(note, _GENERIC + " options")),
+        mock.patch.object(_cub_reduction, "_SimpleCubReductionKernel_get_cached_function", partial(note, _CUB)),
         cupy.cuda.using_allocator(nowhere),
+        contextlib.suppress(_CaughtError),  # CuPy 13 swallows it itself
     ):
-        try:
-            kernel._call(given, outputs, shape, axis, None, keepdims, kernel.reduce_dims, 0, None, cub, True)
-        except _CaughtError as caught:
-            return dict(zip(caught.args[0].split(), caught.args[1], strict=True))
-    raise ValueError("the arrays are empty, so no kernel runs")
+        kernel._call(*_arguments(given, outputs), shape, axis, None, keepdims, kernel.reduce_dims, 0, None, cub)
+    if not asked:
+        raise ValueError("the arrays are empty, so no kernel runs")
+    return asked[0]
 
 
 def reduction_source(asked: dict[str, Any]) -> Generated:

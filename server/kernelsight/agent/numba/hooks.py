@@ -53,8 +53,7 @@ def _driver_version() -> tuple[Any, int]:
 
 def install(observer: Observer) -> None:
     """Make the launch path work with no driver, and let the observer watch type inference."""
-    from numba.cuda import types
-
+    types = sigutils.types  # numba's own in 0.20, and numba-cuda's copy of them later
     dispatcher.get_current_device = compiler.get_current_device = lambda: _device
     codegen.devices = SimpleNamespace(get_context=lambda: SimpleNamespace(device=_device))
     driver_api.cuDriverGetVersion = _driver_version

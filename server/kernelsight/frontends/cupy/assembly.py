@@ -18,7 +18,7 @@ _PLAIN_LOOP = (
     "for (ptrdiff_t i = (ptrdiff_t)blockIdx.x * blockDim.x + threadIdx.x; i < _ind.size();"
     " i += (ptrdiff_t)blockDim.x * gridDim.x)"
 )
-_ARRAY = re.compile(r"CArray<(.+?), \d+, \d, \d> (\w+)(?=[,)])")
+_ARRAY = re.compile(r"CArray<(.+?), \d+, \d, \d(?:, \d+)?> (\w+)(?=[,)])")
 _EXPANSIONS = {"reduce_expr": r"(?<=\s)_?REDUCE\([\w, ]+\);$", "post_map_expr": r"POST_MAP\(\w+\);$"}
 
 
