@@ -39,9 +39,10 @@ def test_numba_cuda_beside_numpy_2_5_names_the_cure(checker, environment, monkey
         (packages / name).mkdir()
     (packages / "numba" / "__init__.py").write_text("raise AttributeError(\"'numpy' has no attribute 'row_stack'\")")
     kernel = checker.kernel("k.py", KERNEL, python=python)
-    assert kernel.tool_failed
-    assert "beside NumPy 2.5.0" in kernel.reason
-    assert kernel.reason.endswith(f"{python} -m pip install 'numpy<2.5'")
+    (note,) = kernel.notes
+    assert kernel.binary
+    assert "Kernelsight's own numba-cuda" in note and "beside NumPy 2.5.0" in note
+    assert note.endswith(f"{python} -m pip install 'numpy<2.5'")
 
 
 def test_a_setting_that_names_no_program_is_the_reason(checker):

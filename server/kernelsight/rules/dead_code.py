@@ -111,7 +111,7 @@ def _conclude(
     if listing is None or lost < FEWEST_OPERATIONS:
         return []
     empty = not any(
-        each.mnemonic.startswith(("ST", "ATOM", "RED", "CALL", "SU", "BPT", "UTMA", "UBLK"))
+        each.mnemonic.startswith(("ST", "ATOM", "RED", "CAL", "SU", "BPT", "UTMA", "UBLK"))
         for each in listing.instructions
     )
     message = f"Nothing observes {names}, so the compiler removed the work behind it: about {lost:,} instructions."
