@@ -6,7 +6,7 @@ import dataclasses
 from functools import cache
 from typing import Any
 
-from cuda.bindings import nvjitlink
+from cuda.bindings import driver, nvjitlink
 
 _EMPTY_KERNEL = b".version 8.0\n.target sm_80\n.address_size 64\n.visible .entry test() { ret; }\n\0"
 
@@ -32,6 +32,12 @@ def _reporting() -> dict[str, Any]:
     uncached = ["-no-cache"] if _accepts("-no-cache") else []
     annotate = ["-annotate"] if _accepts(*uncached, "-Xptxas=-annotate") else []
     return {"ptxas_options": ["-v", *annotate], "no_cache": True if uncached else None}
+
+
+def work_without_driver() -> None:
+    """cuda.core 0.3 asks for the driver's version before it links with nvJitLink, which needs no driver."""
+    major, minor = nvjitlink.version()
+    driver.cuDriverGetVersion = lambda: (driver.CUresult.CUDA_SUCCESS, 1000 * major + 10 * minor)
 
 
 def verbose(options: Any, **changes: Any) -> Any:

@@ -82,7 +82,7 @@ async def unusable_library(library: str, python: str, error: str) -> ToolMissing
     """`error` is what the library raised."""
     found, cuda = await interpreters.inspect(python), await _cuda_in_use(python)
     command = _in_environment(library, cuda, python, found)
-    if library == "numba" and "numpy" in error.lower() and found.release_of("numpy") >= (2, 5):
+    if library == "numba" and "row_stack" in error and found.release_of("numpy") >= (2, 5):
         error = f"numba-cuda cannot be imported beside NumPy {found.version_of('numpy')}"
         command = _with_pip(python, found, [packages.NUMPY])
     if command is None:

@@ -9,8 +9,6 @@ from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
-from cuda.bindings import driver as driver_api
-from cuda.bindings import nvjitlink
 from numba.cuda import codegen, compiler, dispatcher, lowering
 from numba.cuda.core import interpreter, ir_utils, sigutils, typed_passes, typeinfer
 from numba.cuda.cudadrv import driver
@@ -45,18 +43,12 @@ def _verbose(original: Any, *codes: Any, options: Any) -> Any:
     return original(*codes, options=linker.verbose(options, lineinfo=line_info))
 
 
-def _driver_version() -> tuple[Any, int]:
-    """cuda.core 0.3 asks for it before it links with nvJitLink, which needs no driver."""
-    major, minor = nvjitlink.version()
-    return driver_api.CUresult.CUDA_SUCCESS, 1000 * major + 10 * minor
-
-
 def install(observer: Observer) -> None:
     """Make the launch path work with no driver, and let the observer watch type inference."""
     types = sigutils.types  # numba's own in 0.20, and numba-cuda's copy of them later
     dispatcher.get_current_device = compiler.get_current_device = lambda: _device
     codegen.devices = SimpleNamespace(get_context=lambda: SimpleNamespace(device=_device))
-    driver_api.cuDriverGetVersion = _driver_version
+    linker.work_without_driver()
     wrap(codegen.CUDACodeLibrary, "_ensure_cc", _ensure_cc)
     dispatcher._Kernel.bind = lambda _kernel: None
     dispatcher.CUDADispatcher.enable_caching = lambda _dispatcher: None
