@@ -21,6 +21,7 @@ MAIN = "kernelsight-main"
 
 # None of these changes the machine code. `--Xopt` is undocumented, so a cicc that refuses it is run without.
 REMARKS = "-Xcicc=--Xopt,-pass-remarks=loop-unroll"
+_OLD_TARGETS = "-Wno-deprecated-gpu-targets"
 _STAGES = {
     "cubin": ("-cubin", "-Xptxas=-v", "-keep"),
     "probe": ("-ptx", f"-Xcicc=--Xopt,-pragma-unroll-threshold={PROBE_THRESHOLD}"),
@@ -68,7 +69,7 @@ async def command_in(folder: Path, job: NvccJob, nvcc: Path) -> tuple[list[str],
     """Write the job's files. Gives nvcc's command to run there, and the folder of each link that it names."""
     annotate = ["-Xptxas=-annotate"] if job.stage == "cubin" and await programs.annotates(nvcc) else []
     flags, folders = await in_thread(_lay_out, job, folder)
-    command = [str(nvcc), f"-arch={job.arch}", "-lineinfo", *_STAGES[job.stage], *annotate, *flags]
+    command = [str(nvcc), f"-arch={job.arch}", "-lineinfo", _OLD_TARGETS, *_STAGES[job.stage], *annotate, *flags]
     return [*command, "-o", "output"], folders
 
 
