@@ -61,15 +61,13 @@ test("the first run, with no server and no Python extension", async (t) => {
     assert.deepEqual(environments(), []);
   });
 
-  const second = await bench.browser.newPage();
-  const leftover = second.locator(".notification-toast", { hasText: "NVIDIA's licence" });
-
+  let second;
   await bench.step(t, "the next try ends in a hover", async () => {
     const elsewhere = path.join(bench.home, "elsewhere");
     bench.write(path.join(elsewhere, "other.cu"), "__global__ void other(int* a) { *a = 1; }\n");
-    await second.goto(new URL(`?${new URLSearchParams({ folder: elsewhere })}`, bench.page.url()).href);
-    await second.getByRole("treeitem", { name: "other.cu" }).click({ timeout: 180_000 });
-    await leftover.waitFor({ timeout: 180_000 });
+    second = await bench.window(elsewhere);
+    await second.getByRole("treeitem", { name: "other.cu" }).click();
+    await second.locator(".statusbar-item[id*=kernelsight]", { hasText: "not installed" }).waitFor();
     await bench.status("not installed").click();
     await offer.getByRole("button", { name: "Install" }).click();
     await bench.status("sm_90").waitFor({ timeout: 600_000 });
@@ -82,7 +80,7 @@ test("the first run, with no server and no Python extension", async (t) => {
     const installed = readlinkSync(storage);
     await second.locator("#status\\.notifications").click();
     await second.locator(".notifications-center").getByRole("button", { name: "Install" }).click();
-    await second.locator(".statusbar-item[id*=kernelsight]", { hasText: "sm_90" }).waitFor({ timeout: 180_000 });
+    await second.locator(".statusbar-item[id*=kernelsight]", { hasText: "sm_90" }).waitFor();
     assert.deepEqual([readlinkSync(storage), environments()], [installed, [installed]]);
   });
 });

@@ -92,6 +92,14 @@ export class Workbench {
     await this.page.getByRole("treeitem", { name: "numba_mosaic.py" }).waitFor();
   }
 
+  /** The page of another window, on a folder of its own. */
+  async window(folder) {
+    const page = await this.browser.newPage();
+    page.setDefaultTimeout(PATIENCE);
+    await page.goto(new URL(`?${new URLSearchParams({ folder })}`, this.page.url()).href);
+    return page;
+  }
+
   async stop() {
     await this.browser?.close();
     if (this.server?.exitCode === null) {
