@@ -24,9 +24,14 @@ function workingFolder(): string | undefined {
   return vscode.workspace.getWorkspaceFolder(uri)?.uri.fsPath ?? path.dirname(uri.fsPath);
 }
 
+/** It runs beside the open file, so that it finds that file's project settings. */
 export async function doctor(program: string): Promise<void> {
-  const python = await interpreter(vscode.window.activeTextEditor?.document.uri);
-  await runTask(program, ["doctor", ...(python ? ["--python", python] : [])], workingFolder() ?? "/");
+  const uri = vscode.window.activeTextEditor?.document.uri;
+  const python = await interpreter(uri);
+  const arch = vscode.workspace.getConfiguration("kernelsight", uri).get<string>("arch");
+  const options = [...(python ? ["--python", python] : []), ...(arch ? ["--arch", arch] : [])];
+  const folder = uri?.scheme === "file" ? path.dirname(uri.fsPath) : workingFolder();
+  await runTask(program, ["doctor", ...options], folder ?? "/");
 }
 
 export async function record(program: string, memory: vscode.Memento): Promise<void> {

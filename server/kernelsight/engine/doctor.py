@@ -51,7 +51,9 @@ async def _nvcc(arch: str) -> str:
 
 async def _library(agents: AgentPool, python: str | None, library: str, arch: str) -> str:
     choice = await libraries.choose(partial(agents.run, limits=_LIMITS), python, library, arch)
-    return f"{choice.compiler} in {choice.python}" + "".join(f". {note}" for note in choice.notes)
+    if choice.replaces_broken:
+        raise ToolError(choice.notes[0])
+    return " ".join((f"{choice.compiler} in {choice.python}", *(f"({note})" for note in choice.notes)))
 
 
 async def _has_mlir(python: str | None) -> bool:

@@ -18,6 +18,8 @@ class Choice(NamedTuple):
     compiler: str
     notes: tuple[str, ...]
     """Why it is not the user's."""
+    replaces_broken: bool = False
+    """The user has the library, but it cannot be used."""
 
 
 async def _stand_ins(library: str) -> list[str]:
@@ -47,7 +49,7 @@ async def choose(run: Callable[[AgentJob], Awaitable[Result]], setting: str | No
             if other.details.get("known"):
                 whose = "own" if python == sys.executable else "spare"
                 note = f"Compiled with Kernelsight's {whose} {title}, not that of {first}: {why}"
-                return Choice(python, other.compiler, (note,))
+                return Choice(python, other.compiler, (note,), bool(unusable) and first != sys.executable)
     if unusable and await cures.suits(arch, first):
         raise unusable
     what = f"no {title} for {arch} was found" if unusable else f"{answer.compiler} does not know {arch}"
