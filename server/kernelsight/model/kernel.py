@@ -212,6 +212,7 @@ class Kernel:
     def failed(self, failure: Failure) -> Kernel:
         """Counts that it already has stay, with a note."""
         if self.binary:
-            notes = (*self.notes, f"Its machine code was not checked: {failure.message}.")
+            end = "" if failure.tool_missing else "."  # it would be copied with the command
+            notes = (*self.notes, f"Its machine code was not checked: {failure.message}{end}")
             return replace(self, notes=notes, tool_failed=True, failure=failure)
         return replace(self, reason=failure.message, tool_failed=True, failure=failure)

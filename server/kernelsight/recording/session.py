@@ -11,8 +11,8 @@ from pathlib import Path
 from kernelsight.agent.messages.record import FOLDER_VARIABLE, ORDERS, REACHED, Note, Orders
 from kernelsight.launches.recording import RecordingError
 from kernelsight.recording import merging, store
-from kernelsight.toolchain.process import AGENT_FOLDER
 from kernelsight.toolchain.foreground import run_in_foreground
+from kernelsight.toolchain.process import AGENT_FOLDER
 
 SAVE_SECONDS = 2.0
 

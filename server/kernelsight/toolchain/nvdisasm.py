@@ -1,4 +1,4 @@
-"""Runs an nvdisasm that can read a cubin. CUDA 13's reads none below sm_75, and an old one none of a newer toolkit."""
+"""Runs an nvdisasm that can read a cubin. CUDA 13's reads none below sm_75, and an old one none of a newer GPU."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import struct
 from collections.abc import Sequence
 from pathlib import Path
 
-from kernelsight.model.jobs import ToolError
-from kernelsight.toolchain import programs, scratch, tools
+from kernelsight.model.jobs import ToolError, ToolMissingError
+from kernelsight.toolchain import packages, programs, scratch, tools
 from kernelsight.toolchain.process import Limits, run
 
 _HEADER = struct.Struct("<8xB39xI")  # EI_ABIVERSION and e_flags
@@ -25,7 +25,7 @@ def _kind(cubin: bytes) -> tuple[int, str]:
 
 async def read(cubin: bytes, options: Sequence[str], limits: Limits) -> str:
     """What nvdisasm prints. Raises ToolError."""
-    _, arch = kind = _kind(cubin)
+    abi, arch = kind = _kind(cubin)
     installed, refusals = tools.installed("nvdisasm"), []
     with scratch.folder() as folder:
         (folder / "kernel.cubin").write_bytes(cubin)
@@ -34,6 +34,11 @@ async def read(cubin: bytes, options: Sequence[str], limits: Limits) -> str:
             if not finished.status and ".section" in finished.output:
                 _readers[kind] = program
                 return finished.output
-            refusals.append(finished.output.strip()[:200])
+            refusals.append(finished.output.strip())
     program = await programs.for_target("nvdisasm", arch)
-    raise ToolError(f"nvdisasm failed: {refusals[installed.index(program)]!r}")
+    refusal = refusals[installed.index(program)]
+    if "flow analysis is disabled" in refusal:
+        cuda = packages.NEWEST_CUDA if abi >= _NEW_FORMAT else packages.OLDEST_CUDA
+        why = f"it takes the nvdisasm of CUDA {cuda}, which compiled this kernel"
+        raise ToolMissingError(f"{why}; add it with: {packages.spare_command('nvdisasm', cuda)}")
+    raise ToolError(f"nvdisasm failed: {refusal[:200]!r}")

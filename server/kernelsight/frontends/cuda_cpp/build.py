@@ -140,7 +140,8 @@ class _Attempt:
 
     def _labelled(self, subjects: Sequence[Subject], cut: Slice, nvrtc: bool, why: str) -> list[Subject]:
         by = "NVRTC, whose counts can differ from nvcc's" if nvrtc else "nvcc"
-        label = f"Only a device-only slice was compiled, by {by}, and host code is not checked: {why}."
+        end = "" if nvrtc else "."  # it would be copied with the command that installs nvcc
+        label = f"Only a device-only slice was compiled, by {by}, and host code is not checked: {why}{end}"
         lost = [
             (cut.unit.texts[part.path].locate(part.item.start, part.item.end), need)
             for part, need in cut.casualties.items()
