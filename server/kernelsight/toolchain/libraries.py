@@ -42,15 +42,18 @@ async def choose(run: Callable[[AgentJob], Awaitable[Result]], setting: str | No
         return Choice(first, answer.compiler, notes)
 
     title = interpreters.TITLES[library]
-    why = str(unusable) if unusable else f"{answer.compiler} does not know {arch}."
+    if unusable is None:
+        why = f"{answer.compiler} does not know {arch}"
+    elif await cures.suits(arch, first):
+        why = str(unusable)
+    else:  # mending it would not help
+        why, unusable = f"no {title} for {arch} was found", None
     for python in (each for each in await _stand_ins(library) if each != first):
         with contextlib.suppress(ToolMissingError):
             other = await run(AgentJob(library, question, python))
             if other.details.get("known"):
                 whose = "own" if python == sys.executable else "spare"
                 note = f"Compiled with Kernelsight's {whose} {title}, not that of {first}: {why}"
+                note += "" if unusable else "."  # a command ends that one
                 return Choice(python, other.compiler, (note,), bool(unusable) and first != sys.executable)
-    if unusable and await cures.suits(arch, first):
-        raise unusable
-    what = f"no {title} for {arch} was found" if unusable else f"{answer.compiler} does not know {arch}"
-    raise await cures.unknown_target(library, arch, what, first)
+    raise unusable or await cures.unknown_target(library, arch, why, first)
