@@ -53,6 +53,7 @@ NAMES = {
     "launches.python.statements": dict.fromkeys(
         ("State", "LAUNCH_ROUNDS", "MAX_ROUNDS", "SETTLING_ROUNDS"), "launches.python.control."
     ),
+    "toolchain.tools": dict.fromkeys(("PACKAGES", "cure"), "retired."),
     "model.snapshot": dict.fromkeys(("MAX_PROJECT_FILES", "SKIPPED_FOLDERS"), "model.project_index."),
     "views.summary": dict.fromkeys(("ASSUMED_BLOCK", "Block"), "binary.figures."),
 }
