@@ -12,6 +12,8 @@ from kernelsight.model.snapshot import Cancelled
 TOTAL_STEPS = 1_000_000
 STATEMENT_STEPS = 200_000
 HELPER_STEPS = 20_000
+CALLING_STATEMENT_STEPS = 30_000
+"""For a statement of another file that may launch the kernels."""
 QUICK_STEPS = 1_000
 """For a loop that launches nothing, until a kernel turns out to need its result."""
 QUICK_LENGTH = 1 << 16
@@ -68,7 +70,7 @@ class Budget:
         """Give up on the block, silently, when it has used its steps."""
         outer, reserve, running = self._limit, self._reserve, _running.budget
         granted = self._limit = min(outer, self.steps + allowed)
-        self._reserve, _running.budget = max(allowed // 4, reserve - (outer - granted)), self
+        self._reserve, _running.budget = max((granted - self.steps) // 4, reserve - (outer - granted)), self
         try:
             yield
         except (_OutOfStepsError, RecursionError):
