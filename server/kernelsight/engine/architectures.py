@@ -32,6 +32,8 @@ async def _compiled(kernel: Kernel, source: Source, context: Context, compiler: 
     outcomes = await analysis.together(analysis.compile_build(build, compiler) for build in builds)
     same = [each.kernel for outcome in outcomes for each in outcome.subjects if each.kernel.span == kernel.span]
     found = next((each for each in same if each.signature == kernel.signature), None)
+    if found and found.target.capability != context.target.capability:
+        return replace(found, target=context.target, binary=None, listing=None, reason=f"it needs {found.target.arch}")
     if found and found.binary:
         return found
     errors = (problem.message for outcome in outcomes for problem in outcome.problems)
@@ -41,7 +43,8 @@ async def _compiled(kernel: Kernel, source: Source, context: Context, compiler: 
 
 async def across(kernel: Kernel, source: Source, snapshot: Snapshot, compiler: JobCompiler) -> list[Kernel]:
     """Oldest first, with the kernel's own target among them."""
-    targets = [Target(arch, "setting") for arch in dict.fromkeys([*ARCHITECTURES, kernel.target.arch])]
+    archs = {arch.rstrip("af"): arch for arch in (*ARCHITECTURES, kernel.target.arch)}
+    targets = [Target(arch, "setting") for arch in archs.values()]
     return await analysis.together(
         _compiled(kernel, source, Context(snapshot, compiler.settings, target), compiler)
         for target in sorted(targets, key=lambda target: target.capability)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cache, partial, reduce
 from typing import NamedTuple
 
+from kernelsight.launches import cpp_arguments
 from kernelsight.launches.cpp_conditions import Paths, Reach, is_caught
 from kernelsight.launches.cpp_opt_ins import opts_in
 from kernelsight.model.kernel import Argument, Launch
@@ -209,19 +210,30 @@ def _argument(node: Node, is_proved: Callable[[Node], bool]) -> Argument:
         proved = is_proved(node) and all(map(is_proved, _allocations(node)))
         return replace(argument, shape=(_allocated(node) if proved else None,), layout="C", library="unknown")
     value = known(node) if is_proved(node) else None
-    return replace(argument, shape=(), bounds=(value, value) if isinstance(value, int) else None)
+    cut = cpp_arguments.truncation(node, _values, known) if value is not None else None
+    return replace(argument, shape=(), bounds=(value, value) if isinstance(value, int) else None, truncation=cut)
 
 
-def _launch(node: Node, span: Span | None, is_proved: Callable[[Node], bool]) -> Launch:
+def _is_empty(node: Node | None, is_proved: Callable[[Node], bool]) -> bool:
+    extents = (_extent(node, axis, 0) for axis in _AXES) if node else ()
+    return any(each is not None and 0 <= each < 1 for each in extents) and node is not None and is_proved(node)
+
+
+def _launch(node: Node, span: Span | None, is_proved: Callable[[Node], bool], memory: Sequence[str]) -> Launch:
+    """`memory` has the host memory that each argument points into."""
     grid, block, shared = (*node.children[0].children, None, None, None)[:3]
     size = (known(shared) if is_proved(shared) else None) if shared else 0
     return Launch(
         span,
-        tuple(_argument(each, is_proved) for each in node.children[1:]),
+        tuple(
+            replace(_argument(each, is_proved), host_memory=host)
+            for each, host in zip(node.children[1:], memory, strict=True)
+        ),
         dimensions(grid) if grid and is_proved(grid) else None,
         dimensions(block) if block and is_proved(block) else None,
         None if size is None else int(size),
         *(part.span if part else None for part in (grid, block, shared)),
+        empty="grid" if _is_empty(grid, is_proved) else "block" if _is_empty(block, is_proved) else None,
     )
 
 
@@ -251,6 +263,17 @@ class _Judge:
         self._paths = Paths(list(resolver.functions.values()), self._proved_value)
         self._changes = cache(partial(_may_change_unseen, declarations=declarations))
         self._opts_in = cache(partial(opts_in_within, declarations))
+        marks = declarations.spellings("__global__", "__device__")
+        self._on_device = {
+            each.body for (declared, _), each in resolver.functions.items() if declared.qualifiers & marks
+        }
+        self._shares_memory = cache(partial(cpp_arguments.may_share_host_memory, declarations.units))
+
+    def _host_memory(self, argument: Node, statement: Node) -> str:
+        found = cpp_arguments.host_memory(argument, _values)
+        return (
+            found if found and self._on_device.isdisjoint(statement.ancestors()) and not self._shares_memory() else ""
+        )
 
     def _is_proved(self, node: Node) -> bool:
         return not any(map(self._changes, _variables(node)))
@@ -262,14 +285,15 @@ class _Judge:
     def launch(self, node: Node, macros: Sequence[Node]) -> Launch:
         """`macros` are the calls whose expansions it stands in, the outermost first."""
         span = (macros[0] if macros else node).span
-        launch = _launch(node, span, lambda _: True)
+        memory = [self._host_memory(each, macros[0] if macros else node) for each in node.children[1:]]
+        launch = _launch(node, span, lambda _: True, memory)
         asked = (*(launch.grid or ()), *(launch.block or ()), launch.threads, launch.shared)
         sizes: set[Number] = {each for each in asked if each and each > 1}
         reach = reduce(Reach.__and__, (self._paths.reach(each, sizes) for each in (*macros, node)))
         if any(map(is_caught, (*macros, node))):
             reach &= Reach(False, frozenset({"caught"}))
         opted_in = launch.shared != 0 and self._opts_in(node.op)
-        proof = _launch(node, span, self._is_proved)
+        proof = _launch(node, span, self._is_proved, memory)
         launch, proof = (
             replace(e, certain=reach.certain, guards=reach.guards, opted_in=opted_in) for e in (launch, proof)
         )

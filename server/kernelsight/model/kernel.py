@@ -56,6 +56,26 @@ class Problem:
     """For such an error, the message without its place."""
 
 
+class CompilerWarning(NamedTuple):
+    tool: Literal["nvcc", "ptxas"]
+    """NVRTC has nvcc's front end, and its numbers."""
+    number: int
+    """Zero if it has none."""
+    message: str
+    span: Span | None = None
+    about: str = ""
+    """Where it has no place: the instruction or attribute that it names."""
+    costs_speed: bool = False
+
+
+class Truncation(NamedTuple):
+    """A number was too large for a type that it passed through."""
+
+    value: int
+    kind: str
+    span: Span | None
+
+
 class Failure(NamedTuple):
     """Why a kernel was not checked, where its code is not known to be at fault."""
 
@@ -88,6 +108,9 @@ class Argument:
     """False if some of what is said here is only likely. `Launch.proved` holds the rest."""
     library: ArrayLibrary | None = None
     """Whose array it is. It is set for every array of no dimensions, and never for a scalar."""
+    host_memory: str = field(default="", kw_only=True)
+    """For a C++ pointer into ordinary host memory: what that is, as a noun."""
+    truncation: Truncation | None = field(default=None, kw_only=True)
 
     @property
     def is_scalar(self) -> bool:
@@ -115,6 +138,8 @@ class Launch:
     guards: frozenset[Guard] = field(default=frozenset(), kw_only=True)
     opted_in: bool = field(default=False, kw_only=True)
     """Whether any host code may allow its kernel more than the default of dynamic shared memory."""
+    empty: Literal["grid", "block"] | None = field(default=None, kw_only=True)
+    """Which has an extent of 0, and so is not given."""
     proof: Launch | None = field(default=None, kw_only=True, repr=False)
     """Where some of its sizes or arguments are only likely: the same launch with those unknown."""
     rests_on: str = field(default="", kw_only=True)
@@ -146,6 +171,8 @@ class Recipe(NamedTuple):
     added_flags: tuple[str, ...] = ()
     without_headers: tuple[str, ...] | None = None
     """For a device-only slice, the installed headers that it left out, beside those that are missing."""
+    arch: str = ""
+    """Where the file needs another than the target's, such as `sm_90a`."""
 
 
 @dataclass(frozen=True)
@@ -172,6 +199,7 @@ class Kernel:
     types: Mapping[Span, tuple[str, ...]] = field(default_factory=dict, repr=False)
     """The types that the compiler inferred for expressions."""
     loops: tuple[LoopRemark, ...] = ()
+    warnings: tuple[CompilerWarning, ...] = field(default=(), kw_only=True)
     failure: Failure | None = None
     """Set along with `tool_failed`."""
     passing: Passing = "converted"

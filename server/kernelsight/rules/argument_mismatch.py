@@ -43,9 +43,9 @@ from functools import partial
 
 from kernelsight.frontends.api import RawArguments, Subject
 from kernelsight.model.findings import Finding, Severity
-from kernelsight.model.kernel import Argument, Launch
+from kernelsight.model.kernel import Argument, Launch, Related
 from kernelsight.model.tree import Function, Node, Variable
-from kernelsight.rules.support import in_file, propose
+from kernelsight.rules.support import cpp_arguments, in_file, propose
 from kernelsight.rules.support.launch_findings import graded
 from kernelsight.syntax import flow
 from kernelsight.syntax.cpp.types import BFLOAT16
@@ -225,7 +225,21 @@ def _faults(subject: Subject, raw: RawArguments, program: Function, launch: Laun
         yield from _arguments(subject, raw, program, launch)
 
 
+def _converted(subject: Subject, program: Function, launch: Launch) -> Iterator[Finding]:
+    def is_bits(parameter: Variable) -> bool:
+        return any(_as_bits(use, program) for use in parameter.uses)
+
+    for argument, fault, related in cpp_arguments.faults(program, launch, is_bits):
+        name = f"`{' '.join(argument.span.text.split())}`" if argument.span else "An argument"
+        span = in_file(subject, argument.span, launch.span)
+        related += (Related(launch.span, "launched here"),) if launch.span and span == subject.kernel.span else ()
+        yield Finding(NAME, "warning", span, f"{name} {fault}", related)
+
+
 def check(subject: Subject) -> Iterator[Finding]:
+    kernel = subject.kernel
+    if kernel.passing == "converted" and kernel.binary and kernel.launches and subject.program:
+        yield from graded(kernel.launches, {"limits"}, partial(_converted, subject, subject.program))
     raw = subject.can.raw_arguments
     if not raw or not subject.kernel.binary:
         return

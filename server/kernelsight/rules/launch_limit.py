@@ -83,6 +83,14 @@ def _block(subject: Subject, launch: Launch, resources: Resources) -> Iterator[F
             )
 
 
+def _empty(subject: Subject, launch: Launch) -> Iterator[Finding]:
+    if launch.empty:
+        part = launch.grid_span if launch.empty == "grid" else launch.block_span
+        advice = " Round the division up, as in `(n + block - 1) / block`." if launch.empty == "grid" else ""
+        message = f"This {launch.empty} has an extent of 0, so the launch fails and the kernel never runs.{advice}"
+        yield _at_launch(subject, launch, part, message)
+
+
 def _dynamic_shared(subject: Subject, launch: Launch, resources: Resources) -> Iterator[Finding]:
     target, total = subject.kernel.target, resources.shared + (launch.shared or 0)
     asked = f"This launch needs {total:,} bytes of shared memory" + (
@@ -138,6 +146,7 @@ def check(subject: Subject) -> Iterator[Finding]:
     resources = kernel.binary.resources
 
     def faults(launch: Launch) -> Iterator[Finding]:
+        yield from _empty(subject, launch)
         yield from _block(subject, launch, resources)
         yield from _dynamic_shared(subject, launch, resources)
 

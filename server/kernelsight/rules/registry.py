@@ -11,6 +11,7 @@ from kernelsight.rules import (
     argument_mismatch,
     compile_error,
     compile_explosion,
+    compiler_warning,
     dead_code,
     float64_promotion,
     host_constant,
@@ -28,7 +29,7 @@ from kernelsight.rules import (
 _MODULES = (
     argument_mismatch, compile_error, compile_explosion, dead_code, float64_promotion, host_constant, index_overflow,
     kernel_not_found, launch_limit, local_memory, loop_not_unrolled, recompile_per_value, register_spill,
-    type_instability, wide_index,
+    type_instability, wide_index, compiler_warning,
 )  # fmt: skip
 CHECKS: dict[str, Callable[[Subject], Iterable[Finding | Experiment]]] = {each.NAME: each.check for each in _MODULES}
 NAMES = tuple(CHECKS)

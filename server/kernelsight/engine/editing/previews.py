@@ -128,10 +128,10 @@ class Continuation:
             return  # the whole file's compile will say why
         if alone is None:
             return
-        pairs = zip(chosen, alone.binaries, strict=True)
-        yield Preview(
-            [Subject(labelled(replace(each, binary=code, target=self.context.target))) for each, code in pairs]
-        )
+        pairs, target = zip(chosen, alone.binaries, strict=True), self.context.target
+        if chosen[0].target.capability == target.capability:
+            target = replace(target, arch=chosen[0].target.arch)
+        yield Preview([Subject(labelled(replace(each, binary=code, target=target))) for each, code in pairs])
         async with asyncio.TaskGroup() as group:  # the source is read while the disassembler starts
             group.create_task(_disassemble_ahead(alone, compiler))
             read = await asyncio.to_thread(_asked_for, alone)

@@ -18,6 +18,10 @@ _NO_SCOPE = 'name followed by "::" must be a class or namespace name'
 _TORCH = (
     r"at|c10|torch|(?:AT|C10|TORCH|CUDA_KERNEL)_\w+|gpuAtomic\w+|fastAtomicAdd|\w*Tensor\w*|\w*Half|BFloat16|\w+_type"
 )
+_FOREIGN = re.compile(r"(?<![\w:.>])(?:([A-Za-z_]\w*)(?=\s*::)|([A-Z][A-Z\d]*(?:_[A-Z\d]+)+)\b)")
+_INSTALLED = re.compile(
+    r"std|cuda|cub|thrust|nvcuda|wmma|cooperative_groups|(?:M|FLT|DBL|U?INT\d*|U?L?LONG|SIZE|CHAR|HUGE|CUDART|CU)_\w+"
+)
 STANDARD = "libstdc++"
 """Stands for the headers of the host's standard library, which NVRTC cannot read."""
 _LIBRARIES = {
@@ -65,17 +69,33 @@ def undefined_name(error: Error) -> str | None:
     return found[found.lastindex or 0] if found else None
 
 
-def supplier(error: Error, headers: Collection[str], declared: Collection[str]) -> str | None:
-    """The missing header that may declare the name that an error is about."""
-    name, strangers = undefined_name(error), []
-    if not name:
-        return None
+def foreign_name(code: str, declared: Collection[str]) -> str | None:
+    """A namespace or a macro in some code that neither the user nor CUDA declares. It would upset the parser."""
+    for found in _FOREIGN.finditer(code):
+        name = found[1] or found[2]
+        if name not in declared and not _INSTALLED.fullmatch(name):
+            return name
+    return None
+
+
+def supplier_of_unknown(name: str, headers: Collection[str]) -> str | None:
+    """The missing header that may declare a namespace or a macro."""
+    strangers = []
     for header in headers:
         known = [(found, names) for pattern, names in _LIBRARIES.items() if (found := re.fullmatch(pattern, header))]
         if any(re.fullmatch(names.format(*found.groups()), name) for found, names in known):
             return header
         strangers += [] if known else [header]
+    return next(iter(strangers), None)
+
+
+def supplier(error: Error, headers: Collection[str], declared: Collection[str]) -> str | None:
+    """The missing header that may declare the name that an error is about."""
+    name = undefined_name(error)
+    header = supplier_of_unknown(name, headers) if name else None
+    if not name or not header or any(re.fullmatch(pattern, header) for pattern in _LIBRARIES):
+        return header
     # Of a library that we do not know, any type, function, namespace or macro may be; a plain variable is not.
     used = re.search(rf"\b{re.escape(name)}\b\s*(?:\(|::|<\w|[*&]*\s*[A-Za-z_]|\*+\s*\))", error.rest)
     foreign = (used or not name.islower() or name == "std") and not misspelt(name, declared)
-    return strangers[0] if strangers and foreign else None
+    return header if foreign else None

@@ -51,7 +51,7 @@ def _reference(at: int, entry: Entry, unit: Unit) -> str:
 
 def cut_job(unit: Unit, recipe: Recipe, symbols: Sequence[str]) -> CutJob:
     """It reads none of the unit's declarations, so it need not wait for them."""
-    unit = replace(unit, flags=tuple(flags.settled([*unit.flags, *recipe.added_flags])))
+    unit = replace(unit, flags=tuple(flags.settled([*unit.flags, *recipe.added_flags])), arch=recipe.arch or unit.arch)
     whole = jobs.whole(unit) if recipe.without_headers is None else jobs.slice_for_nvcc(recipe.without_headers, unit)
     entries = sorted(set(map(read_entry, symbols)))
     return CutJob(whole, "".join(_reference(at, entry, unit) for at, entry in enumerate(entries)))
@@ -90,9 +90,12 @@ def _same_instantiation(symbol: str, binaries: Mapping[str, Binary]) -> Binary |
 def _read(unit: Unit, source: Source, context: Context, result: Result, kernels: Sequence[Kernel]) -> Outcome:
     notes, recipe = {each.name: each.notes for each in kernels}, kernels[0].recipe
     subjects = replace(reader_for(unit, source, context), unlisted=False).outcome(Guarded(result, {})).subjects
-    return Outcome(
-        [each.updated(notes=notes.get(each.kernel.name, ()), recipe=recipe) for each in subjects if each.kernel.binary]
-    )
+    found = [
+        each.updated(notes=notes.get(each.kernel.name, ()), recipe=recipe) for each in subjects if each.kernel.binary
+    ]
+    if recipe and recipe.arch:
+        found = [each.updated(target=replace(context.target, arch=recipe.arch)) for each in found]
+    return Outcome(found)
 
 
 async def compile_alone(
@@ -112,7 +115,7 @@ async def compile_alone(
     if not result.cubin:
         log.debug("%s: %s cannot be compiled alone: %s", source.path, kernels[0].name, result.log.strip()[:300])
         return None
-    built = await asyncio.to_thread(read_kernels, result.cubin, result.log, context.target.capability[0], result.ptx)
+    built = await asyncio.to_thread(read_kernels, result.cubin, result.log, kernels[0].target.capability[0], result.ptx)
     binaries = [found for symbol in symbols if (found := _same_instantiation(symbol, built))]
     read = partial(_read, unit, source, context, result, kernels)
     return Alone(binaries, read) if len(binaries) == len(kernels) else None

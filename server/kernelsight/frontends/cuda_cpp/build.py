@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -11,9 +12,10 @@ from functools import partial
 from typing import Literal
 
 from kernelsight.frontends.api import Compiler, Outcome, Subject
-from kernelsight.frontends.cuda_cpp import absent, flags, jobs
+from kernelsight.frontends.cuda_cpp import absent, flags, jobs, targets, torch_headers
 from kernelsight.frontends.cuda_cpp.errors import MAX_ERRORS, Error, locate_error, parse_errors
 from kernelsight.frontends.cuda_cpp.guard import TOO_LARGE_TO_WAIT, Guarded, compile_guarded
+from kernelsight.frontends.cuda_cpp.host_code import PLACEHOLDER, HostCode
 from kernelsight.frontends.cuda_cpp.kernels import Reader
 from kernelsight.frontends.cuda_cpp.slices import Slice
 from kernelsight.frontends.cuda_cpp.unit import Unit
@@ -28,6 +30,17 @@ _NEEDED = {
     "-rdc=true": re.compile(r"Unresolved extern function|separate compilation mode|requires? .*relocatable device"),
     "--extended-lambda": re.compile(r"error.*requires --(?:expt-)?extended-lambda"),
 }
+_HALF_CLASH = re.compile(
+    r"error.*more than one .*(?:\n[ \t].*)*?\b(?:c10|at)::(?:Half|BFloat16)"
+    r'|error.*function "operator.*__half.* has already been defined'
+)
+
+
+def _needed_flags(log: str, unit: Unit) -> list[str]:
+    needed = [flag for flag, sign in _NEEDED.items() if sign.search(log)]
+    if log and torch_headers.included(unit.texts.values()) and _HALF_CLASH.search(log):
+        needed += (flag for flag in torch_headers.NO_HALF_OPERATORS if f"-U{flag[2:]}" not in unit.flags)
+    return [flag for flag in needed if flag not in unit.flags]
 
 
 def lacking_tool() -> str | None:
@@ -47,10 +60,16 @@ def _names(names: Sequence[str]) -> str:
 class _Attempt:
     reader: Reader
     compiler: Compiler
+    architectures: Sequence[str] = ()
+    """Those of the build."""
     added: list[str] = field(default_factory=list)
     broken: set[str] = field(default_factory=set)
     """Installed headers that include a missing one."""
     compiled: Literal["whole", "slice", "slice by NVRTC"] = "whole"
+    arch: str = ""
+    """Where the unit's own lacks an instruction."""
+    wants_torch: bool = False
+    """A kernel needs more of PyTorch than its stand-in has."""
 
     def recipe(self, outcome: Outcome) -> Recipe | None:
         """A call through a pointer takes in every function whose address the file uses anywhere."""
@@ -58,21 +77,36 @@ class _Attempt:
         if self.compiled == "slice by NVRTC" or any(".callprototype" in ptx for ptx in modules):
             return None
         without = tuple(sorted(self.broken)) if self.compiled == "slice" else None
-        return Recipe(self.reader.unit.main, tuple(self.added), without)
+        return Recipe(self.reader.unit.main, tuple(self.added), without, self.arch)
+
+    async def _compile_once(
+        self, unit: Unit, job_of: Callable[[Unit], Job], for_nvcc: Callable[[Unit], NvccJob]
+    ) -> Guarded:
+        if not self.reader.kernels and not self.reader.unlisted:  # its loops are other files', and are reported there
+            return Guarded(await self.compiler.run(await asyncio.to_thread(job_of, unit)), {})
+        probe = replace(await asyncio.to_thread(for_nvcc, unit), stage="probe")
+        return await compile_guarded(self.compiler, unit, self.reader.target, job_of, probe)
 
     async def _compile(self, unit: Unit, job_of: Callable[[Unit], Job], for_nvcc: Callable[[Unit], NvccJob]) -> Guarded:
+        tried, first = [self.arch or unit.arch], None
         while True:
-            flagged = replace(unit, flags=tuple(flags.settled([*unit.flags, *self.added])))
-            if self.reader.kernels or self.reader.unlisted:
-                probe = replace(await asyncio.to_thread(for_nvcc, flagged), stage="probe")
-                guarded = await compile_guarded(self.compiler, flagged, self.reader.target, job_of, probe)
-            else:  # its loops are other files', and are reported there
-                guarded = Guarded(await self.compiler.run(await asyncio.to_thread(job_of, flagged)), {})
+            flagged = replace(unit, flags=tuple(flags.settled([*unit.flags, *self.added])), arch=tried[-1])
+            try:
+                guarded = await self._compile_once(flagged, job_of, for_nvcc)
+            except ToolError:
+                if first is None:
+                    raise
+                return first  # this toolkit does not know the architecture
             log = "" if guarded.result.cubin else guarded.result.log
-            needed = [flag for flag, sign in _NEEDED.items() if flag not in flagged.flags and sign.search(log)]
-            if not needed:
+            if needed := _needed_flags(log, flagged):
+                self.added += needed
+            elif arch := targets.by_need(log, self.reader.target, self.architectures, tried):
+                tried, first = [*tried, arch], first or guarded
+            elif first and log and targets.lacks_an_instruction(log):
+                return first
+            else:
+                self.arch = tried[-1] if first else self.arch
                 return guarded
-            self.added += needed
 
     async def run(self) -> Outcome:
         cut = await asyncio.to_thread(Slice, self.reader.unit)
@@ -112,6 +146,7 @@ class _Attempt:
 
     def _learn(self, cut: Slice, result: Result, errors: Sequence[Error]) -> None:
         """Note the headers that a compile found missing."""
+        cut.stands_in |= torch_headers.IN_USE in result.log
         cut.missing.update(dict.fromkeys(jobs.MISSING.findall(result.log)))
         for error in errors:
             if name := absent.missing_header(error):
@@ -127,18 +162,31 @@ class _Attempt:
         except ToolError as error:
             raise ToolMissingError(f"{why}; NVRTC was tried instead, but {error}") from None
 
-    async def _sliced(self, cut: Slice, nvrtc: bool, why: str, problems: Sequence[Problem]) -> Outcome:
-        self.compiled = "slice by NVRTC" if nvrtc else "slice"
+    async def _narrowed(self, cut: Slice, nvrtc: bool) -> tuple[Guarded, list[Error], list[Error]]:
+        """The last compile of a slice, with its errors and those of them that are faults of device code."""
         for_nvcc = partial(jobs.slice_for_nvcc, self.broken)
         job_of = partial(jobs.slice_for_nvrtc, self.broken) if nvrtc else for_nvcc
         for _ in range(MAX_ROUNDS):
-            before = len(self.broken), len(cut.casualties), len(cut.refused)
+            before = len(self.broken), cut.progress
             guarded = await self._compile(await asyncio.to_thread(cut.cut), job_of, for_nvcc)
             errors = [] if guarded.result.cubin else parse_errors(guarded.result)
             self._learn(cut, guarded.result, errors)
-            faults = cut.narrow([each for each in errors if not absent.missing_header(each)])
-            if before == (len(self.broken), len(cut.casualties), len(cut.refused)):
-                break
+            faults = await asyncio.to_thread(cut.narrow, [each for each in errors if not absent.missing_header(each)])
+            if before == (len(self.broken), cut.progress):
+                return guarded, errors, faults
+        return guarded, errors, []
+
+    async def _sliced(self, bare: Slice, nvrtc: bool, why: str, problems: Sequence[Problem]) -> Outcome:
+        """With the host code that instantiates templates if that can be made to compile, and else without."""
+        self.compiled, cut = "slice by NVRTC" if nvrtc else "slice", bare
+        if not nvrtc and any(each.template for each in bare.unit.declarations.kernels):
+            cut = Slice(bare.unit, HostCode(bare.unit))
+            cut.missing = bare.missing
+        guarded, errors, faults = await self._narrowed(cut, nvrtc)
+        if cut is not bare and errors and not (faults and all(map(cut.is_in_device_code, faults))):
+            cut = bare
+            guarded, errors, faults = await self._narrowed(cut, nvrtc)
+        self.wants_torch = cut.stands_in and cut.lost_device_code
         why = why or f"{_names(list(cut.missing))} could not be found"
         if errors and not faults:
             raise ToolError(f"{why}, and the device code could not be parted from the rest: {errors[0].message}")
@@ -155,7 +203,17 @@ class _Attempt:
         found = []
         for subject in subjects:
             kernel, notes = subject.kernel, [label]
-            own = [each for each in cut.wanted if each.kernel.span == kernel.span]
+            if cut.stands_in and (cut.device_code_uses_torch or torch_headers.NAMES.search(kernel.signature)):
+                notes.append(torch_headers.NOTE)
+            if not cut.altered.isdisjoint(re.findall(r"\w+", kernel.signature)) or PLACEHOLDER in kernel.signature:
+                reason = f"the layout of a type that it takes is not known, as {why}"
+                subject = subject.updated(
+                    binary=None, reason=reason, signature=kernel.signature.replace(PLACEHOLDER, "?")
+                )
+            own = [each for each in cut.wanted if each.kernel.span == kernel.span and cut.refers_to(each)]
+            doubtful = any(each.launch for each in own) or (cut.host and kernel.name in cut.host.doubtful)
+            if doubtful and not own and kernel.binary:
+                notes.append("Some of its instantiations may be missing, as host code that names it does not compile.")
             notes += (
                 f"The instantiation for the launch on line {each.launch.line + 1} of {each.launch.path.name} may be"
                 " missing, as its template arguments are not evident; a `kernelsight: instantiate` comment can name it."
@@ -165,7 +223,7 @@ class _Attempt:
             subject = subject.updated(notes=(*kernel.notes, *notes))
             if need := next((need for span, need in lost if span and span.contains(kernel.span)), None):
                 subject = replace(subject, pins=()).updated(reason=f"it needs {need}, which is not available")
-            elif not kernel.binary and not subject.problems and any(each.launch for each in own):
+            elif not kernel.binary and not subject.problems and doubtful:
                 subject = subject.updated(reason="its template arguments are not evident without the host code")
             found.append(subject)
         for instance, reason in cut.refused.items():
@@ -191,13 +249,32 @@ def _can_go_alone(kernel: Kernel) -> bool:
     return kernel.binary is not None and all(size < TOO_LARGE_TO_WAIT // 2 for size in sizes)
 
 
-async def compile_unit(reader: Reader, compiler: Compiler) -> Outcome:
-    attempt = _Attempt(reader, compiler)
-    outcome = await attempt.run()
-    notes = tuple(f"`{flag}` was added, as the file does not compile without it." for flag in attempt.added)
-    recipe = attempt.recipe(outcome)
+def _counted(outcome: Outcome) -> int:
+    return sum(each.kernel.binary is not None for each in outcome.subjects)
+
+
+async def compile_unit(
+    reader: Reader, compiler: Compiler, architectures: Sequence[str] = (), python: str | None = None
+) -> Outcome:
+    """`architectures` are those of the build, and `python` is the setting."""
+    attempt = _Attempt(reader, compiler, architectures)
+    outcome, notes, torch_flags = await attempt.run(), list[str](), list[str]()
+    # PyTorch's own headers take the better part of a minute to compile, so they are the second choice.
+    if attempt.wants_torch and (folder := torch_headers.installed(python)):
+        torch_flags = torch_headers.flags_for(folder)
+        second = _Attempt(reader, compiler, architectures, [*torch_flags])
+        with contextlib.suppress(ToolError):
+            if _counted(better := await second.run()) > _counted(outcome):
+                attempt, outcome = second, better
+                notes.append(f"PyTorch's headers are those in {folder}.")
+    if added := [flag for flag in attempt.added if flag not in torch_flags]:
+        notes.append(f"`{' '.join(added)}` was added, as the file does not compile without it.")
+    notes += [targets.note(attempt.arch, reader.target)] if attempt.arch else []
+    recipe, target = attempt.recipe(outcome), replace(reader.target, arch=attempt.arch or reader.target.arch)
     subjects = [
-        each.updated(notes=each.kernel.notes + notes, recipe=recipe if _can_go_alone(each.kernel) else None)
+        each.updated(
+            notes=(*each.kernel.notes, *notes), target=target, recipe=recipe if _can_go_alone(each.kernel) else None
+        )
         for each in outcome.subjects
     ]
     return replace(outcome, subjects=subjects)

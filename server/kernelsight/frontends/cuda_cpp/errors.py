@@ -66,7 +66,7 @@ def parse_errors(result: Result) -> list[Error]:
     return errors
 
 
-def _at_caret(text: MappedText, line: int, rest: str) -> Span | None:
+def at_caret(text: MappedText, line: int, rest: str) -> Span | None:
     """nvcc echoes the line after preprocessing, so the token at the caret is looked up in the line as written."""
     start, end = text.lines.bounds(line)
     if include := next(includes(text[start:end]), None):
@@ -85,7 +85,7 @@ def _demangled(text: str) -> str:
     return re.sub(r"\b_Z\w+", lambda symbol: demangle(symbol[0]), text)
 
 
-def _sentence(message: str, rest: str = "") -> str:
+def sentence(message: str, rest: str = "") -> str:
     more = [line.strip() for line in rest.splitlines() if line.strip().startswith(("argument types", "operand types"))]
     text = _demangled("; ".join([message.strip(), *more]))
     text = re.sub(r""""([^"]+)"|'([^']+)'""", lambda quoted: f"`{quoted[1] or quoted[2]}`", text)
@@ -106,9 +106,9 @@ def _cause(message: str) -> HostOnly | None:
 
 def locate_error(error: Error, unit: Unit, fallback: Span) -> Problem:
     """An error in another file shows at what leads there from the open one."""
-    (path, line), message = error.places[0], _sentence(error.message, error.rest)
+    (path, line), message = error.places[0], sentence(error.message, error.rest)
     text = unit.texts.get(path)
-    span = (_at_caret(text, line - 1, error.rest) or _line(unit, path, line)) if text and line else None
+    span = (at_caret(text, line - 1, error.rest) or _line(unit, path, line)) if text and line else None
     steps = [_line(unit, *place) for place in error.places[1:]]
     related = [
         Related(place, f"while `{what}` was instantiated here")
@@ -129,7 +129,7 @@ def _unlocated(result: Result, kernels: Sequence[Kernel], fallback: Span) -> Ite
     """ptxas names a kernel at most."""
     for found in _LATE_ERROR.finditer(result.log):
         if "aborted due to errors" not in found[0]:
-            message, said = _sentence(found[1] or found[2]), _demangled(found[0])
+            message, said = sentence(found[1] or found[2]), _demangled(found[0])
             named = (kernel.span for kernel in kernels if re.search(rf"[': ]{re.escape(kernel.name)}[(<']", said))
             yield Problem(next(named, fallback), message, cause=memory_limit(found[0]))
 

@@ -18,7 +18,7 @@ _HARMLESS = re.compile(
       | -O[0-3] | -G | --device-debug | --?dopt=on | --?std=c\+\+\d\d | --?use_fast_math | --?maxrregcount=\d+
       | --?(?:ftz|prec-div|prec-sqrt|fmad|rdc|relocatable-device-code)=(?:true|false)
       | --?(?:expt-relaxed-constexpr|expt-extended-lambda|extended-lambda|restrict|extra-device-vectorization)
-      | --?allow-unsupported-compiler | --?default-stream=(?:legacy|null|per-thread)
+      | --?allow-unsupported-compiler | --?diag-suppress=[\w,]+ | --?default-stream=(?:legacy|null|per-thread)
       | -Xptxas=(?:-O[0-3] | --?(?:opt-level|maxrregcount|register-usage-level|maxntid|minnctapersm)=\d+
                  | --?(?:dlcm|dscm|flcm|fscm|def-load-cache|def-store-cache)=[a-z]{2}
                  | --?(?:fmad|allow-expensive-optimizations)=(?:true|false))""",
@@ -40,9 +40,10 @@ _JOINED = ("-I", "-D", "-U", "-O", "-l", "-L")
 _TAKES_VALUE = re.compile(
     r"""-[IDUOlLoxt] | -X\w+ | -M[FT] | --?(?:isystem|include|options-file|ccbin|std|maxrregcount|ftz|prec-div|prec-sqrt
       |fmad|rdc|relocatable-device-code|default-stream|dopt|arch|gpu-architecture|code|gpu-code|gencode|generate-code
-      |output-file|threads|Werror)""",
+      |output-file|threads|Werror|diag-suppress)""",
     re.VERBOSE,
 )
+_ARCHITECTURE = re.compile(r"--?(?:arch|gpu-architecture|code|gpu-code|gencode|generate-code)=.*")
 
 
 def one_word_each(given: Iterable[str]) -> Iterator[str]:
@@ -83,6 +84,12 @@ def sift(given: Iterable[str], folder: Path) -> tuple[list[str], list[str]]:
     return [each for each in flags if _HARMLESS.fullmatch(each)], [f for f in flags if not _HARMLESS.fullmatch(f)]
 
 
+def architectures(given: Iterable[str]) -> list[str]:
+    """Those that some flags compile for, as `sm_90a`."""
+    values = " ".join(filter(_ARCHITECTURE.fullmatch, one_word_each(given)))
+    return list(dict.fromkeys(f"sm_{each}" for each in re.findall(r"\b(?:sm|compute)_([1-9]\d\d?[af]?)\b", values)))
+
+
 def settled(flags: Sequence[str]) -> list[str]:
     """The last of each option wins, where nvcc would refuse or warn of two."""
     last: dict[str, str] = {}
@@ -90,6 +97,10 @@ def settled(flags: Sequence[str]) -> list[str]:
         single = re.match(r"-[DU](\w+)|--?(std|maxrregcount|ftz|prec-div|prec-sqrt|fmad|rdc)=|-(O)\d", flag)
         last[repr(single.groups()) if single else flag if _HARMLESS.fullmatch(flag) else str(at)] = flag
     return list(last.values())
+
+
+def architectures_in_comments(source: Source) -> list[str]:
+    return architectures(word for each in directives.named(source, "flags") for word in each.text.split())
 
 
 def from_comments(source: Source) -> tuple[list[str], list[Problem]]:

@@ -9,6 +9,8 @@ from collections.abc import Collection
 from pathlib import Path
 
 from kernelsight.agent.messages.nvrtc import NvrtcRequest
+from kernelsight.frontends.cuda_cpp import torch_headers
+from kernelsight.frontends.cuda_cpp.host_code import PLACEHOLDER, PLACEHOLDER_DEFINITION
 from kernelsight.frontends.cuda_cpp.unit import Unit
 from kernelsight.model.jobs import AgentJob, NvccJob
 from kernelsight.syntax.cpp.text import includes, masked
@@ -20,6 +22,7 @@ MISSING = re.compile(r"warning\b.*kernelsight-missing <(.+?)>")
 _IMPLIED = {
     r"__half|\bhalf2?\b|2half": "cuda_fp16.h",
     r"bfloat16": "cuda_bf16.h",
+    r"__nv_fp8": "cuda_fp8.h",
 }
 _HOST_HEADERS = "cassert cfloat climits cmath cstdint cstdio limits type_traits".split()
 _NVRTC_HEADERS = "cassert cfloat climits cstddef cstdint limits".split()
@@ -57,6 +60,10 @@ def whole(unit: Unit) -> NvccJob:
     return NvccJob(unit.main, tuple((path, str(text)) for path, text in unit.texts.items()), unit.flags, unit.arch)
 
 
+def _if_found(header: str, otherwise: str) -> str:
+    return f"#if __has_include({header})\n#include {header}\n#else\n{otherwise}\n#endif"
+
+
 def _sliced_texts(unit: Unit, broken: Collection[str], nvrtc: bool) -> dict[Path, str]:
     """Each text with the headers of others made optional. `broken` ones need a header that is missing."""
     code = "\n".join(re.sub(r"(?m)^[ \t\f]*+#\s*include.*", "", text) for text in unit.texts.values())
@@ -66,20 +73,27 @@ def _sliced_texts(unit: Unit, broken: Collection[str], nvrtc: bool) -> dict[Path
         for found in includes(masked(text, strings=False)):
             name, written = found[2], text[found.start(1) : found.end()]
             own, library = Path(os.path.normpath(path.parent / name)), name.partition("/")[0]
-            warning = f"#warning kernelsight-missing <{name}>"
+            warning, after = f"#warning kernelsight-missing <{name}>", text.lines.position(found.start())[0] + 2
             if own in unit.texts:
                 new = f'#include "{own}"' if nvrtc else found[0]
             elif library in ("thrust", "cub") and not re.search(rf"\b{library}\b", code):
                 new = ""
+            elif name in broken and not nvrtc and re.fullmatch(r"torch/\w+\.h", name):  # for want of Python's headers
+                new = f"{_if_found('<torch/types.h>', '')}\n{warning}\n#line {after}"
             elif name in broken or (nvrtc and not _FOR_DEVICES.fullmatch(name)):
                 new = "" if _HOST_ONLY.fullmatch(name) and name not in broken else warning
             else:
-                after = text.lines.position(found.start())[0] + 2
-                new = f"#if __has_include({written})\n{found[0]}\n#else\n{warning}\n#endif\n#line {after}"
+                new = f"{_if_found(written, warning)}\n#line {after}"
             parts += [text[done : found.start()], new]
             done = found.end()
         texts[path] = re.sub(r"(?m)^ ++$", "", "".join([*parts, text[done:]]))
-    return texts | {unit.main: f"{_prelude(code, nvrtc)}\n#line 1\n{texts[unit.main]}"}
+    prelude = _prelude(code, nvrtc)
+    if not nvrtc and (headers := torch_headers.included(unit.texts.values())):
+        texts[unit.main.with_name(torch_headers.STAND_IN)] = torch_headers.stand_in(headers)
+        prelude += f'\n#if !__has_include(<c10/util/Half.h>)\n#include "{torch_headers.STAND_IN}"\n#endif'
+    if PLACEHOLDER in code:
+        prelude += PLACEHOLDER_DEFINITION
+    return texts | {unit.main: f"{prelude}\n#line 1\n{texts[unit.main]}"}
 
 
 def _prelude(code: str, nvrtc: bool) -> str:

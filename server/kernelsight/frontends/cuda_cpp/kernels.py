@@ -13,6 +13,7 @@ from kernelsight.binary.ptx.text import source_lines
 from kernelsight.binary.remarks import read_remarks
 from kernelsight.frontends.api import Dialect, Outcome, Subject
 from kernelsight.frontends.cuda_cpp import instances
+from kernelsight.frontends.cuda_cpp.compiler_warnings import Warnings
 from kernelsight.frontends.cuda_cpp.errors import Error, read_errors
 from kernelsight.frontends.cuda_cpp.guard import TOO_LARGE_TO_WAIT, Guarded
 from kernelsight.frontends.cuda_cpp.unit import Unit
@@ -173,7 +174,7 @@ class Reader:
     def _compiled(self, guarded: Guarded) -> Iterator[tuple[Declared | None, Subject]]:
         result = guarded.result
         lines, locate = source_lines(result.ptx), self.unit.locator(result)
-        remarks = read_remarks(result.log, locate)
+        remarks, warnings = read_remarks(result.log, locate), Warnings(result, self.unit)
         for symbol, binary in read_kernels(result.cubin, result.log, self.target.capability[0], result.ptx).items():
             entry = read_entry(symbol)
             line = next((self.unit.line(result, *first) for first in lines.get(symbol, ())[:1]), None)
@@ -191,6 +192,7 @@ class Reader:
                 compiler=result.compiler,
                 binary=binary,
                 loops=remarks.get(symbol, ()),
+                warnings=warnings.of(symbol, place, " ".join(entry.template)),
             )
             yield declared, self._with_estimates(subject, binary, guarded) if guarded.estimates else subject
 

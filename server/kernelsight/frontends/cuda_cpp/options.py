@@ -2,33 +2,56 @@
 
 from __future__ import annotations
 
-import re
+import os
 from pathlib import Path
 from typing import NamedTuple
 
 from kernelsight.frontends.api import Context
-from kernelsight.frontends.cuda_cpp import database, flags, project
+from kernelsight.frontends.cuda_cpp import database, flags, project, torch_headers
+from kernelsight.frontends.cuda_cpp.builds import scripts
+from kernelsight.frontends.cuda_cpp.builds.command import Command
 from kernelsight.model.kernel import Problem
 from kernelsight.model.text import Source
 
-_TORCH = re.compile(r'#\s*include\s*[<"](?:torch|ATen|c10)/')
+DEFAULT_FLAGS = "No build flags were found, so nvcc's defaults are assumed."
 
 
 class Options(NamedTuple):
     flags: list[str]
     notes: list[str]
     problems: list[Problem]
+    architectures: tuple[str, ...] = ()
+    """Those that the last source of flags to name any compiles for."""
+
+
+def _of_build(main: Path, context: Context, notes: list[str]) -> Command | None:
+    try:
+        command = database.command_for(main, context.snapshot)
+    except database.DatabaseError as error:
+        notes.append(str(error))
+        command = None
+    if command is None and (command := scripts.command_for(main, context.snapshot)):
+        kept, _ = flags.sift(command.words, command.folder)
+        shown = " ".join(each for each in flags.settled(kept) if not each.startswith(("-I", "-isystem", "-U")))
+        name = os.path.relpath(command.origin, main.parent)
+        if shown:
+            notes.append(f"Flags were read from the text of {name}, which may give more when it runs: `{shown}`.")
+        else:
+            notes.append(f"The text of {name} shows no flags, so nvcc's defaults are assumed.")
+    elif command and command.by_clang:
+        notes.append("The build uses clang. These counts are nvcc's with the same flags, and can differ from clang's.")
+    return command
 
 
 def options_for(main: Source, opened: Source, context: Context) -> Options:
     """`opened` is `main` or a header of it. Later sources of flags override earlier ones."""
-    settings, notes = context.settings, []
+    settings, notes = context.settings, list[str]()
     problems: list[Problem] = []
-    given = ["--expt-relaxed-constexpr"] if _TORCH.search(main.text) else []  # PyTorch's build always adds it
-    try:
-        given += database.flags_for(main.path, context.snapshot)
-    except database.DatabaseError as error:
-        notes.append(str(error))
+    given = ["--expt-relaxed-constexpr"] if torch_headers.included([main.text]) else []  # as in PyTorch's build
+    command = _of_build(main.path, context, notes)
+    given += flags.sift(command.words, command.folder)[0] if command else []
+    named = [flags.architectures(command.words if command else ()), flags.architectures(settings.flags)]
+    before = len(given)
     kept, refused = flags.sift(settings.flags, settings.flags_folder or main.path.parent)
     given += kept
     if refused:
@@ -36,10 +59,14 @@ def options_for(main: Source, opened: Source, context: Context) -> Options:
     for source in dict.fromkeys((main, opened)):
         kept, problems = flags.from_comments(source)
         given += kept
+        named.append(flags.architectures_in_comments(source))
+    named.append(flags.architectures(settings.trusted_flags))
     # The command line's paths start at the working folder, and an editor's at the project.
     here, there = (
         flags.normalised(settings.trusted_flags, folder)
         for folder in (Path.cwd(), project.find_root(main.path) or main.path.parent)
     )
     given += (a if a == b or Path(a[a.find("/") :]).exists() else b for a, b in zip(here, there, strict=True))
-    return Options(flags.settled(given), notes, problems)
+    if command is None and len(given) == before:
+        notes.append(DEFAULT_FLAGS)
+    return Options(flags.settled(given), notes, problems, tuple(next(filter(None, reversed(named)), ())))

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from kernelsight.frontends.api import Build, Compiler, Context, Outcome, Subject
-from kernelsight.frontends.cuda_cpp import instances, project
+from kernelsight.frontends.cuda_cpp import instances, project, targets, torch_headers
 from kernelsight.frontends.cuda_cpp.build import compile_unit, lacking_tool
 from kernelsight.frontends.cuda_cpp.edits import CppDialect
 from kernelsight.frontends.cuda_cpp.includes import gather
@@ -24,7 +24,7 @@ from kernelsight.model.text import Source, Span
 from kernelsight.syntax.cpp.names import template_parameters
 from kernelsight.syntax.cpp.text import masked
 
-SUFFIXES = (".cu", *project.HEADER_SUFFIXES)
+SUFFIXES = (".cu", *project.HEADER_SUFFIXES, *project.CPP_SUFFIXES)
 MAX_INCLUDERS = 3
 """How many files a header is compiled through."""
 MAX_TRIED = 12
@@ -38,6 +38,8 @@ class NvccBuild:
     readers: Sequence[Reader]
     """One for each file that is compiled, the most telling first."""
     options: Options
+    python: str | None = None
+    """The setting."""
 
     @property
     def kernels(self) -> Sequence[Kernel]:
@@ -48,7 +50,7 @@ class NvccBuild:
         problems = list(self.options.problems)
         for reader in self.readers:
             try:
-                outcome = await compile_unit(reader, compiler)
+                outcome = await compile_unit(reader, compiler, self.options.architectures, self.python)
             except ToolError as error:
                 if self.kernels:
                     raise
@@ -76,23 +78,43 @@ class NvccBuild:
 
 def unit_for(main: Source, source: Source, context: Context) -> tuple[Unit, Options]:
     options = options_for(main, source, context)
-    unit = gather(main, options.flags, context.snapshot, context.target.arch)
+    unit = gather(main, options.flags, context.snapshot)
+    unit = replace(unit, arch=targets.at_first(context.target, options.architectures, unit.texts.values()))
     return instances.with_pins(unit, list(filter(None, map(context.snapshot.read, unit.texts)))), options
+
+
+def _is_program(source: Source | None) -> bool:
+    return source is not None and re.search(r"\bmain\s*\(", masked(source.plain)) is not None
+
+
+def _outwards(main: Path, inclusions: Mapping[Path, Sequence[Path]], context: Context) -> list[Path]:
+    """A file and the CUDA files that seem to include it, the outermost first. One with a `main` stands alone."""
+    chain, tops = [main], []
+    for path in chain:
+        above = () if _is_program(context.snapshot.peek(path)) else inclusions[path]
+        chain += (each for each in above if each not in chain)
+        tops += [] if above else [path]
+    compiled = project.compiled_among(chain, main, context.snapshot)
+    return [*sorted(compiled, key=lambda path: path not in tops)[:MAX_INCLUDERS], main]
 
 
 def _through_includers(source: Source, context: Context) -> Iterator[tuple[Unit, Options]]:
     """Files that use what the header defines come first."""
     names = set(re.findall(_DEFINITION, source.text[:200_000]))
-    mains = list(filter(None, map(context.snapshot.peek, project.includers(source.path, context.snapshot))))
+    inclusions = project.inclusions(source.path, context.snapshot)
+    includers = project.compiled_among(inclusions, source.path, context.snapshot)
+    mains = list(filter(None, map(context.snapshot.peek, includers)))
     users = [main for main in mains if not names.isdisjoint(re.findall(r"\w+", main.text))]
-    count = 0
+    count, covered = 0, set[Path]()
     for main in [*users, *(each for each in mains if each not in users)][:MAX_TRIED]:
         if count and (count == MAX_INCLUDERS or main not in users):
             return
-        unit, options = unit_for(context.snapshot.read(main.path) or main, source, context)
-        if source.path in unit.reached:
-            yield unit, options
-            count += 1
+        outwards = () if main.path in covered else _outwards(main.path, inclusions, context)
+        units = (unit_for(each, source, context) for each in map(context.snapshot.read, outwards) if each)
+        if found := next((each for each in units if {source.path, main.path} <= each[0].reached), None):
+            yield found
+            unit, count = found[0], count + 1
+            covered |= unit.reached
             own = [each for each in unit.declarations.kernels if each.unit is unit.texts[source.path]]
             if own and not any(map(template_parameters, own)):
                 return  # another file would give the same kernels
@@ -101,7 +123,7 @@ def _through_includers(source: Source, context: Context) -> Iterator[tuple[Unit,
 def reader_for(unit: Unit, source: Source, context: Context) -> Reader:
     return Reader(
         unit,
-        context.target,
+        replace(context.target, arch=unit.arch or context.target.arch),
         anchor=Span(source, 0, source.line_span(0).end),
         owns=lambda span: span.path == source.path,
         launches=lambda declared, entry: with_opt_ins_elsewhere(
@@ -119,26 +141,28 @@ def _has_device_functions(unit: Unit, source: Source) -> bool:
     return not marks.isdisjoint(re.findall(r"\w+", unit.texts[source.path]))
 
 
-def _is_fragment(source: Source) -> bool:
-    """Some projects include `.cu` files as they do headers."""
-    return source.path.suffix != ".cu" or not re.search(r"<<<|\bmain\s*\(", source.text)
+def _may_hold_kernels(source: Source) -> bool:
+    if source.path.suffix in project.HEADER_SUFFIXES:
+        return source.path.suffix == ".cuh" or _DEVICE_CODE.search(source.text) is not None
+    return project.is_compiled_as_cuda(source)
 
 
 def plan(source: Source, context: Context) -> list[Build]:
-    suffix = source.path.suffix
-    if suffix not in SUFFIXES or (suffix not in (".cu", ".cuh") and not _DEVICE_CODE.search(source.text)):
+    """Some projects include `.cu` files as they do headers."""
+    if not _may_hold_kernels(source):
         return []
-    units = list(_through_includers(source, context)) if _is_fragment(source) else []
+    alone = source.path.suffix not in project.HEADER_SUFFIXES and _is_program(source)
+    units = [] if alone else list(_through_includers(source, context))
     units = units or [unit_for(source, source, context)]
     readers = [reader_for(unit, source, context) for unit, _ in units]
     if not any(_DEVICE_CODE.search(text) for text in readers[0].unit.texts.values()):
         return []
-    return [NvccBuild(source, readers, units[0][1])]
+    return [NvccBuild(source, readers, units[0][1], context.settings.python)]
 
 
 def kernel_headers(source: Source, context: Context) -> list[Path]:
     """The project's headers that hold kernels of a `.cu` file."""
-    if source.path.suffix != ".cu":
+    if not project.is_compiled_as_cuda(source):
         return []
     unit = gather(source, options_for(source, source, context).flags, context.snapshot)
     headers = (path for path in unit.texts if path != source.path and path.suffix in SUFFIXES)
@@ -146,8 +170,17 @@ def kernel_headers(source: Source, context: Context) -> list[Path]:
 
 
 def configuration(source: Source, context: Context) -> object:
-    if source.path.suffix not in SUFFIXES:
+    if not _may_hold_kernels(source):
         return None
     options = options_for(source, source, context)
     unit = gather(source, options.flags, context.snapshot)
-    return unit.flags, list(unit.texts), options.notes, project.find_root(source.path), lacking_tool()
+    torch = torch_headers.included(unit.texts.values()) and torch_headers.installed(context.settings.python)
+    return (
+        unit.flags,
+        list(unit.texts),
+        options.notes,
+        options.architectures,
+        project.find_root(source.path),
+        lacking_tool(),
+        torch,
+    )

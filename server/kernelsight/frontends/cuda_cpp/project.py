@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import cache
 from pathlib import Path
 
@@ -12,9 +13,11 @@ from kernelsight.frontends.cuda_cpp import flags
 from kernelsight.model.recent import recent
 from kernelsight.model.snapshot import Snapshot, own_folders, project_root
 from kernelsight.model.text import Source
-from kernelsight.syntax.cpp.text import includes
+from kernelsight.syntax.cpp.text import includes, masked
 
 HEADER_SUFFIXES = (".cuh", ".h", ".hpp", ".hh", ".hxx", ".inl")
+CPP_SUFFIXES = (".cpp", ".cc", ".cxx")
+"""Such a file is taken for CUDA if it defines or launches a kernel."""
 MAX_SEARCHED = 4000
 _BUILD_FILES = ("CMakeLists.txt", "Makefile", "makefile", "GNUmakefile", "meson.build", "compile_commands.json")
 _STANDARD = "assert ctype errno float inttypes limits math memory stddef stdint stdio stdlib string time".split()
@@ -102,19 +105,40 @@ def nearby(path: Path, snapshot: Snapshot) -> tuple[Path, ...]:
     return near
 
 
-def including(header: Path, snapshot: Snapshot) -> list[Path]:
-    """The files that seem to include a header, by its last name and through other headers."""
-    paths = [path for path in nearby(header, snapshot) if path.name.endswith((".cu", *HEADER_SUFFIXES))]
+def is_compiled_as_cuda(source: Source) -> bool:
+    if source.path.suffix not in CPP_SUFFIXES:
+        return source.path.suffix == ".cu"
+    text = source.plain
+    if "__global__" not in text and "<<<" not in text:
+        return False
+    return re.search(r"(?<!define )(?<!def )\b__global__\s|<<<[^<;]", masked(text)) is not None
+
+
+def inclusions(header: Path, snapshot: Snapshot) -> dict[Path, list[Path]]:
+    """For a header and each file that seems to lead to it, the files that include that one by its last name."""
+    paths = [path for path in nearby(header, snapshot) if path.name.endswith((".cu", *CPP_SUFFIXES, *HEADER_SUFFIXES))]
     if len(paths) > MAX_SEARCHED:
         paths = sorted(paths, key=lambda path: nearness(path, header))[:MAX_SEARCHED]
-    found = [header]
-    for path in found:
+    found, pending = dict[Path, list[Path]](), [header]
+    for path in pending:
         users = filter(None, map(snapshot.peek, snapshot.holding(paths, [path.stem])))
-        found += (user.path for user in users if user.path not in found and path.name in _included_names(user))
-    return found[1:]
+        found[path] = [user.path for user in users if user.path != path and path.name in _included_names(user)]
+        pending += (each for each in found[path] if each not in pending)
+    return found
+
+
+def including(header: Path, snapshot: Snapshot) -> list[Path]:
+    """The files that seem to include a header, directly or through others."""
+    return list(inclusions(header, snapshot))[1:]
+
+
+def compiled_among(paths: Iterable[Path], header: Path, snapshot: Snapshot) -> list[Path]:
+    """Those that nvcc may be run on, the nearest to a header first."""
+    sources = (snapshot.peek(path) for path in paths if path != header and path.suffix not in HEADER_SUFFIXES)
+    found = (each.path for each in sources if each and is_compiled_as_cuda(each))
+    return sorted(found, key=lambda path: nearness(path, header))
 
 
 def includers(header: Path, snapshot: Snapshot) -> list[Path]:
-    """The `.cu` files among those, nearest first."""
-    found = (path for path in including(header, snapshot) if path.suffix == ".cu")
-    return sorted(found, key=lambda path: nearness(path, header))
+    """The CUDA files that seem to include a header, nearest first."""
+    return compiled_among(including(header, snapshot), header, snapshot)

@@ -1,0 +1,42 @@
+"""Finds the script that builds a file."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from kernelsight.frontends.cuda_cpp import flags, project
+from kernelsight.frontends.cuda_cpp.builds import cmake, make, python
+from kernelsight.frontends.cuda_cpp.builds.command import UNKNOWN, Command
+from kernelsight.model.snapshot import Snapshot
+
+_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+# Such a standard changes no device code, and today's CUB and Thrust refuse it.
+_OLD_STANDARD = re.compile(r"--?std=c\+\+(?:03|11|14)")
+
+
+def _commands(path: Path, snapshot: Snapshot) -> Iterator[Command | None]:
+    """The nearest first."""
+    root = project.find_root(path) or path.parent
+    folders = path.parents[: len(path.relative_to(root).parts)]
+    beside = [each for each in snapshot.files(path.parent, deep=False) if each.suffix == ".py"]
+    for loader in filter(None, map(snapshot.peek, snapshot.holding(beside, ["extra_cuda_cflags"]))):
+        if path.name in loader.text:
+            yield python.command_for(path, snapshot.read(loader.path) or loader)
+    for at, folder in enumerate(folders):
+        if script := snapshot.read(folder / "setup.py"):
+            yield python.command_for(path, script)
+        if snapshot.read(folder / "CMakeLists.txt"):
+            lists = [snapshot.read(each / "CMakeLists.txt") for each in reversed(folders[at:])]
+            yield cmake.command_for(path, list(filter(None, lists)))
+        if script := next(filter(None, (snapshot.read(folder / name) for name in _MAKEFILES)), None):
+            yield make.command_for(path, script, snapshot)
+
+
+def command_for(path: Path, snapshot: Snapshot) -> Command | None:
+    command = next(filter(None, _commands(path, snapshot)), None)
+    if command is None:
+        return None
+    words = flags.one_word_each(command.words)
+    return command._replace(words=[each for each in words if UNKNOWN not in each and not _OLD_STANDARD.fullmatch(each)])

@@ -1,0 +1,64 @@
+"""PyTorch's headers, where no flag leads to them: stand-in declarations, or those of the user's environment."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+STAND_IN = "kernelsight-torch.h"
+IN_USE = "#warning kernelsight-stand-in"
+"""What the log of a compile with the stand-in holds."""
+LACKING = "more of PyTorch than the stand-in declarations have"
+NOTE = "PyTorch's types are stand-in declarations; give its include folders with `-I` to use its own."
+NO_HALF_OPERATORS = (
+    "-D__CUDA_NO_HALF_OPERATORS__",
+    "-D__CUDA_NO_HALF_CONVERSIONS__",
+    "-D__CUDA_NO_BFLOAT16_CONVERSIONS__",
+    "-D__CUDA_NO_HALF2_OPERATORS__",
+)
+"""PyTorch's build gives them, and many extensions take them back."""
+
+HEADER = re.compile(r"(?:torch|ATen|c10|THC)/.*")
+NAMES = re.compile(r"\b(?:(?:at|c10|torch)\s*::|C10_|CUDA_KERNEL_|gpuAtomic)")
+_INCLUDE = re.compile(rf'#\s*include\s*[<"]({HEADER.pattern})[>"]')
+# Extensions that do not include these headers often define the same names themselves.
+_OPTIONAL_PARTS = {
+    "KERNELSIGHT_TORCH_ATOMICS": "Atomic|KernelUtils.cuh|ApplyUtils",
+    "KERNELSIGHT_TORCH_LOOPS": "detail/KernelUtils",
+}
+
+
+def included(texts: Iterable[str]) -> list[str]:
+    return [name for text in texts for name in _INCLUDE.findall(text)]
+
+
+@cache
+def _declarations() -> str:
+    return Path(__file__).with_name("torch_stand_in.h").read_text()
+
+
+def stand_in(headers: Iterable[str]) -> str:
+    """The text that takes the place of some headers."""
+    names = " ".join(headers)
+    return (
+        "".join(f"#define {part}\n" for part, sign in _OPTIONAL_PARTS.items() if re.search(sign, names))
+        + _declarations()
+    )
+
+
+def installed(python: str | None) -> Path | None:
+    """The include folder of the torch in the user's environment, or else in ours. `python` is the setting."""
+    prefixes = [Path(python).parent.parent] if python else []
+    prefixes += (Path(prefix) for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if (prefix := os.environ.get(name)))
+    sites = [site for prefix in prefixes[:1] for site in sorted(prefix.glob("lib/python3*/site-packages"))]
+    folders = (Path(site, "torch", "include").absolute() for site in (*sites, *filter(None, sys.path)))
+    return next((folder for folder in folders if (folder / "ATen").is_dir()), None)
+
+
+def flags_for(folder: Path) -> list[str]:
+    """A build of torch for the CPU lacks the header that CMake writes for CUDA."""
+    return [f"-isystem={folder}", f"-isystem={folder}/torch/csrc/api/include", "-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE"]
