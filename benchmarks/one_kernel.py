@@ -16,7 +16,7 @@ from kernelsight.engine import analysis
 from kernelsight.engine.configuration import settings_for
 from kernelsight.engine.jobs.compiler import JobCompiler, Runner
 from kernelsight.frontends.api import Context
-from kernelsight.frontends.cuda_cpp.alone import cut_job
+from kernelsight.frontends.cuda_cpp.cuts import cut_job
 from kernelsight.frontends.cuda_cpp.kernels import read_entry
 from kernelsight.frontends.cuda_cpp.plan import NvccBuild
 from kernelsight.model.jobs import DisassemblyJob

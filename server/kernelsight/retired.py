@@ -9,7 +9,7 @@ from kernelsight.engine.editing.previews import NOTE as NOTE
 from kernelsight.engine.editing.previews import labelled
 from kernelsight.engine.editing.versions import PreviousVersion
 from kernelsight.frontends.api import Build, Compiler
-from kernelsight.frontends.cuda_cpp.alone import cut_job
+from kernelsight.frontends.cuda_cpp.cuts import cut_job
 from kernelsight.frontends.cuda_cpp.guard import Guarded
 from kernelsight.frontends.cuda_cpp.kernels import Reader, read_entry
 from kernelsight.model.kernel import Kernel, Recipe

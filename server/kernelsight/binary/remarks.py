@@ -43,6 +43,11 @@ def _of_loop(place: Place, text: str) -> Iterator[LoopRemark]:
             yield LoopRemark(place, "too large", size)
 
 
+def lacks_estimates(log: str) -> bool:
+    """Whether the optimiser unrolled a loop in part, and named neither its function nor its size."""
+    return "unrolled loop by a factor" in log and "Starting analysis in loop" not in log
+
+
 def read_remarks(log: str, locate: Locator) -> dict[str, tuple[LoopRemark, ...]]:
     """The remarks of each function, by symbol."""
     loops: list[tuple[str, str, int, list[str]]] = []

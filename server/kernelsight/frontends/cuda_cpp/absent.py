@@ -63,10 +63,16 @@ def misspelt(name: str, known: Iterable[str]) -> bool:
 
 
 def undefined_name(error: Error) -> str | None:
-    if _NO_SCOPE in error.message:
+    if _NO_SCOPE in error.message or error.message == "name must be a namespace name":
         return error.token
     found = _UNDEFINED.search(error.message)
     return found[found.lastindex or 0] if found else None
+
+
+def undefined_value(error: Error) -> str | None:
+    """With its namespace."""
+    found = re.fullmatch(r'identifier "(\w+)" is undefined|namespace "([\w:]+)" has no member "(\w+)"', error.message)
+    return (found[1] or f"{found[2]}::{found[3]}") if found else None
 
 
 def foreign_name(code: str, declared: Collection[str]) -> str | None:
@@ -97,5 +103,6 @@ def supplier(error: Error, headers: Collection[str], declared: Collection[str]) 
         return header
     # Of a library that we do not know, any type, function, namespace or macro may be; a plain variable is not.
     used = re.search(rf"\b{re.escape(name)}\b\s*(?:\(|::|<\w|[*&]*\s*[A-Za-z_]|\*+\s*\))", error.rest)
+    used = used or re.search(rf"\bnamespace\s+{re.escape(name)}\b", error.rest)
     foreign = (used or not name.islower() or name == "std") and not misspelt(name, declared)
     return header if foreign else None

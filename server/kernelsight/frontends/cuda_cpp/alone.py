@@ -5,20 +5,18 @@ from __future__ import annotations
 import asyncio
 import logging
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
 from kernelsight.binary.cubin import read_kernels
 from kernelsight.frontends.api import Alone, Compiler, Context, Outcome
-from kernelsight.frontends.cuda_cpp import flags, instances, jobs
+from kernelsight.frontends.cuda_cpp.cuts import cut_job, same_instantiation
 from kernelsight.frontends.cuda_cpp.guard import Guarded
-from kernelsight.frontends.cuda_cpp.kernels import Entry, read_entry
 from kernelsight.frontends.cuda_cpp.plan import reader_for, unit_for
 from kernelsight.frontends.cuda_cpp.unit import Unit
 from kernelsight.model.jobs import CutJob, Result
-from kernelsight.model.kernel import Kernel, Recipe
-from kernelsight.model.machine import Binary
+from kernelsight.model.kernel import Kernel
 from kernelsight.model.recent import recent
 from kernelsight.model.text import Edit, Source
 from kernelsight.syntax.cpp.outline import Item, outline
@@ -28,33 +26,6 @@ log = logging.getLogger(__name__)
 _HARMLESS = re.compile(r"\s*(?:#\s*include\b.*\s*)*")
 """Text that can be put between declarations with no effect on them, once its comments are blanked."""
 _MACRO_LINE = re.compile(r"#\s*(?:define|undef|if|el|endif)")
-_FUNCTION_ADDRESS = re.compile(r"&\((?:.*?\s)??([\w:]+(?:<.*>)?)\(.*\)\)")
-
-
-def _spelt(argument: str) -> str:
-    """A demangled template argument as C++. The address of a function is demangled with its parameters."""
-    found = _FUNCTION_ADDRESS.fullmatch(argument)
-    return f"&{found[1]}" if found else argument.replace("decltype(nullptr)0", "nullptr")
-
-
-def _is_overloaded(name: str, texts: Iterable[str]) -> bool:
-    definition = re.compile(rf"\bvoid\s[^;{{}}]{{0,200}}?\b{re.escape(name)}\s*\([^;{{}}]*\{{")
-    return sum(len(definition.findall(text)) for text in texts if name in text) > 1
-
-
-def _reference(at: int, entry: Entry, unit: Unit) -> str:
-    name = entry.name + (f"<{', '.join(map(_spelt, entry.template))}>" if entry.template else "")
-    if entry.parameters and _is_overloaded(entry.name, unit.texts.values()):
-        name = f"*static_cast<void (*){entry.parameters}>(&{name})"
-    return instances.reference(f"kernelsight_{at}", name, entry.scope)
-
-
-def cut_job(unit: Unit, recipe: Recipe, symbols: Sequence[str]) -> CutJob:
-    """It reads none of the unit's declarations, so it need not wait for them."""
-    unit = replace(unit, flags=tuple(flags.settled([*unit.flags, *recipe.added_flags])), arch=recipe.arch or unit.arch)
-    whole = jobs.whole(unit) if recipe.without_headers is None else jobs.slice_for_nvcc(recipe.without_headers, unit)
-    entries = sorted(set(map(read_entry, symbols)))
-    return CutJob(whole, "".join(_reference(at, entry, unit) for at, entry in enumerate(entries)))
 
 
 @recent(16)
@@ -78,13 +49,6 @@ def _checking(job: CutJob, edits: Iterable[Edit]) -> CutJob | None:
         elif "__global__" not in head:
             edited.add(item.function)
     return replace(job, edited=tuple(sorted(edited | redeclared)), redeclared=tuple(sorted(redeclared)))
-
-
-def _same_instantiation(symbol: str, binaries: Mapping[str, Binary]) -> Binary | None:
-    """A static kernel's symbol holds a hash of its file, and an edit may have changed the parameters."""
-    wanted = read_entry(symbol)
-    alike = {entry: each for name, each in binaries.items() if (entry := read_entry(name))[:3] == wanted[:3]}
-    return alike.get(wanted) or (next(iter(alike.values())) if len(alike) == 1 else None)
 
 
 def _read(unit: Unit, source: Source, context: Context, result: Result, kernels: Sequence[Kernel]) -> Outcome:
@@ -116,6 +80,6 @@ async def compile_alone(
         log.debug("%s: %s cannot be compiled alone: %s", source.path, kernels[0].name, result.log.strip()[:300])
         return None
     built = await asyncio.to_thread(read_kernels, result.cubin, result.log, kernels[0].target.capability[0], result.ptx)
-    binaries = [found for symbol in symbols if (found := _same_instantiation(symbol, built))]
+    binaries = [found for symbol in symbols if (found := same_instantiation(symbol, built))]
     read = partial(_read, unit, source, context, result, kernels)
     return Alone(binaries, read) if len(binaries) == len(kernels) else None

@@ -13,12 +13,14 @@ from typing import Literal
 
 from kernelsight.frontends.api import Compiler, Outcome, Subject
 from kernelsight.frontends.cuda_cpp import absent, flags, jobs, targets, torch_headers
+from kernelsight.frontends.cuda_cpp.cuts import cut_job
 from kernelsight.frontends.cuda_cpp.errors import MAX_ERRORS, Error, locate_error, parse_errors
 from kernelsight.frontends.cuda_cpp.guard import TOO_LARGE_TO_WAIT, Guarded, compile_guarded
 from kernelsight.frontends.cuda_cpp.host_code import PLACEHOLDER, HostCode
 from kernelsight.frontends.cuda_cpp.kernels import Reader
 from kernelsight.frontends.cuda_cpp.slices import Slice
 from kernelsight.frontends.cuda_cpp.unit import Unit
+from kernelsight.frontends.outcomes import noted
 from kernelsight.model.jobs import Job, NvccJob, Result, ToolError, ToolMissingError
 from kernelsight.model.kernel import Kernel, Problem, Recipe
 from kernelsight.syntax.cpp.text import includes
@@ -124,13 +126,34 @@ class _Attempt:
             self._learn(cut, guarded.result, missing)
             return await self._sliced(cut, False, "", self._problems(self._typos(missing)))
         if not errors or len(hosts) < len(errors):
-            return await asyncio.to_thread(self.reader.outcome, guarded, faults if errors else None)
+            return await self._outcome(guarded, faults if errors else None)
         why = (
             "host code has errors"
             if faults
             else f"this toolkit lacks or has changed {_names(sorted({*removed.values()}))}"
         )
         return await self._sliced(cut, False, why, self._problems(faults))
+
+    async def _outcome(self, guarded: Guarded, errors: Sequence[Error] | None) -> Outcome:
+        """The small instantiations of a template that explodes are compiled again without it."""
+        outcome = await asyncio.to_thread(self.reader.outcome, guarded, errors)
+        recipe = self.recipe(outcome) if guarded.tamed and guarded.result.cubin else None
+        if not recipe or not (symbols := await asyncio.to_thread(self.reader.spared, guarded)):
+            return outcome
+        try:
+            result = await self.compiler.run(cut_job(self.reader.unit, recipe, symbols))
+        except ToolError:
+            return outcome
+        if not result.cubin:
+            return outcome
+        alone = await asyncio.to_thread(self.reader.outcome, Guarded(result, guarded.estimates))
+        counted = {(each.kernel.span, each.kernel.signature): each for each in alone.subjects if each.kernel.binary}
+        note = "It was compiled apart from the other instantiations, one of which would take minutes."
+        subjects = []
+        for each in outcome.subjects:
+            better = None if each.kernel.binary else counted.get((each.kernel.span, each.kernel.signature))
+            subjects.append(noted(better, [note]) if better else each)
+        return replace(outcome, subjects=subjects)
 
     def _problems(self, errors: Sequence[Error]) -> list[Problem]:
         return [locate_error(error, self.reader.unit, self.reader.anchor) for error in errors[:MAX_ERRORS]]
@@ -190,7 +213,7 @@ class _Attempt:
         why = why or f"{_names(list(cut.missing))} could not be found"
         if errors and not faults:
             raise ToolError(f"{why}, and the device code could not be parted from the rest: {errors[0].message}")
-        outcome = await asyncio.to_thread(self.reader.outcome, guarded, faults or None)
+        outcome = await self._outcome(guarded, faults or None)
         return Outcome(self._labelled(outcome.subjects, cut, nvrtc, why), [*problems, *outcome.problems])
 
     def _labelled(self, subjects: Sequence[Subject], cut: Slice, nvrtc: bool, why: str) -> list[Subject]:

@@ -9,10 +9,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from kernelsight.binary.cubin import read_kernels
-from kernelsight.binary.remarks import read_remarks
+from kernelsight.binary.remarks import lacks_estimates, read_remarks
 from kernelsight.frontends.api import Compiler
 from kernelsight.frontends.cuda_cpp.unit import Unit
-from kernelsight.model.jobs import Job, Result, ToolError
+from kernelsight.model.jobs import Job, NvccJob, Result, ToolError
 from kernelsight.model.machine import LoopRemark, Target
 from kernelsight.model.mapped import MappedText
 from kernelsight.model.text import Place
@@ -24,6 +24,8 @@ PROBE_AFTER_SECONDS = 2.0
 CHARACTERS_PER_SECOND = 20_000
 """A compile gets a second more for each so much of the user's text, before it counts as slow."""
 PROBE_FROM_INSTRUCTIONS = 1500
+ESTIMATING_ARCH = "sm_90"
+"""From sm_100 on, the newest toolkits' optimiser gives no sizes. That for this target does, and they are close."""
 
 _PRAGMA = re.compile(r"#[ \t]*pragma[ \t]+unroll\b(?![ \t]*\(?\d\d?\)?[ \t]*$)[^\r\n]*\s*", re.MULTILINE)
 
@@ -49,6 +51,8 @@ def _tame(text: MappedText, loops: Collection[Place]) -> MappedText:
 async def _probe(compiler: Compiler, unit: Unit, job: Job) -> dict[str, tuple[LoopRemark, ...]]:
     try:
         result = await compiler.run(job)
+        if isinstance(job, NvccJob) and lacks_estimates(result.log):
+            result = await compiler.run(replace(job, arch=ESTIMATING_ARCH))
     except ToolError:
         return {}  # the real compile still has its deadline
     remarks = await asyncio.to_thread(read_remarks, result.log, unit.locator(result))

@@ -23,7 +23,11 @@ struct {PLACEHOLDER}
 #ifdef KERNELSIGHT_TORCH
     : at::Tensor
 #endif
-{{ template <class... A> {PLACEHOLDER}(A&&...); template <class T> operator T() const; }};
+{{
+    template <class... A> {PLACEHOLDER}(A&&...);
+    template <class T> operator T() const;
+    template <class... A> {PLACEHOLDER} operator()(A&&...) const;
+}};
 """
 """It converts to and from anything, but only on the host and never in a constant expression."""
 
@@ -142,6 +146,14 @@ class HostCode:
                     break
         return mended
 
+    def declare(self, path: Path, item: Item, name: str, earlier: Collection[Patch]) -> bool:
+        """Give a name a placeholder, before the call of a macro whose functions cannot be patched."""
+        scope, _, last = name.rpartition("::")
+        text = f"extern {PLACEHOLDER} {last}; "
+        patch = Patch(path, item.start, item.start, f"namespace {scope} {{ {text}}} " if scope else text)
+        self.patches[patch] = None
+        return patch not in earlier
+
     def _remedies(self, leaf: Syntax) -> Iterator[tuple[Syntax, str, str]]:
         """From the least to the most: a node, the text to put there, and the code that is lost with that."""
         around = [leaf]
@@ -201,9 +213,10 @@ class HostCode:
 
     def in_force(self, path: Path, more: Collection[Patch] = ()) -> list[Patch]:
         """In order, without those that a wider or a later one replaces."""
-        latest = {each[1:3]: each for each in (*more, *self.patches) if each.path == path}
+        own = (each for each in (*more, *self.patches) if each.path == path)
+        latest = {(each.start, each.end, each.text if each.start == each.end else ""): each for each in own}
         found: list[Patch] = []
-        for patch in sorted(latest.values(), key=lambda each: (each.start, -each.end)):
+        for patch in sorted(latest.values(), key=lambda each: (each.start, each.end > each.start, -each.end)):
             if not found or found[-1].end <= patch.start:
                 found.append(patch)
         return found

@@ -127,6 +127,17 @@ def with_pins(unit: Unit, sources: Sequence[Source]) -> Unit:
     return replace(unit, texts={**unit.texts, unit.main: main}) if lines else unit
 
 
+def has_defaults(kernel: Declared) -> bool:
+    """Whether it is a template that needs no argument."""
+    parameters = template_parameters(kernel)
+    return bool(parameters) and all("optional" in each.type for each in parameters)
+
+
+def with_defaults(unit: Unit, kernels: Sequence[Declared]) -> Unit:
+    lines = [reference(f"kernelsight_default{at}", f"{each.name}<>", each.scope) for at, each in enumerate(kernels)]
+    return replace(unit, texts={**unit.texts, unit.main: MappedText.concat([unit.texts[unit.main], "\n", *lines])})
+
+
 def is_pinned(unit: Unit, name: str, template: Sequence[str]) -> bool:
     spelt = Resolver(unit.declarations).spelt_arguments
     pins = (found[2] for found in _PINNED.finditer(unit.texts[unit.main]) if found[1] == name)

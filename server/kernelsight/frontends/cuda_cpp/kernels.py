@@ -196,6 +196,21 @@ class Reader:
             )
             yield declared, self._with_estimates(subject, binary, guarded) if guarded.estimates else subject
 
+    def spared(self, guarded: Guarded) -> list[str]:
+        """The symbols of the kernels that have no true counts only as another's loop was kept from unrolling."""
+        result = guarded.result
+        binaries = read_kernels(result.cubin, result.log, self.target.capability[0], result.ptx)
+        locate, blank = self.unit.locator(result), Kernel("", self.anchor, self.target)
+        judged = {
+            symbol: self._with_estimates(Subject(replace(blank, binary=binary), locate=locate), binary, guarded).kernel
+            for symbol, binary in binaries.items()
+        }
+        return [
+            symbol
+            for symbol, kernel in judged.items()
+            if not kernel.binary and all(each.amount < TOO_LARGE_TO_WAIT for each in kernel.loops)
+        ]
+
     def _behind_macro(self, entry: Entry, line: Span) -> Kernel:
         for kernel in self._unindexed:
             if kernel.name == entry.name and any(span.touches(line) for span in kernel.extent):

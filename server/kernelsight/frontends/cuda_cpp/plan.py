@@ -17,10 +17,12 @@ from kernelsight.frontends.cuda_cpp.kernels import Reader
 from kernelsight.frontends.cuda_cpp.opt_ins import with_opt_ins_elsewhere
 from kernelsight.frontends.cuda_cpp.options import Options, options_for
 from kernelsight.frontends.cuda_cpp.unit import Unit
+from kernelsight.frontends.outcomes import noted
 from kernelsight.model.findings import TOOL_ERROR, Finding
 from kernelsight.model.jobs import ToolError
-from kernelsight.model.kernel import Kernel
+from kernelsight.model.kernel import Kernel, Problem
 from kernelsight.model.text import Source, Span
+from kernelsight.syntax.cpp.declarations import Declared
 from kernelsight.syntax.cpp.names import template_parameters
 from kernelsight.syntax.cpp.text import masked
 
@@ -28,8 +30,15 @@ SUFFIXES = (".cu", *project.HEADER_SUFFIXES, *project.CPP_SUFFIXES)
 MAX_INCLUDERS = 3
 """How many files a header is compiled through."""
 MAX_TRIED = 12
+_DEFAULTS = "Nothing that is compiled here instantiates it, so its default template arguments are assumed."
 _DEFINITION = re.compile(r"__(?:global|device)__[^;{}]{0,400}?\b(\w+)\s*\((?:[^;{}()]|\([^()]*+\))*+\)\s*\{")
 _DEVICE_CODE = re.compile(r"\b__(?:global|device)__\b")
+
+
+def _holds_one(kernel: Declared, problems: Sequence[Problem]) -> bool:
+    extent = kernel.unit.locate(kernel.outer.start_byte, kernel.outer.end_byte)
+    places = (span for each in problems for span in (each.span, *(related.span for related in each.related)))
+    return extent is not None and any(map(extent.touches, places))
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,32 @@ class NvccBuild:
     def kernels(self) -> Sequence[Kernel]:
         return self.readers[0].kernels
 
+    async def _by_default(self, subjects: Sequence[Subject], compiler: Compiler) -> list[Subject]:
+        """Templates that nothing instantiates get their default arguments. No error of theirs is the program's."""
+        reader, spans = self.readers[0], {each.kernel.span for each in subjects if each.pins}
+        kernels = [each for each in reader.defined if each.span in spans and instances.has_defaults(each)]
+        counted: dict[Span, Subject] = {}
+        while kernels:
+            trial = replace(reader, unit=instances.with_defaults(reader.unit, kernels), unlisted=False)
+            try:
+                outcome = await compile_unit(trial, compiler, self.options.architectures, self.python)
+            except ToolError:
+                break
+            counted = {each.kernel.span: each for each in outcome.subjects if each.kernel.binary}
+            sound = [each for each in kernels if not _holds_one(each, outcome.problems)]
+            kernels = sound if len(sound) < len(kernels) else []
+        notes = (_DEFAULTS, *self._notes(reader))
+        return [
+            noted(replace(counted[each.kernel.span], pins=each.pins), notes).updated(signature_source="assumed")
+            if each.pins and each.kernel.span in counted
+            else each
+            for each in subjects
+        ]
+
+    def _notes(self, reader: Reader) -> list[str]:
+        through = [] if reader.unit.main == self.source.path else [f"Compiled through {reader.unit.main.name}."]
+        return [*through, *self.options.notes]
+
     async def run(self, compiler: Compiler) -> Outcome:
         found: dict[object, Subject] = {}
         problems = list(self.options.problems)
@@ -56,13 +91,10 @@ class NvccBuild:
                     raise
                 message = f"This file was not checked: {error}."  # with no kernel to say so, it would read as clean
                 return Outcome(crashes=[Finding(TOOL_ERROR, "warning", reader.anchor, message)])
-            notes = list(self.options.notes)
-            if reader.unit.main != self.source.path:
-                notes.append(f"Compiled through {reader.unit.main.name}.")
             for subject in outcome.subjects:
                 key = subject.kernel.span, subject.kernel.name, subject.kernel.signature
                 if key not in found or (subject.kernel.binary and not found[key].kernel.binary):
-                    found[key] = subject.updated(notes=(*subject.kernel.notes, *notes))
+                    found[key] = noted(subject, self._notes(reader))
             # What is wrong in the includer alone is shown there.
             problems += (
                 each for each in outcome.problems if reader.unit.main == self.source.path or each.span != reader.anchor
@@ -73,7 +105,7 @@ class NvccBuild:
             for each in found.values()
             if not (each.pins and not each.kernel.binary and each.kernel.span in compiled)
         ]
-        return Outcome(subjects, list(dict.fromkeys(problems)))
+        return Outcome(await self._by_default(subjects, compiler), list(dict.fromkeys(problems)))
 
 
 def unit_for(main: Source, source: Source, context: Context) -> tuple[Unit, Options]:

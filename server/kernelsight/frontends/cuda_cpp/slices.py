@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,10 @@ from kernelsight.syntax.cpp.outline import Item, outline
 from kernelsight.syntax.cpp.text import DIRECTIVE, blank
 
 _WORD = re.compile(r"[A-Za-z_]\w*")
+_DECLARED = re.compile(
+    r"(?:\b(?!return\b|__)\w+[ \t]+[*&]*|[{,]\s*)(\w+)\b(?=\s*[=;,{})>\[]|\s*:[^:])|(?:define|namespace)\s+(\w+)"
+)
+"""A word that stands where it may be declared: after a keyword or a type, in a list, or as a macro's name."""
 _MARKS = ("__global__", "__device__", "__constant__", "__managed__", "__shared__")
 
 
@@ -121,8 +126,10 @@ class Slice:
         waiting: dict[str, list[Part]] = {}
         names = [word for each in self.wanted for word in _WORD.findall(each.name or "")]
         for path, items in self.unit.outlines.items():
-            for item in items:
+            for before, item in pairwise([Item(0, 0, ""), *items]):
                 cuttable = item.function and not self._is_device(item) and not re.search(r"\bconstexpr\b", item.code)
+                # A macro on the line above a prototype may be its attribute.
+                cuttable = cuttable and not (item.body is None and before.code.endswith(")"))
                 if cuttable and (item.body is not None or item.function not in self.unit.declarations.function_macros):
                     waiting.setdefault(item.function, []).append(Part(path, item))
                 else:
@@ -233,9 +240,7 @@ class Slice:
 
     @cached_property
     def _declared_words(self) -> set[str]:
-        """Each word that stands where it may be declared: after a keyword or a type, or first in a macro or a list."""
-        pattern = r"(?:\b(?!return\b|__)\w+[ \t]+[*&]*|[{,]\s*)(\w+)\b(?=\s*[=;,{})>\[]|\s*:[^:])|(?:define|namespace)\s+(\w+)"
-        words = {a or b for text in self.unit.texts.values() for a, b in re.findall(pattern, text)}
+        words = {a or b for text in self.unit.texts.values() for a, b in _DECLARED.findall(text)}
         stand_ins = ("at", "c10", "torch") if self.stands_in else ()
         return {*words, *self.unit.declarations.macros, *self.unit.declarations.records, *stand_ins}
 
@@ -265,6 +270,10 @@ class Slice:
             if token := error.token if (path, line) == error.places[0] else None:
                 parts = [each for each in parts if token in _WORD.findall(each.item.code)] or parts
             if parts and all(self._is_hosts_alone(each.item) for each in parts):
+                if parts[0].item.body is None and parts[0].item.function in self.unit.declarations.function_macros:
+                    name = absent.undefined_value(error) or ""
+                    free = name and name.rpartition("::")[2] not in {*self._device_names, *self.lacking}
+                    return bool(free) and self.host.declare(*parts[0], name, earlier)
                 mended = [self.host.mend(path, each.item, line, token, earlier) for each in parts]
                 self.altered.update(
                     name for each in parts if not each.item.function for name in _declared_by(each.item)

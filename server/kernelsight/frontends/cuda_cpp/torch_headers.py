@@ -55,7 +55,7 @@ def installed(python: str | None) -> Path | None:
     prefixes = [Path(python).parent.parent] if python else []
     prefixes += (Path(prefix) for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if (prefix := os.environ.get(name)))
     sites = [site for prefix in prefixes[:1] for site in sorted(prefix.glob("lib/python3*/site-packages"))]
-    folders = (Path(site, "torch", "include").absolute() for site in (*sites, *filter(None, sys.path)))
+    folders = ((site / "torch" / "include").absolute() for site in [*sites, *map(Path, filter(None, sys.path))])
     return next((folder for folder in folders if (folder / "ATen").is_dir()), None)
 
 
