@@ -189,11 +189,12 @@ def test_a_pytorch_extension_compiles_without_torch(checker, monkeypatch, compil
         monkeypatch.setenv("NVCC_CCBIN", str(checker.folder / "no-such-compiler"))
     report = compiled(checker, "leaky.cu", EXTENSION)
     assert not report.findings
-    assert counted(report) == ["clear<8>", "leaky<double>", "leaky<float>"]
+    stand_ins = ["indexed", "leaky<c10::Half>"] if compiler == "nvcc" else []
+    assert counted(report) == sorted(["clear<8>", "leaky<double>", "leaky<float>", *stand_ins])
     for kernel in report.kernels:
         assert "device-only slice" in kernel.notes[0]
         assert kernel.compiler.startswith(compiler) if kernel.binary else "torch/extension.h" in kernel.reason
-    assert sorted(k.name for k in report.kernels if not k.binary) == ["indexed", "leaky"]
+    assert sorted(k.name for k in report.kernels if not k.binary) == ([] if stand_ins else ["indexed", "leaky"])
     assert {launch.threads for k in report.kernels if k.name == "leaky" for launch in k.launches} == {256}
 
 
@@ -221,7 +222,7 @@ def test_a_typo_in_host_code_is_an_error_and_the_slice_has_the_whole_files_count
     assert [each.span.text for each in report.findings] == ["cudaDeviceSynchronise"]
     (sliced,) = report.kernels
     assert (sliced.binary.instructions, sliced.binary.resources) == (whole.binary.instructions, whole.binary.resources)
-    assert not whole.notes and "host code has errors" in sliced.notes[0]
+    assert sliced.notes[1:] == whole.notes and "host code has errors" in sliced.notes[0]
 
 
 def test_a_removed_api_is_a_note_and_no_error(checker):

@@ -22,6 +22,8 @@ _FOREIGN = re.compile(r"(?<![\w:.>])(?:([A-Za-z_]\w*)(?=\s*::)|([A-Z][A-Z\d]*(?:
 _INSTALLED = re.compile(
     r"std|cuda|cub|thrust|nvcuda|wmma|cooperative_groups|(?:M|FLT|DBL|U?INT\d*|U?L?LONG|SIZE|CHAR|HUGE|CUDART|CU)_\w+"
 )
+INCLUDER = "the file that would include it"
+"""Stands for what a header that nothing includes takes for granted."""
 STANDARD = "libstdc++"
 """Stands for the headers of the host's standard library, which NVRTC cannot read."""
 _LIBRARIES = {

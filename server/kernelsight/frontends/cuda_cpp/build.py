@@ -12,7 +12,7 @@ from functools import partial
 from typing import Literal
 
 from kernelsight.frontends.api import Compiler, Outcome, Subject
-from kernelsight.frontends.cuda_cpp import absent, flags, jobs, targets, torch_headers
+from kernelsight.frontends.cuda_cpp import absent, flags, jobs, project, targets, torch_headers
 from kernelsight.frontends.cuda_cpp.cuts import cut_job
 from kernelsight.frontends.cuda_cpp.errors import MAX_ERRORS, Error, locate_error, parse_errors
 from kernelsight.frontends.cuda_cpp.guard import TOO_LARGE_TO_WAIT, Guarded, compile_guarded
@@ -125,6 +125,10 @@ class _Attempt:
         if missing:
             self._learn(cut, guarded.result, missing)
             return await self._sliced(cut, False, "", self._problems(self._typos(missing)))
+        first = (each for each in errors if each.places[0] == errors[0].places[0])
+        if cut.unit.main.suffix in project.HEADER_SUFFIXES and any(map(cut.is_left_to_includer, first)):
+            cut.missing[absent.INCLUDER] = None
+            return await self._sliced(cut, False, "nothing includes this header, and it does not compile alone", [])
         if not errors or len(hosts) < len(errors):
             return await self._outcome(guarded, faults if errors else None)
         why = (
@@ -228,11 +232,11 @@ class _Attempt:
             kernel, notes = subject.kernel, [label]
             if cut.stands_in and (cut.device_code_uses_torch or torch_headers.NAMES.search(kernel.signature)):
                 notes.append(torch_headers.NOTE)
-            if not cut.altered.isdisjoint(re.findall(r"\w+", kernel.signature)) or PLACEHOLDER in kernel.signature:
-                reason = f"the layout of a type that it takes is not known, as {why}"
-                subject = subject.updated(
-                    binary=None, reason=reason, signature=kernel.signature.replace(PLACEHOLDER, "?")
-                )
+            # A lambda is named after the function that it stands in, whose parameters are not its own.
+            types = re.findall(r"\w+", re.sub(r"\([^()]*\)::\{lambda", "", kernel.signature))
+            if kernel.binary and not {*cut.altered, PLACEHOLDER}.isdisjoint(types):
+                subject = subject.updated(binary=None, reason=f"the layout of a type that it takes is not known: {why}")
+            subject = subject.updated(signature=kernel.signature.replace(PLACEHOLDER, "?"))
             own = [each for each in cut.wanted if each.kernel.span == kernel.span and cut.refers_to(each)]
             doubtful = any(each.launch for each in own) or (cut.host and kernel.name in cut.host.doubtful)
             if doubtful and not own and kernel.binary:

@@ -25,10 +25,10 @@ _PTXAS = re.compile(
     r"(?:\(C(?P<number>\d+)\) )?(?P<message>.*)",
     re.MULTILINE,
 )
-_IN_FUNCTION = re.compile(r"\s*(?:in|for) (?:the )?(?:entry )?(?:function|entry) '?\w+'?")
+_PLACE_IN_PTX = re.compile(r"\s*(?:in|for) (?:the )?(?:entry )?(?:function|entry) '?\w+'?|\s*in around line \d+")
 _ENTRY = re.compile(r"\.(?:entry|func) (?:\([^()]*\) )?(\w+)")
 _WORD = re.compile(r"[A-Za-z_]\w*")
-_SUBJECTS = {"wgmma": "wgmma", "setmaxnreg": "setmaxnreg", "minnctapersm": "__launch_bounds__"}
+_SUBJECTS = {"wgmma": "wgmma", "GMMA": "wgmma", "setmaxnreg": "setmaxnreg", "minnctapersm": "__launch_bounds__"}
 _WITH_NAMES = {20014: 20011, 20015: 20013}
 """Each of these is given twice, the second time with the functions' names."""
 _UNUSED_NAMES = {177, 550}
@@ -89,9 +89,9 @@ class Warnings:
             named = set(re.findall(r"\w+", match["message"]))
             if match["line"]:
                 named = set(_ENTRY.findall("\n".join(self._result.ptx.split("\n")[: int(match["line"])]))[-1:])
-            message = sentence(_IN_FUNCTION.sub("", match["message"]))
+            message = sentence(_PLACE_IN_PTX.sub("", match["message"]))
             about = next((each for sign, each in _SUBJECTS.items() if sign in match["message"]), "")
-            slower = bool(about) or "Performance" in match["message"]
+            slower = "Performance" in match["message"] or "ignored" in match["message"]
             found.append((named, CompilerWarning("ptxas", int(match["number"] or 0), message, None, about, slower)))
         return found
 

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kernelsight.frontends.cuda_cpp.unit import Unit
-from kernelsight.syntax.cpp.declarations import last_name, take_apart
+from kernelsight.syntax.cpp.declarations import take_apart
+from kernelsight.syntax.cpp.macros import expanded
 from kernelsight.syntax.cpp.outline import Item
 from kernelsight.syntax.cpp.text import DIRECTIVE, Syntax, blank, find, parse, words
 
@@ -32,6 +33,7 @@ struct {PLACEHOLDER}
 """It converts to and from anything, but only on the host and never in a constant expression."""
 
 _WORD = re.compile(r"[A-Za-z_]\w*")
+_TEMPLATE_NAME = re.compile(r"(?<![\w.])(?:\w+::)*(\w+)\s*<(?!<)")
 _GENERIC = re.compile(r"\b(?:template|auto)\b")
 
 
@@ -50,6 +52,17 @@ def _head(item: Item) -> str:
 
 def _holds(outer: Syntax | None, inner: Syntax) -> bool:
     return outer is not None and outer.start_byte <= inner.start_byte and inner.end_byte <= outer.end_byte
+
+
+def _closing_angle(code: str, start: int) -> int | None:
+    """Where the template arguments that begin at an offset end."""
+    angles, parentheses = 1, 0
+    for at in range(start, len(code)):
+        parentheses += (code[at] == "(") - (code[at] == ")")
+        angles += 0 if parentheses else (code[at] == "<") - (code[at] == ">")
+        if angles == 0 or parentheses < 0 or code[at] == ";":
+            return None if angles else at + 1
+    return None
 
 
 def _leaves(root: Syntax, start: int, end: int) -> Iterator[Syntax]:
@@ -134,6 +147,9 @@ class HostCode:
         text = self._unit.live[path][item.start : item.end]
         root = parse(blank(text, (found.span() for found in DIRECTIVE.finditer(text))))
         start, end = (at - item.start for at in self._unit.texts[path].lines.bounds(line - 1))
+        # An error in the arguments of a macro is given the line of its name.
+        calls = (each for each in find(root, "call_expression") if start <= each.start_byte < end)
+        end = max([end, *(each.end_byte for each in calls if words(each.children[0]).isupper())])
         leaves = list(_leaves(root, start, end))
         macros = [each for each in leaves if token in self.mentions(words(each))]
         mended = False
@@ -146,13 +162,24 @@ class HostCode:
                     break
         return mended
 
-    def declare(self, path: Path, item: Item, name: str, earlier: Collection[Patch]) -> bool:
-        """Give a name a placeholder, before the call of a macro whose functions cannot be patched."""
-        scope, _, last = name.rpartition("::")
-        text = f"extern {PLACEHOLDER} {last}; "
-        patch = Patch(path, item.start, item.start, f"namespace {scope} {{ {text}}} " if scope else text)
-        self.patches[patch] = None
-        return patch not in earlier
+    def mend_macro(self, path: Path, item: Item, lacking: str | None, earlier: Collection[Patch]) -> bool:
+        """The functions that a macro defines cannot be patched. A name that they lack is declared, or else they go."""
+        choices = []
+        if lacking:
+            scope, _, last = lacking.rpartition("::")
+            text = f"extern {PLACEHOLDER} {last}; "
+            choices.append(
+                (Patch(path, item.start, item.start, f"namespace {scope} {{ {text}}} " if scope else text), "")
+            )
+        if kept := self._references(item.code):
+            name = f"kernelsight_macro{list(self._unit.texts).index(path)}_{item.start}"
+            choices.append((Patch(path, item.start, item.end, f"void {name}() {kept[0]}"), kept[1]))
+        for patch, lost in choices:
+            if patch not in earlier:
+                self.patches[patch] = None
+                self.lose(lost)
+                return True
+        return False
 
     def _remedies(self, leaf: Syntax) -> Iterator[tuple[Syntax, str, str]]:
         """From the least to the most: a node, the text to put there, and the code that is lost with that."""
@@ -176,6 +203,8 @@ class HostCode:
         names = ", ".join(words(each.name) for each in declarators)
         if node.type in ("parameter_declaration", "optional_parameter_declaration"):
             yield node, f"{PLACEHOLDER} {names}" + (" = {}" if "optional" in node.type else ""), ""
+        elif (cast := _cast_type(node)) and not _holds(cast, leaf):  # its type may be what a template's is deduced from
+            yield node, f"(({words(cast)}){PLACEHOLDER}{{}})", code
         elif node.type == "condition_clause":
             yield node, f"((int){PLACEHOLDER}{{}})", code
         elif node.type == "function_definition":
@@ -189,25 +218,25 @@ class HostCode:
             value = next((each.value for each in declarators if _holds(each.value, leaf)), None)
             if value and not re.search(r"\b(?:auto|constexpr)\b", code.partition("=")[0]):
                 yield value, f"({PLACEHOLDER}{{}})", words(value)
-            if local and (kept := self._references(node)):
+            if local and (kept := self._references(code)):
                 yield node, f"{kept[0]} {PLACEHOLDER} {names};", kept[1]
             if local or not any(each.parameters for each in declarators):
                 yield node, f"{'static ' * code.startswith('static ')}{PLACEHOLDER} {names};", code
         elif _is_statement(node):
-            if kept := self._references(node):
+            if kept := self._references(code):
                 yield node, *kept
             yield node, ";", code
 
-    def _references(self, node: Syntax) -> tuple[str, str] | None:
+    def _references(self, written: str) -> tuple[str, str] | None:
         """A statement that still instantiates the templates which some code names in full, and the rest of the code."""
-        rest, named = words(node), []
-        for each in find(node, "template_function"):
-            if words(last_name(each)) in self._templates:
-                while each.parent and each.parent.type == "qualified_identifier":
-                    each = each.parent
-                named.append(words(each))
-                rest = rest.replace(named[-1], "")
-        if not named or "constexpr" in rest:  # a branch that is discarded instantiates nothing
+        rest = code = expanded(written, self._unit.declarations.function_macros)
+        named = dict[str, None]()
+        for found in _TEMPLATE_NAME.finditer(code):
+            if found[1] in self._templates and (end := _closing_angle(code, found.end())):
+                named[code[found.start() : end]] = None
+                rest = rest.replace(code[found.start() : end], "")
+        # A branch that is discarded instantiates nothing, and the names in a lambda may be its own.
+        if not named or re.search(r"\bconstexpr\b|\[[&=]\]", rest):
             return None
         return "{" + "".join(f"{{ auto* kernelsight_kept = &{name}; }}" for name in named) + "}", rest
 
@@ -220,6 +249,17 @@ class HostCode:
             if not found or found[-1].end <= patch.start:
                 found.append(patch)
         return found
+
+
+def _cast_type(node: Syntax) -> Syntax | None:
+    if (
+        node.type == "call_expression"
+        and re.match(r"\w+_cast\s*<", words(node))
+        and node.children[0].type == "template_function"
+    ):
+        return next(find(node, "type_descriptor"), None)
+    kind = node.child_by_field_name("type") if node.type == "cast_expression" else None
+    return kind if "*" in words(kind) else None
 
 
 def _covers(wider: Patch, patch: Patch) -> bool:

@@ -214,6 +214,14 @@ class Slice:
         device = any(self._is_device(part.item) for part in parts)
         return bool(blamed) and not device and (not shared or absent.removed_api(error) is not None)
 
+    def is_left_to_includer(self, error: Error) -> bool:
+        """Whether a name is undefined that a header may take for granted: a macro, or one outside all bodies."""
+        name = absent.undefined_name(error)
+        if not name or absent.misspelt(name, self._declared_words):
+            return False
+        heads = (part.item.code[: (part.item.body or part.item.end) - part.item.start] for part in self._blamed(error))
+        return (name.isupper() and len(name) > 1) or any(name in _WORD.findall(head) for head in heads)
+
     def is_in_device_code(self, error: Error) -> bool:
         return any(not self._is_hosts_alone(part.item) for part in self._blamed(error))
 
@@ -233,7 +241,7 @@ class Slice:
         if name in self.lacking:
             return self.lacking[name]
         if header:
-            return f"`{name}` from `{header}`"
+            return _from(name or "", header)
         if not name and (foreign := self._foreign_name_at(error)):
             return foreign
         return torch_headers.LACKING if self._is_about_stand_in(error) else None
@@ -252,13 +260,21 @@ class Slice:
             macros = (body for word in set(_WORD.findall(code)) for body in self.unit.declarations.bodies(word))
             name = absent.foreign_name(" ".join([code, *sorted(macros)]), self._declared_words)
             if name and (header := absent.supplier_of_unknown(name, self.missing)):
-                return f"`{name}` from `{header}`"
+                return _from(name, header)
         return None
 
     def _is_about_stand_in(self, error: Error) -> bool:
         arguments = re.findall(r"\[with .*|(?:argument|operand) types are.*", error.rest)
         said = " ".join([error.message, *arguments])
         return PLACEHOLDER in said or (self.stands_in and torch_headers.NAMES.search(said) is not None)
+
+    def _without_echoes(self, errors: Sequence[Error]) -> list[Error]:
+        """In a host function that lacks a name, the other errors may follow from that, and wait for the next round."""
+        if self.host is None:
+            return list(errors)
+        first = [each for each in errors if absent.undefined_name(each) or "has no member" in each.message]
+        upset = {part for each in first for part in self._blamed(each) if self._is_hosts_alone(part.item)}
+        return [each for each in errors if each in first or upset.isdisjoint(self._blamed(each))]
 
     def _mend_host_code(self, error: Error, earlier: set[Patch]) -> bool:
         """An instantiation that fails for no fault of its kernel is mended at the statement that asks for it."""
@@ -272,8 +288,8 @@ class Slice:
             if parts and all(self._is_hosts_alone(each.item) for each in parts):
                 if parts[0].item.body is None and parts[0].item.function in self.unit.declarations.function_macros:
                     name = absent.undefined_value(error) or ""
-                    free = name and name.rpartition("::")[2] not in {*self._device_names, *self.lacking}
-                    return bool(free) and self.host.declare(*parts[0], name, earlier)
+                    taken = name.rpartition("::")[2] in {*self._device_names, *self.lacking}
+                    return self.host.mend_macro(*parts[0], None if taken else name, earlier)
                 mended = [self.host.mend(path, each.item, line, token, earlier) for each in parts]
                 self.altered.update(
                     name for each in parts if not each.item.function for name in _declared_by(each.item)
@@ -284,12 +300,12 @@ class Slice:
     def narrow(self, errors: Sequence[Error]) -> list[Error]:
         """Cut what these errors show cannot be compiled here. Returns those that are faults of device code."""
         before, earlier = self._losses, {*self.host.patches, *self._left_out[1]} if self.host else set()
-        errors = [each for each in errors if not self._mend_host_code(each, earlier)]
+        errors = [each for each in self._without_echoes(errors) if not self._mend_host_code(each, earlier)]
         for error in errors:
             if (need := self._need(error)) and (instance := self._instance_of(error)):
                 self.refused.setdefault(instance, f"it needs {need}")
             elif need:
-                self._lose_all(self._blamed(error), error, need)
+                self._lose_all([*self._blamed(error), *self._declared_with(error)], error, need)
         # A missing name upsets the parser, so the other errors of such a round are not believed.
         doubtful = self._losses > before
         faults = []
@@ -302,6 +318,16 @@ class Slice:
             elif parts or not self._blamed(error):
                 faults.append(self._causes.get(absent.undefined_name(error) or "", error))
         return faults
+
+    def _declared_with(self, error: Error) -> Iterator[Part]:
+        """The device functions with an undefined name in their heads. Each would upset the parser in its turn."""
+        name = absent.undefined_name(error)
+        if name and name not in self._declared_words and "has no member" not in error.message:
+            for path, items in self.unit.outlines.items():
+                for item in items:
+                    head = item.code[: (item.body or item.end) - item.start]
+                    if item.function and re.search(rf"(?<![\w:.]){re.escape(name)}\b", head) and self._is_device(item):
+                        yield Part(path, item)
 
     def _lose_all(self, parts: Sequence[Part], error: Error, need: str) -> None:
         for part in (each for each in parts if each not in self.casualties):
@@ -321,6 +347,10 @@ class Slice:
         name, item = absent.undefined_name(error) or "", part.item
         head = item.code[: (item.body or item.end) - item.start]
         return item.function not in ("", "operator") and name not in _WORD.findall(head)
+
+
+def _from(name: str, header: str) -> str:
+    return f"`{name}` from {header}" if header == absent.INCLUDER else f"`{name}` from `{header}`"
 
 
 def _code_in(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:

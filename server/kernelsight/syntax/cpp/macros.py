@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
@@ -13,10 +13,12 @@ from kernelsight.model.tree import Node, Variable
 from kernelsight.syntax.cpp.text import masked
 
 MAX_EXPANSION = 20_000
+MAX_CALLS = 300
 BARE = "bare "
 """Starts the qualifier of a macro whose body is an operation without parentheses; the operator follows."""
 _LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %")
 _FREE_NAME = re.compile(r"(?<![\w.])(?<!->)[A-Za-z_]\w*")
+_CALL = re.compile(r"\b(\w+)\s*\(")
 _PART = re.compile(r'"(?:\\.|[^"\\])*"|\s*##\s*|#\s*\w+|\w+')
 
 
@@ -70,6 +72,21 @@ def macro_arguments(text: str) -> list[str]:
             parts.append(text[start : found.start()].strip())
             start = found.end()
     return [] if parts == [""] else parts
+
+
+def expanded(text: str, macros: Mapping[str, Sequence[Macro]]) -> str:
+    """Some code with the calls of macros replaced, as far as each has one definition."""
+    at, budget = 0, MAX_CALLS
+    while budget and (call := _CALL.search(text, at)):
+        at, definitions = call.end(), macros.get(call[1], ())
+        if len({each.text for each in definitions}) != 1:
+            continue
+        depths = accumulate((each == "(") - (each == ")") for each in masked(text[at - 1 :]))
+        end = next((at + offset for offset, depth in enumerate(depths) if depth == 0), None)
+        body = definitions[0].expand(macro_arguments(text[at - 1 : end])) if end else None
+        if body is not None and call[1] not in definitions[0].words and len(text) < 10 * MAX_EXPANSION:
+            text, at, budget = f"{text[: call.start()]}{body} {text[end:]}", call.start(), budget - 1
+    return text
 
 
 def is_grouped(text: str) -> bool:
