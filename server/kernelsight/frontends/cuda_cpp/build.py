@@ -11,13 +11,14 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
 
-from kernelsight.frontends.api import Compiler, Outcome, Subject
+from kernelsight.frontends.api import Compiler, Outcome
 from kernelsight.frontends.cuda_cpp import absent, flags, jobs, project, targets, torch_headers
 from kernelsight.frontends.cuda_cpp.cuts import cut_job
 from kernelsight.frontends.cuda_cpp.errors import MAX_ERRORS, Error, locate_error, parse_errors
 from kernelsight.frontends.cuda_cpp.guard import TOO_LARGE_TO_WAIT, Guarded, compile_guarded
-from kernelsight.frontends.cuda_cpp.host_code import PLACEHOLDER, HostCode
+from kernelsight.frontends.cuda_cpp.host_code import HostCode
 from kernelsight.frontends.cuda_cpp.kernels import Reader
+from kernelsight.frontends.cuda_cpp.slice_notes import labelled
 from kernelsight.frontends.cuda_cpp.slices import Slice
 from kernelsight.frontends.cuda_cpp.unit import Unit
 from kernelsight.frontends.outcomes import noted
@@ -136,7 +137,7 @@ class _Attempt:
             if faults
             else f"this toolkit lacks or has changed {_names(sorted({*removed.values()}))}"
         )
-        return await self._sliced(cut, False, why, self._problems(faults))
+        return await self._sliced(cut, False, why, self._problems(faults), errors)
 
     async def _outcome(self, guarded: Guarded, errors: Sequence[Error] | None) -> Outcome:
         """The small instantiations of a template that explodes are compiled again without it."""
@@ -203,12 +204,18 @@ class _Attempt:
                 return guarded, errors, faults
         return guarded, errors, []
 
-    async def _sliced(self, bare: Slice, nvrtc: bool, why: str, problems: Sequence[Problem]) -> Outcome:
-        """With the host code that instantiates templates if that can be made to compile, and else without."""
+    async def _sliced(
+        self, bare: Slice, nvrtc: bool, why: str, problems: Sequence[Problem], known: Sequence[Error] = ()
+    ) -> Outcome:
+        """With the host code that instantiates templates if that can be made to compile, and else without.
+
+        `known` are errors of host code.
+        """
         self.compiled, cut = "slice by NVRTC" if nvrtc else "slice", bare
         if not nvrtc and any(each.template for each in bare.unit.declarations.kernels):
             cut = Slice(bare.unit, HostCode(bare.unit))
             cut.missing = bare.missing
+            await asyncio.to_thread(cut.narrow, known)
         guarded, errors, faults = await self._narrowed(cut, nvrtc)
         if cut is not bare and errors and not (faults and all(map(cut.is_in_device_code, faults))):
             cut = bare
@@ -218,49 +225,8 @@ class _Attempt:
         if errors and not faults:
             raise ToolError(f"{why}, and the device code could not be parted from the rest: {errors[0].message}")
         outcome = await self._outcome(guarded, faults or None)
-        return Outcome(self._labelled(outcome.subjects, cut, nvrtc, why), [*problems, *outcome.problems])
-
-    def _labelled(self, subjects: Sequence[Subject], cut: Slice, nvrtc: bool, why: str) -> list[Subject]:
-        by = "NVRTC, whose counts can differ from nvcc's" if nvrtc else "nvcc"
-        label = f"Only a device-only slice was compiled, by {by}, and host code is not checked: {why}."
-        lost = [
-            (cut.unit.texts[part.path].locate(part.item.start, part.item.end), need)
-            for part, need in cut.casualties.items()
-        ]
-        found = []
-        for subject in subjects:
-            kernel, notes = subject.kernel, [label]
-            if cut.stands_in and (cut.device_code_uses_torch or torch_headers.NAMES.search(kernel.signature)):
-                notes.append(torch_headers.NOTE)
-            # A lambda is named after the function that it stands in, whose parameters are not its own.
-            types = re.findall(r"\w+", re.sub(r"\([^()]*\)::\{lambda", "", kernel.signature))
-            if kernel.binary and not {*cut.altered, PLACEHOLDER}.isdisjoint(types):
-                subject = subject.updated(binary=None, reason=f"the layout of a type that it takes is not known: {why}")
-            subject = subject.updated(signature=kernel.signature.replace(PLACEHOLDER, "?"))
-            own = [each for each in cut.wanted if each.kernel.span == kernel.span and cut.refers_to(each)]
-            doubtful = any(each.launch for each in own) or (cut.host and kernel.name in cut.host.doubtful)
-            if doubtful and not own and kernel.binary:
-                notes.append("Some of its instantiations may be missing, as host code that names it does not compile.")
-            notes += (
-                f"The instantiation for the launch on line {each.launch.line + 1} of {each.launch.path.name} may be"
-                " missing, as its template arguments are not evident; a `kernelsight: instantiate` comment can name it."
-                for each in own
-                if each.launch
-            )
-            subject = subject.updated(notes=(*kernel.notes, *notes))
-            if need := next((need for span, need in lost if span and span.contains(kernel.span)), None):
-                subject = replace(subject, pins=()).updated(reason=f"it needs {need}, which is not available")
-            elif not kernel.binary and not subject.problems and doubtful:
-                subject = subject.updated(reason="its template arguments are not evident without the host code")
-            found.append(subject)
-        for instance, reason in cut.refused.items():
-            base = next(
-                (each.kernel for each in found if each.kernel.span == instance.kernel.span and each.listed), None
-            )
-            if base and instance.kernel.template and instance.kernel.name not in cut.lacking:
-                blank = Kernel(base.name, base.span, base.target, base.extent, instance.name or "", notes=base.notes)
-                found.append(Subject(replace(blank, reason=f"this instantiation is not compiled: {reason}")))
-        return found
+        subjects = await asyncio.to_thread(labelled, outcome.subjects, cut, nvrtc, why)
+        return Outcome(subjects, [*problems, *outcome.problems])
 
 
 def _listing(folder: os.PathLike[str]) -> list[str]:
@@ -286,7 +252,7 @@ async def compile_unit(
     """`architectures` are those of the build, and `python` is the setting."""
     attempt = _Attempt(reader, compiler, architectures)
     outcome, notes, torch_flags = await attempt.run(), list[str](), list[str]()
-    # PyTorch's own headers take the better part of a minute to compile, so they are the second choice.
+    # PyTorch's own headers take many times as long to compile, so they are the second choice.
     if attempt.wants_torch and (folder := torch_headers.installed(python)):
         torch_flags = torch_headers.flags_for(folder)
         second = _Attempt(reader, compiler, architectures, [*torch_flags])

@@ -38,6 +38,10 @@ typedef unsigned int uint; typedef unsigned short ushort; typedef unsigned long 
 #define NULL 0
 #endif
 """
+_BINDINGS = """
+struct kernelsight_module { template <class... A> kernelsight_module& def(A...); };
+#define PYBIND11_MODULE(name, module) void kernelsight_bindings(kernelsight_module& module)
+"""
 _NVRTC_NAMES = "int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t intptr_t uintptr_t".split()
 _MATH_CONSTANTS = {
     "M_PI": "3.14159265358979323846", "M_PI_2": "1.57079632679489661923", "M_PI_4": "0.78539816339744830962",
@@ -60,8 +64,9 @@ def whole(unit: Unit) -> NvccJob:
     return NvccJob(unit.main, tuple((path, str(text)) for path, text in unit.texts.items()), unit.flags, unit.arch)
 
 
-def _if_found(header: str, otherwise: str) -> str:
-    return f"#if __has_include({header})\n#include {header}\n#else\n{otherwise}\n#endif"
+def _if_found(header: str, otherwise: str, line: int) -> str:
+    """It counts as one line, so that an error within the header leads back to that."""
+    return f"#if __has_include({header})\n#line {line}\n#include {header}\n#else\n{otherwise}\n#endif\n#line {line + 1}"
 
 
 def _sliced_texts(unit: Unit, broken: Collection[str], nvrtc: bool) -> dict[Path, str]:
@@ -73,17 +78,17 @@ def _sliced_texts(unit: Unit, broken: Collection[str], nvrtc: bool) -> dict[Path
         for found in includes(masked(text, strings=False)):
             name, written = found[2], text[found.start(1) : found.end()]
             own, library = Path(os.path.normpath(path.parent / name)), name.partition("/")[0]
-            warning, after = f"#warning kernelsight-missing <{name}>", text.lines.position(found.start())[0] + 2
+            warning, line = f"#warning kernelsight-missing <{name}>", text.lines.position(found.start())[0] + 1
             if own in unit.texts:
                 new = f'#include "{own}"' if nvrtc else found[0]
             elif library in ("thrust", "cub") and not re.search(rf"\b{library}\b", code):
                 new = ""
-            elif name in broken and not nvrtc and re.fullmatch(r"torch/\w+\.h", name):  # for want of Python's headers
-                new = f"{_if_found('<torch/types.h>', '')}\n{warning}\n#line {after}"
+            elif name in broken and not nvrtc and (lesser := torch_headers.substitute(name)):
+                new = f"{warning}\n{_if_found(lesser, '', line)}"
             elif name in broken or (nvrtc and not _FOR_DEVICES.fullmatch(name)):
                 new = "" if _HOST_ONLY.fullmatch(name) and name not in broken else warning
             else:
-                new = f"{_if_found(written, warning)}\n#line {after}"
+                new = _if_found(written, warning, line)
             parts += [text[done : found.start()], new]
             done = found.end()
         texts[path] = re.sub(r"(?m)^ ++$", "", "".join([*parts, text[done:]]))
@@ -91,6 +96,8 @@ def _sliced_texts(unit: Unit, broken: Collection[str], nvrtc: bool) -> dict[Path
     if not nvrtc and (headers := torch_headers.included(unit.texts.values())):
         texts[unit.main.with_name(torch_headers.STAND_IN)] = torch_headers.stand_in(headers)
         prelude += f'\n#if !__has_include(<c10/util/Half.h>)\n#include "{torch_headers.STAND_IN}"\n#endif'
+    if not nvrtc and "PYBIND11_MODULE" in code:
+        prelude += _BINDINGS
     if PLACEHOLDER in code:
         prelude += PLACEHOLDER_DEFINITION
     return texts | {unit.main: f"{prelude}\n#line 1\n{texts[unit.main]}"}

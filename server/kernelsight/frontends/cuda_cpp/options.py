@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kernelsight.frontends.api import Context
-from kernelsight.frontends.cuda_cpp import database, flags, project, torch_headers
+from kernelsight.frontends.cuda_cpp import database, flags, project
 from kernelsight.frontends.cuda_cpp.builds import scripts
 from kernelsight.frontends.cuda_cpp.builds.command import Command
 from kernelsight.model.kernel import Problem
@@ -47,9 +47,8 @@ def options_for(main: Source, opened: Source, context: Context) -> Options:
     """`opened` is `main` or a header of it. Later sources of flags override earlier ones."""
     settings, notes = context.settings, list[str]()
     problems: list[Problem] = []
-    given = ["--expt-relaxed-constexpr"] if torch_headers.included([main.text]) else []  # as in PyTorch's build
     command = _of_build(main.path, context, notes)
-    given += flags.sift(command.words, command.folder)[0] if command else []
+    given = flags.sift(command.words, command.folder)[0] if command else []
     named = [flags.architectures(command.words if command else ()), flags.architectures(settings.flags)]
     before = len(given)
     kept, refused = flags.sift(settings.flags, settings.flags_folder or main.path.parent)

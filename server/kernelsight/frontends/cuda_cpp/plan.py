@@ -111,6 +111,8 @@ class NvccBuild:
 def unit_for(main: Source, source: Source, context: Context) -> tuple[Unit, Options]:
     options = options_for(main, source, context)
     unit = gather(main, options.flags, context.snapshot)
+    if torch_headers.ALWAYS not in unit.flags and torch_headers.included(unit.texts.values()):
+        unit = replace(unit, flags=(torch_headers.ALWAYS, *unit.flags))
     unit = replace(unit, arch=targets.at_first(context.target, options.architectures, unit.texts.values()))
     return instances.with_pins(unit, list(filter(None, map(context.snapshot.read, unit.texts)))), options
 

@@ -14,6 +14,8 @@ IN_USE = "#warning kernelsight-stand-in"
 """What the log of a compile with the stand-in holds."""
 LACKING = "more of PyTorch than the stand-in declarations have"
 NOTE = "PyTorch's types are stand-in declarations; give its include folders with `-I` to use its own."
+ALWAYS = "--expt-relaxed-constexpr"
+"""The flag that no build of an extension lacks."""
 NO_HALF_OPERATORS = (
     "-D__CUDA_NO_HALF_OPERATORS__",
     "-D__CUDA_NO_HALF_CONVERSIONS__",
@@ -34,6 +36,13 @@ _OPTIONAL_PARTS = {
 
 def included(texts: Iterable[str]) -> list[str]:
     return [name for text in texts for name in _INCLUDE.findall(text)]
+
+
+def substitute(header: str) -> str | None:
+    """What has the most of a header that needs those of Python or of cuBLAS."""
+    if re.fullmatch(r"torch/\w+\.h", header):
+        return "<torch/types.h>"
+    return "<c10/cuda/CUDAStream.h>" if header == "ATen/cuda/CUDAContext.h" else None
 
 
 @cache

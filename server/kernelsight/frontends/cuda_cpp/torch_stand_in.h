@@ -319,8 +319,3 @@ constexpr ScalarType kUInt8 = kByte, kInt8 = kChar, kInt16 = kShort, kInt32 = kI
 #define AT_DISPATCH_ALL_TYPES_AND2(...) KERNELSIGHT_DISPATCH_2(AT_DISPATCH_CASE_ALL_TYPES, __VA_ARGS__)
 #define AT_DISPATCH_ALL_TYPES_AND3(...) KERNELSIGHT_DISPATCH_3(AT_DISPATCH_CASE_ALL_TYPES, __VA_ARGS__)
 #define AT_DISPATCH_INDEX_TYPES(...) KERNELSIGHT_DISPATCH(AT_DISPATCH_CASE_INDEX_TYPES, __VA_ARGS__)
-
-#ifndef PYBIND11_MODULE
-struct kernelsight_module { template <class... A> kernelsight_module& def(A...); };
-#define PYBIND11_MODULE(name, module) void kernelsight_bindings(kernelsight_module& module)
-#endif

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -34,9 +35,18 @@ def _commands(path: Path, snapshot: Snapshot) -> Iterator[Command | None]:
             yield make.command_for(path, script, snapshot)
 
 
+def _is_usable(flag: str, folder: Path) -> bool:
+    """The headers of the toolkit that a script names need not be those of the nvcc that we run."""
+    if UNKNOWN in flag or _OLD_STANDARD.fullmatch(flag):
+        return False
+    searched = re.fullmatch(r"(?:-I|-isystem=)(.*)", flag)
+    return not searched or not os.path.lexists(folder / searched[1] / "cuda_runtime.h")
+
+
 def command_for(path: Path, snapshot: Snapshot) -> Command | None:
     command = next(filter(None, _commands(path, snapshot)), None)
     if command is None:
         return None
-    words = flags.one_word_each(command.words)
-    return command._replace(words=[each for each in words if UNKNOWN not in each and not _OLD_STANDARD.fullmatch(each)])
+    return command._replace(
+        words=[each for each in flags.one_word_each(command.words) if _is_usable(each, command.folder)]
+    )
