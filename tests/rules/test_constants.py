@@ -1,6 +1,9 @@
 """compile-explosion, recompile-per-value and host-constant, and making a constant a parameter."""
 
+from pathlib import Path
+
 import pytest
+from cuda import pathfinder
 
 from kernelsight.engine.report import Stage
 from kernelsight.model.text import apply_edits
@@ -132,6 +135,26 @@ def test_a_nest_explodes_though_each_of_its_loops_is_short(checker):
         """,
     )
     assert "minutes" in report.kernels[0].reason
+
+
+def test_an_explosion_on_blackwell_spares_the_templates_small_instantiation(checker, monkeypatch):
+    monkeypatch.setattr("kernelsight.frontends.cuda_cpp.guard.PROBE_AFTER_SECONDS", 0)
+    monkeypatch.setenv("CUDA_PATH", str(Path(pathfinder.find_nvidia_binary_utility("nvcc")).parents[1]))
+    text = """
+        template <int N> __global__ void fold(float* a) {
+            float sum = 0;
+        #pragma unroll
+            for (int k = 0; k < N; ++k) sum = sum * a[k] + a[k + threadIdx.x];
+        //                      ^ compile-explosion
+            *a = sum;
+        }
+        void run(float* a) { fold<4096><<<1, 32>>>(a); fold<4><<<1, 32>>>(a); }
+        """
+    report = checker.marked("k.cu", text, arch="sm_120")
+    assert {k.signature: bool(k.listing) for k in report.kernels} == {
+        "fold<4096>(float*)": False,
+        "fold<4>(float*)": True,
+    }
 
 
 def test_a_loop_that_the_compiler_declines_to_expand_is_no_explosion(checker, monkeypatch):

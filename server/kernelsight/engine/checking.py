@@ -36,7 +36,7 @@ def _ignored(finding: Finding, subjects: Sequence[Subject]) -> bool:
     comments = [each for each in directives.named(span.source, "ignore") if each.line == span.line]
     comments += directives.above(span, span.line, "ignore")
     for kernel in (subject.kernel for subject in subjects if subject.kernel.name == finding.kernel):
-        comments += directives.above(kernel.extent[0] if kernel.extent else kernel.span, kernel.span.line + 1, "ignore")
+        comments += directives.of_kernel(kernel, "ignore")
     return any(finding.rule in comment.text.replace(",", " ").split() for comment in comments)
 
 
@@ -66,6 +66,20 @@ def shown(findings: Iterable[Finding], outcome: Outcome, settings: Settings) -> 
                 each if each.kernel in guessed else replace(each, severity=chosen.get(each.rule, each.severity))
             )
     return kept
+
+
+def rejections(subjects: Sequence[Subject], findings: Sequence[Finding], settings: Settings) -> list[Finding]:
+    """For the kernels of a header whose errors all stand in the file that includes it, and are shown only there."""
+    if any(each.severity == "error" or each.rule == compile_error.NAME for each in findings):
+        return []
+    broken = (each.kernel for each in subjects if each.problems and all(p.elsewhere for p in each.problems))
+    found = [
+        Finding(
+            compile_error.NAME, "error", each.span, f"`{each.name}` has no counts: {each.reason}.", kernel=each.name
+        )
+        for each in broken
+    ]
+    return shown(found, Outcome(subjects), settings)
 
 
 class CleanKernels:
@@ -118,6 +132,8 @@ def run_rules(
     for subject in sorted((each for each in outcome.subjects if each.listed), key=lambda each: each.kernel.signature):
         if snapshot and snapshot.cancelled.is_set():
             raise Cancelled
+        if budget := settings.budget_of(subject.kernel.name, subject.kernel.span.path):
+            subject = replace(subject, budget=budget)
         for each in clean.skipping(subject, run) if clean else run(subject):
             if isinstance(each, Finding):
                 findings.append(each)
@@ -156,11 +172,14 @@ async def check(outcome: Outcome, context: Context, compiler: Compiler) -> list[
     return shown(findings + await run_experiments(experiments, context, compiler), outcome, context.settings)
 
 
+def identity(finding: Finding) -> object:
+    """Findings that share this are shown as one."""
+    return finding.rule, finding.span, finding.rule in _ONE_FOR_EACH_MESSAGE and finding.message
+
+
 def merged(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """In file order. What several instantiations give at one place is shown once, at its most severe."""
     unique: dict[object, Finding] = {}
-    for finding in sorted(findings, key=lambda each: not each.serious):
-        unique.setdefault(
-            (finding.rule, finding.span, finding.rule in _ONE_FOR_EACH_MESSAGE and finding.message), finding
-        )
+    for finding in sorted(findings, key=lambda each: (not each.serious, -each.excess)):
+        unique.setdefault(identity(finding), finding)
     return tuple(sorted(unique.values(), key=lambda each: (each.span.path, each.span.start, each.rule)))

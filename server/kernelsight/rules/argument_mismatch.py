@@ -1,4 +1,4 @@
-"""A launch of a CuPy raw kernel passes something other than what the kernel reads.
+"""A launch passes something other than what the kernel reads.
 
 ## Why it matters
 
@@ -13,6 +13,11 @@ guards gets nothing.
 A mismatch that may work is a warning too: a zero, an argument that the kernel does not use, or one that it only copies
 or takes as bits, such as a hash's seed. There is no finding for 16-bit integers behind a `__nv_bfloat16*`, or for a
 view where the kernel has a parameter such as `stride`, `pitch` or `lda`.
+
+In CUDA C++ the compiler checks the types, and two faults are left, each a warning. One is a pointer into ordinary host
+memory, such as a `std::vector`'s or `malloc`'s, that the kernel reads or writes; nothing is said if the file registers
+host memory or asks for `pageableMemoryAccess`. The other is a known size that does not fit a 32-bit parameter, or an
+`int` on its way there.
 
 ## Example
 

@@ -14,6 +14,8 @@ Compile time grows faster than the code: unrolling 256, 1,024 and 4,096 trips of
 | Device functions that are inlined into each other | 256 copies of one, and 8,000 instructions | |
 | The same under numba's `inline="always"` | 32 copies of one | 256 |
 
+A template's other instantiations keep their counts: they are compiled without the one that explodes.
+
 ## Example
 
 ```cuda
