@@ -69,6 +69,6 @@ def check(subject: Subject) -> Iterator[Finding]:
         number = f" #{warning.number}" if warning.number and warning.tool == "nvcc" else ""
         message = f"{warning.tool} warns{number}: {warning.message}"
         if warning.tool == "nvcc" and warning.number in _DROPPED_CALLS:
-            message += " On the device the call is dropped, with all that depends on it."
+            message += " Where the device reaches this call it is dropped, with all that depends on it."
         related = (Related(warning.span, "the warning is here"),) if warning.span and warning.span != span else ()
         yield Finding(NAME, _severity(warning), span, message, related)

@@ -30,7 +30,9 @@ from kernelsight.toolchain import tools
 MAX_ROUNDS = 8
 # Flags without which such code does not build at all, so that the user's own build must have them.
 _NEEDED = {
-    "-rdc=true": re.compile(r"Unresolved extern function|separate compilation mode|requires? .*relocatable device"),
+    "-rdc=true": re.compile(
+        r"Unresolved extern function '(?!__cuda_ptx_)|separate compilation mode|requires? .*relocatable device"
+    ),
     "--extended-lambda": re.compile(r"error.*requires --(?:expt-)?extended-lambda"),
 }
 _HALF_CLASH = re.compile(
@@ -94,12 +96,7 @@ class _Attempt:
         tried, first = [self.arch or unit.arch], None
         while True:
             flagged = replace(unit, flags=tuple(flags.settled([*unit.flags, *self.added])), arch=tried[-1])
-            try:
-                guarded = await self._compile_once(flagged, job_of, for_nvcc)
-            except ToolError:
-                if first is None:
-                    raise
-                return first  # this toolkit does not know the architecture
+            guarded = await self._compile_once(flagged, job_of, for_nvcc)
             log = "" if guarded.result.cubin else guarded.result.log
             if needed := _needed_flags(log, flagged):
                 self.added += needed

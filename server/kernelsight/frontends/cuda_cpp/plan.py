@@ -181,12 +181,18 @@ def _may_hold_kernels(source: Source) -> bool:
     return project.is_compiled_as_cuda(source)
 
 
+def _may_be_included(source: Source, context: Context) -> bool:
+    """The search is made on a branch, so that a file which nothing includes does not rest on every other file."""
+    if source.path.suffix in project.HEADER_SUFFIXES:
+        return True
+    return not _is_program(source) and bool(project.including(source.path, context.snapshot.branch()))
+
+
 def plan(source: Source, context: Context) -> list[Build]:
     """Some projects include `.cu` files as they do headers."""
     if not _may_hold_kernels(source):
         return []
-    alone = source.path.suffix not in project.HEADER_SUFFIXES and _is_program(source)
-    units = [] if alone else list(_through_includers(source, context))
+    units = list(_through_includers(source, context)) if _may_be_included(source, context) else []
     units = units or [unit_for(source, source, context)]
     readers = [reader_for(unit, source, context) for unit, _ in units]
     if not any(_DEVICE_CODE.search(text) for text in readers[0].unit.texts.values()):
@@ -209,12 +215,5 @@ def configuration(source: Source, context: Context) -> object:
     options = options_for(source, source, context)
     unit = gather(source, options.flags, context.snapshot)
     torch = torch_headers.included(unit.texts.values()) and torch_headers.installed(context.settings.python)
-    return (
-        unit.flags,
-        list(unit.texts),
-        options.notes,
-        options.architectures,
-        project.find_root(source.path),
-        lacking_tool(),
-        torch,
-    )
+    found = project.find_root(source.path), _may_be_included(source, context), torch
+    return unit.flags, list(unit.texts), options.notes, options.architectures, found, lacking_tool()

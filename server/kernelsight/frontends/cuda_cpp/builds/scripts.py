@@ -21,7 +21,7 @@ def _commands(path: Path, snapshot: Snapshot) -> Iterator[Command | None]:
     """The nearest first."""
     root = project.find_root(path) or path.parent
     folders = path.parents[: len(path.relative_to(root).parts)]
-    beside = [each for each in snapshot.files(path.parent, deep=False) if each.suffix == ".py"]
+    beside = sorted(path.parent.glob("*.py"))
     for loader in filter(None, map(snapshot.peek, snapshot.holding(beside, ["extra_cuda_cflags"]))):
         if path.name in loader.text:
             yield python.command_for(path, snapshot.read(loader.path) or loader)
