@@ -10,7 +10,7 @@ from kernelsight.lsp.collector import Collector
 from kernelsight.lsp.session import Session
 from kernelsight.model.text import Source
 
-_WATCHED = "**/*.{py,cu,cuh,h,hpp,inl,toml,json}"
+_WATCHED = ("**/*.{py,cu,cuh,h,hpp,inl,cpp,cc,cxx,toml,json,mk}", "**/{Makefile,makefile,GNUmakefile,CMakeLists.txt}")
 
 
 def register(server: Session) -> None:
@@ -24,7 +24,7 @@ def register(server: Session) -> None:
     def initialized(_params: types.InitializedParams) -> None:
         server.open_files.watch(Collector().tick)
         if server.can("workspace.did_change_watched_files.dynamic_registration"):
-            options = types.DidChangeWatchedFilesRegistrationOptions([types.FileSystemWatcher(_WATCHED)])
+            options = types.DidChangeWatchedFilesRegistrationOptions(list(map(types.FileSystemWatcher, _WATCHED)))
             registration = types.Registration("files", types.WORKSPACE_DID_CHANGE_WATCHED_FILES, options)
             server.client_register_capability(types.RegistrationParams([registration]))
 
