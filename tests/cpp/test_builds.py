@@ -69,7 +69,9 @@ if(SOMETHING_FOUND)
 endif()
 add_library(other src/other.cu)
 target_compile_definitions(other PRIVATE OTHER)
-add_library(k src/k.cu)
+if(WITH_KERNELS)
+  add_library(k src/k.cu)
+endif()
 target_include_directories(k PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/inc>)
 target_compile_definitions(k PRIVATE NDEBUG REVISION=${REVISION} $<$<CONFIG:Debug>:DEBUG>)
 target_compile_options(k PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${OPTIONS}>" $<$<COMPILE_LANGUAGE:CXX>:-O1>)
@@ -83,7 +85,10 @@ def shared():
     if os.getenv("DEBUG"):
         flags.append("-G")
     return flags
-nvcc = shared() + ["-DNDEBUG"]
+if HIP_BUILD:
+    nvcc = ["-DHIP"]
+else:
+    nvcc = shared() + ["-DNDEBUG"]
 nvcc += ["-gencode", "arch=compute_90a,code=sm_90a"]
 setup(ext_modules=[
     CUDAExtension("other", ["src/other.cu"], extra_compile_args={"nvcc": ["-DOTHER"]}),

@@ -36,6 +36,19 @@ def _calls(source: Source) -> list[tuple[str, list[str]]]:
     return calls
 
 
+def _blocks_naming(path: Path, calls: Sequence[tuple[str, list[str]]]) -> set[int]:
+    """The `if`s whose first branch lists a file. They hold wherever that is compiled."""
+    found, around = set[int](), list[int | None]()
+    for at, (name, words) in enumerate(calls):
+        if name in ("endif", "else", "elseif"):
+            around[-1:] = [] if name == "endif" else [None]
+        elif name == "if":
+            around.append(at)
+        elif any(word.strip('"').rpartition("/")[2] == path.name for word in words):
+            found.update(each for each in around if each is not None)
+    return found
+
+
 def _generated(found: re.Match[str]) -> str:
     """One generator expression, for CUDA as nvcc compiles it."""
     kind, text = found[1], found[2]
@@ -130,10 +143,13 @@ class _Reading:
         self.others.update(self.targets)
         self.values |= dict.fromkeys(("CMAKE_CURRENT_SOURCE_DIR", "CMAKE_CURRENT_LIST_DIR"), str(self.folder))
         groups: list[list[bool | None]] = []  # for each open block, whether each branch so far is taken
-        for name, written in _calls(source):
+        needed = _blocks_naming(self.path, _calls(source))
+        for at, (name, written) in enumerate(_calls(source)):
             words = list(map(self._expanded, written))
             taken = [group[-1] for group in groups]
-            if name == "if" or name in _BLOCKS:
+            if at in needed:
+                groups.append([True])
+            elif name == "if" or name in _BLOCKS:
                 groups.append([self._holds(words) if name == "if" else None if name in _BLOCKS[2:] else False])
             elif name in ("else", "elseif") and groups:
                 holds = True if name == "else" else self._holds(words)

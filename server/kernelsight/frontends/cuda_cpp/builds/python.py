@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import os
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -37,6 +38,21 @@ def _name(call: ast.Call) -> str:
     return call.func.attr if isinstance(call.func, ast.Attribute) else getattr(call.func, "id", "")
 
 
+def _makes_an_extension(statements: Sequence[ast.stmt]) -> bool:
+    calls = (node for each in statements for node in ast.walk(each) if isinstance(node, ast.Call))
+    return any(_name(call).lower().endswith("extension") or _name(call) in ("load", "setup") for call in calls)
+
+
+def _branch_taken(statement: ast.If) -> list[ast.stmt] | None:
+    """A file that is compiled at all is built for CUDA, and by the branch that makes its extension."""
+    test = ast.unparse(statement.test).lower()
+    if _makes_an_extension(statement.body) != _makes_an_extension(statement.orelse):
+        return statement.body if _makes_an_extension(statement.body) else statement.orelse
+    if re.search(r"\b(?:not|none)\b|[<>]|!=|arch|debug|win|(?<!torch\.)version", test):
+        return None
+    return statement.orelse if re.search("hip|rocm", test) else statement.body if "cuda" in test else None
+
+
 class _Reading:
     """Follows strings, lists and dicts through statements in the order that they stand in."""
 
@@ -52,7 +68,7 @@ class _Reading:
         name, given = _name(call), [self.value(each) for each in call.args]
         named = {each.arg or "": self.value(each.value) for each in call.keywords}
         texts = _strings(given)
-        if name.endswith("Extension") or "extra_cuda_cflags" in named:
+        if name.lower().endswith("extension") or "extra_cuda_cflags" in named:
             self.extensions.append({"sources": given[1:2], **named})
         elif function := self.functions.pop(name, None):
             return self.read(function.body, sure=True)
@@ -98,14 +114,6 @@ class _Reading:
         elif isinstance(target, ast.Subscript) and isinstance(table := self.value(target.value), dict):
             table[str(self.value(target.slice))] = value
 
-    def _is_taken(self, test: ast.expr) -> bool:
-        """A file that is compiled at all is in the branch for CUDA."""
-        text = ast.unparse(test).lower()
-        plain = not any(
-            each in text for each in ("not cuda", "not torch", "is none", "version", "<", ">", "arch", "debug")
-        )
-        return text == "__name__ == '__main__'" or (plain and "cuda" in text and not text.startswith("not "))
-
     def read(self, statements: Sequence[ast.stmt], sure: bool) -> Value:
         """What they return."""
         for statement in statements:
@@ -127,7 +135,9 @@ class _Reading:
                     value = self.value(given)
                     if sure:
                         return value
-                case ast.If(test=test, body=body) if self._is_taken(test):
+                case ast.If() if (taken := _branch_taken(statement)) is not None:
+                    self.read(taken, sure)
+                case ast.For(body=body) if _makes_an_extension(body):
                     self.read(body, sure)
                 case ast.If(body=body, orelse=others) | ast.For(body=body, orelse=others):
                     self.read(body, sure=False)
