@@ -80,15 +80,15 @@ SETUP = """
 import os
 open("ran", "w")
 here = os.path.dirname(os.path.abspath(__file__))
-def shared():
-    flags = ["--use_fast_math", f"-DREVISION={revision()}"]
+def shared(given):
+    flags = [*given, f"-DREVISION={revision()}"]
     if os.getenv("DEBUG"):
         flags.append("-G")
     return flags
 if HIP_BUILD:
     nvcc = ["-DHIP"]
 else:
-    nvcc = shared() + ["-DNDEBUG"]
+    nvcc = shared(["--use_fast_math"]) + ["-DNDEBUG"]
 nvcc += ["-gencode", "arch=compute_90a,code=sm_90a"]
 setup(ext_modules=[
     CUDAExtension("other", ["src/other.cu"], extra_compile_args={"nvcc": ["-DOTHER"]}),
@@ -123,6 +123,11 @@ def test_a_script_that_is_half_written_raises_nothing(tmp_path_factory, script, 
 def test_a_file_that_no_rule_names_gets_what_all_rules_have(checker):
     found = options(checker, {"Makefile": MAKEFILE.encode(), "common.mk": ""}, "src/new.cu")
     assert found.flags == ["-DTILE=16", "--use_fast_math", "-DNDEBUG"]
+
+
+def test_a_flag_that_both_branches_of_an_undecided_condition_give_is_kept(checker):
+    text = b"ifeq ($(shell gpu),)\nF = -O3 -DA\nelse\nF = -DB -O3\nendif\n%: %.cu\n\tnvcc $(F) $<\n"
+    assert options(checker, {"Makefile": text}).flags == ["-O3"]
 
 
 def test_a_script_that_loads_the_file_gives_its_flags(checker):

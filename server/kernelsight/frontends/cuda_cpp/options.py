@@ -37,7 +37,7 @@ def _of_build(main: Path, context: Context, notes: list[str]) -> Command | None:
         if shown:
             notes.append(f"Flags were read from the text of {name}, which may give more when it runs: `{shown}`.")
         else:
-            notes.append(f"The text of {name} shows no flags, so nvcc's defaults are assumed.")
+            notes.append(f"No flags could be read from the text of {name}, so nvcc's defaults are assumed.")
     elif command and command.by_clang:
         notes.append("The build uses clang. These counts are nvcc's with the same flags, and can differ from clang's.")
     return command

@@ -30,6 +30,7 @@ class _Reading:
         self.folder, self.snapshot = folder, snapshot
         self.values = {"CURDIR": str(folder), "PWD": str(folder)}
         self.recipes: list[_Recipe] = []
+        self._perhaps: dict[str, list[str]] = {}
         self._budget = MAX_CHARACTERS
 
     def expanded(self, text: str, depth: int = 0) -> str:
@@ -55,12 +56,16 @@ class _Reading:
             return None
         return (sides[1].strip() == sides[2].strip()) == (word == "ifeq")
 
-    def _assign(self, name: str, sign: str, text: str, sure: bool) -> None:
+    def _assign(self, name: str, sign: str, text: str, sure: bool, is_else: bool) -> None:
         if sign == "+=":
             self.values[name] = f"{self.values.get(name, '')} {text if sure else UNKNOWN}"
         elif sign != "?=" or name not in self.values:
             text = self.expanded(text) if ":" in sign else text
             self.values[name] = text if sure and sign != "!=" else UNKNOWN
+            if not sure and is_else and (other := self._perhaps.pop(name, None)):  # what both branches give holds
+                self.values[name] = " ".join(word if word in other else UNKNOWN for word in text.split())
+            elif not sure:
+                self._perhaps[name] = text.split()
 
     def read(self, source: Source, depth: int = 0) -> None:
         groups: list[list[bool | None]] = []  # for each open conditional, whether each branch so far is taken
@@ -81,7 +86,13 @@ class _Reading:
             elif written.startswith("\t") and prerequisites is not None:
                 self.recipes.append(_Recipe(prerequisites, line.lstrip("@-+")))
             elif assignment := _ASSIGNMENT.fullmatch(line):
-                self._assign(assignment[1], assignment[2], assignment[3], all(taken))
+                self._assign(
+                    assignment[1],
+                    assignment[2],
+                    assignment[3],
+                    all(taken),
+                    all(taken[:-1]) and groups[-1:] == [[None, None]],
+                )
                 prerequisites = None
             elif included := re.fullmatch(r"[-s]?include\s+(.*)", line):
                 for name in self.expanded(included[1]).split() if all(taken) and depth < 4 else ():

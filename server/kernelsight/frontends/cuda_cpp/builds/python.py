@@ -14,6 +14,7 @@ from kernelsight.model.recent import recent
 from kernelsight.model.text import Source
 
 MAX_ITEMS = 1000
+MAX_CALLS = 40
 Value = str | list["Value"] | dict[str, "Value"]
 
 
@@ -60,9 +61,10 @@ class _Reading:
         self.values: dict[str, Value] = {"__file__": str(script)}
         self.functions = {each.name: each for each in tree.body if isinstance(each, ast.FunctionDef)}
         self.extensions: list[dict[str, Value]] = []
+        self._calls: list[str] = []
         self.read(tree.body, sure=True)
-        while self.functions:
-            self.read(self.functions.popitem()[1].body, sure=True)
+        for name in [each for each in self.functions if each not in self._calls]:
+            self.read(self.functions[name].body, sure=True)
 
     def _called(self, call: ast.Call) -> Value:
         name, given = _name(call), [self.value(each) for each in call.args]
@@ -70,8 +72,14 @@ class _Reading:
         texts = _strings(given)
         if name.lower().endswith("extension") or "extra_cuda_cflags" in named:
             self.extensions.append({"sources": given[1:2], **named})
-        elif function := self.functions.pop(name, None):
-            return self.read(function.body, sure=True)
+        elif (function := self.functions.get(name)) and len(self._calls) < MAX_CALLS:
+            self._calls.append(name)
+            outer, parameters = self.values, [each.arg for each in function.args.args]
+            self.values = (
+                outer | dict.fromkeys(parameters, UNKNOWN) | dict(zip(parameters, given, strict=False)) | named
+            )
+            result, self.values = self.read(function.body, sure=True), outer
+            return result
         elif name in ("str", "Path", "abspath", "realpath", "list") and len(given) == 1:
             return given[0]
         elif name == "dirname" and texts:
