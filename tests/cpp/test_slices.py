@@ -157,3 +157,17 @@ def test_a_header_that_nothing_includes_may_lean_on_an_includer_but_a_typo_is_an
     assert "`real` from the file that would include it" in report.kernels[0].reason
     report = checker.report("loose.cuh", "__global__ void a(float* x) { *x = sqrtff(2); }\n", until=Stage.COMPILED)
     assert [each.span.text for each in report.findings] == ["sqrtff"]
+
+
+def test_a_host_class_that_a_hundred_functions_take_costs_no_kernel_its_counts(checker):
+    users = "".join(
+        f"void step{at}(Context& context, float* out);\nconstexpr int after{at} = 0;\n" for at in range(100)
+    )
+    report = compiled(
+        checker,
+        "#include <solver.h>\nstruct Context { solverHandle handle; };\n"
+        "typedef void (*Step)(Context& context, float* out);\n"
+        f"{users}template <int N> __global__ void k(float* out) {{ out[N] = 1; }}\n"
+        "void run(Context& context, float* out) { k<3><<<1, 1>>>(out); }\n",
+    )
+    assert counted(report) == ["k<3>"] and not report.findings

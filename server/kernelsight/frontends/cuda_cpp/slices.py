@@ -86,7 +86,8 @@ class Slice:
         for item in (item for items in self.unit.outlines.values() for item in items):
             if self._is_device(item) or any(map(self._is_device, item.members)):
                 names += (*self._words(item), *_declared_by(item))
-            for name in _declared_by(item):
+            plain_function = item.function and item.body is not None and "constexpr" not in item.code
+            for name in () if plain_function else _declared_by(item):
                 waiting.setdefault(name, []).append(item)
         seen = {"operator", "main"}
         for name in names:
@@ -319,15 +320,25 @@ class Slice:
                 faults.append(self._causes.get(absent.undefined_name(error) or "", error))
         return faults
 
-    def _declared_with(self, error: Error) -> Iterator[Part]:
-        """The device functions with an undefined name in their heads. Each would upset the parser in its turn."""
+    def _taking(self, name: str) -> Iterator[Part]:
+        """The functions with a name in their heads. Once it is undefined, each would upset the parser in its turn."""
+        use = re.compile(rf"(?<![\w:.]){re.escape(name)}\b")
+        for path, items in self.unit.outlines.items():
+            for item in (each for each in items if each.function):
+                if use.search(item.code[: (item.body or item.end) - item.start]):
+                    yield Part(path, item)
+
+    def _declared_with(self, error: Error) -> list[Part]:
         name = absent.undefined_name(error)
-        if name and name not in self._declared_words and "has no member" not in error.message:
-            for path, items in self.unit.outlines.items():
-                for item in items:
-                    head = item.code[: (item.body or item.end) - item.start]
-                    if item.function and re.search(rf"(?<![\w:.]){re.escape(name)}\b", head) and self._is_device(item):
-                        yield Part(path, item)
+        if not name or name in self._declared_words or "has no member" in error.message:
+            return []
+        return [each for each in self._taking(name) if self._is_device(each.item)]
+
+    def _lose_users(self, record: str, need: str) -> None:
+        """Of a class that is cut. Host code that instantiates kernels is patched instead."""
+        users = [each for each in self._taking(record) if not (self.host and self.host.leads_to_a_template(each.item))]
+        hosts = [each for each in users if not self._is_device(each.item)]
+        self.casualties.update({each: need for each in hosts if each not in self.casualties})
 
     def _lose_all(self, parts: Sequence[Part], error: Error, need: str) -> None:
         for part in (each for each in parts if each not in self.casualties):
@@ -337,6 +348,8 @@ class Slice:
                 self.host.lose(part.item.code)
             self.lacking.update(dict.fromkeys(names, need) if need else {})
             self._causes.update(dict.fromkeys(names, error))
+            for record in names if part.item.members and need else ():
+                self._lose_users(record, need)
             # Or a call would go to another overload, or to the primary template, and give other numbers.
             if need and self._stands_in_body(part, error) and "__global__" not in part.item.code:
                 outlines = self.unit.outlines.items()
@@ -366,4 +379,6 @@ def _declared_by(item: Item) -> list[str]:
     if item.function:
         return [item.function]
     head = item.code if item.body is None else f"{item.code[: item.body - item.start]};{item.code.rpartition('}')[2]}"
+    if pointer := re.match(r"[^=(]*\(\s*\*\s*(\w+)\s*\)\s*\(", head):  # to a function, whose parameters have names too
+        return [pointer[1]]
     return re.findall(r"(\w+)\s*(?:[;,\[]|:(?!:)|=[^;]*)", head)
