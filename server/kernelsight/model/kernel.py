@@ -65,6 +65,26 @@ class Problem:
     """It is known to stay with any argument types, and any numbers in place of those that were assumed."""
 
 
+class CompilerWarning(NamedTuple):
+    tool: Literal["nvcc", "ptxas"]
+    """NVRTC has nvcc's front end, and its numbers."""
+    number: int
+    """Zero if it has none."""
+    message: str
+    span: Span | None = None
+    about: str = ""
+    """Where it has no place: the instruction or attribute that it names."""
+    costs_speed: bool = False
+
+
+class Truncation(NamedTuple):
+    """A number was too large for a type that it passed through."""
+
+    value: int
+    kind: str
+    span: Span | None
+
+
 class Failure(NamedTuple):
     """Why a kernel was not checked, where its code is not known to be at fault."""
 
@@ -97,6 +117,9 @@ class Argument:
     """False if some of what is said here is only likely. `Launch.proved` holds the rest."""
     library: ArrayLibrary | None = None
     """Whose array it is. It is set for every array of no dimensions, and never for a scalar."""
+    host_memory: str = field(default="", kw_only=True)
+    """For a C++ pointer into ordinary host memory: what that is, as a noun."""
+    truncation: Truncation | None = field(default=None, kw_only=True)
 
     @property
     def is_scalar(self) -> bool:
@@ -157,6 +180,8 @@ class Recipe(NamedTuple):
     added_flags: tuple[str, ...] = ()
     without_headers: tuple[str, ...] | None = None
     """For a device-only slice, the installed headers that it left out, beside those that are missing."""
+    arch: str = ""
+    """Where the file needs another than the target's, such as `sm_90a`."""
 
 
 def without_parameters(signature: str) -> str:
@@ -193,6 +218,7 @@ class Kernel:
     types: Mapping[Span, tuple[str, ...]] = field(default_factory=dict, repr=False)
     """The types that the compiler inferred for expressions."""
     loops: tuple[LoopRemark, ...] = ()
+    warnings: tuple[CompilerWarning, ...] = field(default=(), kw_only=True)
     failure: Failure | None = None
     """Set along with `tool_failed`."""
     passing: Passing = "converted"

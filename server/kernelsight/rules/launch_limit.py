@@ -4,7 +4,7 @@
 
 The driver's errors (`LAUNCH_OUT_OF_RESOURCES`, `INVALID_VALUE`) do not say which limit was passed, and ptxas names
 no line. The rule checks the launch's block against the kernel's registers and launch bounds, the sizes of block
-and grid, static and dynamic shared memory, and constant memory.
+and grid, static and dynamic shared memory, and constant memory. A grid or a block with an extent of 0 fails too.
 
 It is an error only where the launch and its sizes are [certain](../host-code.md). A launch under a run-time condition,
 or with sizes from a parameter's default, gets a warning. One that a handler or a test of its sizes guards gets
