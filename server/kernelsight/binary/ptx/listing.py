@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
+from kernelsight.binary.ptx.text import file_names
 from kernelsight.binary.sass import Locator
 from kernelsight.model.text import Place
 
 _START = re.compile(r"(?:\.(?:visible|weak|extern)\s+)*\.(?:entry|func)\b\s*(?:\([^)]*\)\s*)?([\w$]+)")
 _LOCATION = re.compile(r"\s*\.loc\s+((\d+) (\d+) \d+)(?:.*inlined_at (\d+ \d+ \d+))?")
-_FILE = re.compile(r'\.file\s+(\d+) "(.*?)"(?:,.*)?$', re.MULTILINE)
 
 
 class Statement(NamedTuple):
@@ -20,6 +21,7 @@ class Statement(NamedTuple):
     """The innermost first, then those that it was inlined into."""
 
 
+@lru_cache(maxsize=2)
 def _functions(ptx: str) -> dict[str, list[str]]:
     """The lines of each function that has a body."""
     found: dict[str, list[str]] = {}
@@ -51,7 +53,7 @@ def _statements(lines: list[str], files: dict[str, str], locate: Locator) -> Ite
 
 def read_ptx(ptx: str, symbol: str, locate: Locator) -> list[Statement]:
     """The kernel, then the functions that it calls. Nothing if the module does not hold it."""
-    functions, files = _functions(ptx), dict(_FILE.findall(ptx))
+    functions, files = _functions(ptx), file_names(ptx)
     reached = [symbol] if symbol in functions else []
     found: list[Statement] = []
     for name in reached:

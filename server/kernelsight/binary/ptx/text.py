@@ -13,14 +13,14 @@ _MARK = re.compile(r"(?:\.loc|inlined_at)\s+(\d+) (\d+)")
 
 
 @lru_cache(maxsize=2)
-def _files(ptx: str) -> dict[str, str]:
+def file_names(ptx: str) -> dict[str, str]:
     return dict(re.findall(r'\.file\s+(\d+) "(.*?)"(?:,.*)?$', ptx, re.MULTILINE))
 
 
 @lru_cache(maxsize=8)
 def source_lines(ptx: str) -> dict[str, list[tuple[str, int]]]:
     """By symbol: files and lines (from 1), of which the first is where the function is defined."""
-    files = _files(ptx)
+    files = file_names(ptx)
     found: dict[str, dict[tuple[str, int], None]] = {}
     lines: dict[tuple[str, int], None] = {}
     for _, symbol, file, line in _PART.findall(ptx):
@@ -39,7 +39,7 @@ def _bodies(ptx: str) -> dict[str, str]:
 
 def line_marks(ptx: str, symbol: str) -> list[tuple[str, int]]:
     """Every file and line that is marked in a kernel and in what it calls, in order and with repeats."""
-    files, bodies, reached = _files(ptx), _bodies(ptx), [symbol]
+    files, bodies, reached = file_names(ptx), _bodies(ptx), [symbol]
     for name in reached:
         callees = dict.fromkeys(_CALL.findall(bodies.get(name, "")))
         reached += (each for each in callees if each not in reached)

@@ -1,0 +1,1 @@
+"""Executes a kernel's PTX on the CPU for a sample of a launch's blocks. Only the worker process imports it."""

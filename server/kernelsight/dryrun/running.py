@@ -1,0 +1,88 @@
+"""A whole dry run: the sample of the launch, a second opinion on what rests on inventions, and the grid's edges."""
+
+from __future__ import annotations
+
+from math import prod
+
+from kernelsight.binary.ptx.syntax import PtxError
+from kernelsight.dryrun import coverage, work
+from kernelsight.dryrun.doubts import StopError, basis_of
+from kernelsight.dryrun.faults import identity
+from kernelsight.dryrun.inventions import SMALL, USUAL, Inventions
+from kernelsight.dryrun.machine import Machine
+from kernelsight.dryrun.program import Program
+from kernelsight.dryrun.sample import Sample, chosen_blocks
+from kernelsight.dryrun.state import Execution, Step
+from kernelsight.model.dry_run import DryRun, Fault, Index, Setup
+
+BUDGET, SECOND_BUDGET, PROBE_BUDGET = 100_000, 40_000, 4_000
+
+
+class _Runs:
+    def __init__(self, setup: Setup) -> None:
+        self.setup, self.program = setup, Program(setup.ptx, setup.symbol)
+        self._steps: dict[int, list[Step]] = {}
+
+    def _axes(self, register: str) -> int:
+        return max((at + 1 for at, axis in enumerate("xyz") if f"%{register}.{axis}" in self.program.named), default=0)
+
+    def shape(self, inventions: Inventions) -> tuple[Index, Index]:
+        axes = max(self._axes("tid"), int("%laneid" in self.program.named))
+        block = self.setup.block or (inventions.blocks[axes - 1] if axes else (1, 1, 1))
+        x, y, z = (inventions.integer // 16 if axis < self._axes("ctaid") else 1 for axis in range(3))
+        return self.setup.grid or (x, y, z), block
+
+    def machine(self, inventions: Inventions, budget: int, sample: Sample | None = None) -> Machine:
+        """Of a grid that is not known, only the first block is sure to be there."""
+        grid, block = self.shape(inventions)
+        if sample is None:
+            sample = Sample(block, *chosen_blocks(grid if self.setup.grid else (1, 1, 1), block))
+        return Machine(self.program, Execution(self.setup, grid, sample, inventions, budget), self._steps)
+
+    def probe(self, sample: Sample) -> Machine:
+        machine = self.machine(USUAL, PROBE_BUDGET, sample)
+        machine.state.races.enabled = False
+        machine.run()
+        return machine
+
+    def confirmed(self, faults: list[Fault]) -> list[Fault]:
+        def stands(fault: Fault) -> bool:
+            return fault.basis == "certain" or (fault.update and self.setup.block is not None)
+
+        if all(map(stands, faults)):
+            return faults
+        second = self.machine(SMALL, SECOND_BUDGET)
+        second.run()
+        return [each for each in faults if stands(each) or identity(each) in second.state.faults.found]
+
+
+def _run(setup: Setup) -> DryRun:
+    runs = _Runs(setup)
+    machine = runs.machine(USUAL, BUDGET)
+    stopped, state, (grid, block) = machine.run(), machine.state, runs.shape(USUAL)
+    faults = runs.confirmed(list(state.faults.found.values()))
+    if setup.grid and setup.block and not stopped:
+        faults += coverage.uncovered(machine, grid, runs.probe)
+    counts, operations = work.executed(runs.program, machine.runs)
+    threads = prod(block) * prod(setup.grid or (1,))
+    return DryRun(
+        grid,
+        block,
+        len(state.sample.blocks),
+        stopped,
+        tuple(faults),
+        tuple(state.traffic.accesses()),
+        {kind: count / threads for kind, count in counts.items()},
+        operations,
+        basis_of(machine.branch_doubt) if setup.grid and setup.block else "assumed",
+        tuple(state.omissions),
+        tuple(state.traffic.footprints(machine.loops.whole)) if not stopped else (),
+    )
+
+
+def dry_run(setup: Setup) -> DryRun:
+    try:
+        return _run(setup)
+    except (StopError, PtxError) as error:
+        why = str(error) if isinstance(error, StopError) else f"its PTX could not be read: {error}"
+        return DryRun(setup.grid or (1, 1, 1), setup.block or (1, 1, 1), stopped=why)
