@@ -38,11 +38,14 @@ def _answer(channel: socket.socket, handle: Callable[[Any], Reply]) -> NoReturn:
 
 
 def serve(library: str, descriptor: int) -> None:
-    """Serve the package `library`, whose `compiler` module has `start()` and `handle(request)`."""
+    """Serve the package `library`, whose `compiler` module has `start()` and `handle(request)`.
+
+    A name with a dot is that of such a module itself.
+    """
     warnings.simplefilter("ignore")
     control = socket.socket(fileno=descriptor)
     try:
-        compiler = importlib.import_module(f".{library}.compiler", __package__)
+        compiler = importlib.import_module(library if "." in library else f".{library}.compiler", __package__)
         greeting = Greeting(compiler=compiler.start())
     except Exception as error:
         _send(control, Greeting(error=f"{library} cannot be used ({_describe(error)})"))

@@ -20,8 +20,8 @@ from kernelsight.model.dry_run import Omission
 FIRST_TRIPS, LAST_TRIPS = 3, 2
 UNKNOWN_TRIPS = 4
 """Of a loop whose end depends on what is invented."""
-WORTH_A_JUMP = 4_000
-"""Steps. A shorter loop is run whole, which keeps all its values known."""
+WORTH_A_JUMP, WORTH_A_JUMP_AGAIN = 3_000, 500
+"""Steps. A shorter loop is run whole, which keeps all its values known. The second is for one that is run again."""
 LONGEST = 30_000
 """Steps, of a loop that cannot be jumped through."""
 _NEVER = 1 << 40
@@ -110,6 +110,7 @@ class Loops:
         for gap, last in zip(gaps, before, strict=True):
             slope = gap - last
             closing = (slope != 0) & ((gap == 0) | ((gap < 0) != (slope < 0)))
+            left = np.where(np.sign(gap) == np.sign(last), left, 0)
             left = np.minimum(left, np.where(closing, np.abs(gap) // np.maximum(np.abs(slope), 1), _NEVER))
         return left
 
@@ -121,7 +122,8 @@ class Loops:
         left = np.where(state.mask, left, _NEVER).reshape(-1, group).min(axis=1).repeat(group)
         jumped = np.where(state.mask & (left < _NEVER), np.maximum(left - LAST_TRIPS, 0), 0)
         trips = int(jumped.max())
-        if trips < 2 or trips * (state.spent - visit.began) // visit.trips < WORTH_A_JUMP:
+        worth = WORTH_A_JUMP_AGAIN if any(each.trips for each in self._visits[:-1]) else WORTH_A_JUMP
+        if trips < 2 or trips * (state.spent - visit.began) // visit.trips < worth:
             return
         for name in found.stepping:
             value = state.values[name]

@@ -15,7 +15,7 @@ from kernelsight.dryrun.sample import Sample, chosen_blocks
 from kernelsight.dryrun.state import Execution, Step
 from kernelsight.model.dry_run import DryRun, Fault, Index, Setup
 
-BUDGET, SECOND_BUDGET, PROBE_BUDGET = 100_000, 40_000, 4_000
+BUDGET, SECOND_BUDGET, PROBE_BUDGET = 70_000, 30_000, 4_000
 
 
 class _Runs:

@@ -52,10 +52,15 @@ def _scrambled(values: Lanes) -> Lanes:
     return (values ^ values >> 29) * np.uint64(0xBF58476D1CE4E5B9)
 
 
+def _together(a: Access, b: Access) -> Access:
+    worse = b if b.excess > a.excess else a
+    return worse._replace(requests=a.requests + b.requests, cost=a.cost + b.cost, least=a.least + b.least, moved=a.moved + b.moved)
+
+
 class Traffic:
     def __init__(self, sample: Sample) -> None:
         self._sample = sample
-        self._sums: dict[tuple[int, Region, Action, int], _Sum] = {}
+        self._sums: dict[tuple[Site, Region, int], _Sum] = {}
         self._prices: dict[tuple[int, int, bool, bool], _Priced] = {}
         self.touched: dict[tuple[Region, Action], _Touched] = {}
         """In global memory."""
@@ -85,7 +90,7 @@ class Traffic:
             if site.merged[0]:
                 return 0
             width = site.merged[1]
-        total = self._sums.setdefault((site.mark, touch.region, site.action, width), _Sum())
+        total = self._sums.setdefault((site, touch.region, width), _Sum())
         total.doubt |= union(touch.doubt)
         start = int(touch.offsets.min()) // _ROW * _ROW
         if len(touch.lanes) == self._sample.size:
@@ -114,14 +119,16 @@ class Traffic:
         return steps
 
     def accesses(self) -> list[Access]:
-        found = []
-        for (mark, region, action, width), total in self._sums.items():
-            access = Access(mark, region.memory, action, width, total.requests, 0, 0, total.moved, "data")
+        """The instructions of one mark are added up, but wasteful ones apart from the others."""
+        found: dict[object, Access] = {}
+        for (site, region, width), total in self._sums.items():
+            access = Access(site.mark, region.memory, site.action, width, total.requests, 0, 0, total.moved, "data")
             if not without(total.doubt, COMMON | SCALAR | SHAPE):
                 basis: Basis = "assumed" if total.doubt else "certain"
                 access = access._replace(cost=total.cost, least=total.least, basis=basis, worst=total.worst)
-            found.append(access)
-        return found
+            key = access[:4], access.basis, access.excess >= 1.9
+            found[key] = _together(found[key], access) if key in found else access
+        return list(found.values())
 
     def footprints(self, exact: bool) -> list[Footprint]:
         """They do not depend on the order of the accesses, on their repeats, or on how they are made into vectors."""

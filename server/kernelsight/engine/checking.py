@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from kernelsight.engine import analysis
+from kernelsight.engine.dry_running import with_dry_runs
 from kernelsight.engine.fingerprints import Fingerprints
 from kernelsight.engine.jobs import store
 from kernelsight.engine.trials import Attempt, Trials
@@ -20,7 +21,7 @@ from kernelsight.model.kernel import Kernel
 from kernelsight.model.settings import Settings
 from kernelsight.model.snapshot import Cancelled, Snapshot
 from kernelsight.rules import compile_error
-from kernelsight.rules.registry import CHECKS
+from kernelsight.rules.registry import CHECKS, OF_DRY_RUNS
 from kernelsight.syntax import directives
 
 log = logging.getLogger(__name__)
@@ -102,6 +103,23 @@ def _run_on(subject: Subject, rules: Sequence[str]) -> list[Said]:
     return said
 
 
+def _active(settings: Settings) -> list[str]:
+    return [rule for rule in CHECKS if dict(settings.rules).get(rule) != "off"]
+
+
+async def run_dry(outcome: Outcome, settings: Settings, compiler: Compiler) -> tuple[Outcome, list[Finding]]:
+    """The outcome with its dry runs, and the findings of the rules that read those. With all of them off, none is run."""
+    if not (rules := [rule for rule in _active(settings) if rule in OF_DRY_RUNS]):
+        return outcome, []
+    outcome, failures = await with_dry_runs(outcome, compiler)
+
+    def judge() -> list[Finding]:
+        subjects = sorted((e for e in outcome.subjects if e.kernel.dry_runs), key=lambda e: e.kernel.signature)
+        return [each for subject in subjects for each in _run_on(subject, rules) if isinstance(each, Finding)]
+
+    return outcome, failures + await asyncio.to_thread(judge)
+
+
 def run_rules(
     outcome: Outcome, settings: Settings, clean: CleanKernels | None = None, snapshot: Snapshot | None = None
 ) -> tuple[list[Finding], list[tuple[Kernel, Experiment]]]:
@@ -111,10 +129,10 @@ def run_rules(
     """
     findings: list[Finding] = []
     experiments: dict[object, tuple[Kernel, Experiment]] = {}
-    active = [rule for rule in CHECKS if dict(settings.rules).get(rule) != "off"]
+    active = _active(settings)
     if off := [rule for rule in CHECKS if rule not in active]:
         log.info("the settings switch off %s", ", ".join(off))
-    run = partial(_run_on, rules=active)
+    run = partial(_run_on, rules=[rule for rule in active if rule not in OF_DRY_RUNS])
     for subject in sorted((each for each in outcome.subjects if each.listed), key=lambda each: each.kernel.signature):
         if snapshot and snapshot.cancelled.is_set():
             raise Cancelled
@@ -151,9 +169,20 @@ async def run_experiments(
     return [finding for found in await analysis.together(run(*each) for each in experiments) for finding in found]
 
 
+async def check_fully(
+    outcome: Outcome, context: Context, compiler: Compiler, trials: Trials | None = None
+) -> tuple[Outcome, list[Finding]]:
+    """The outcome with its dry runs, and all its findings."""
+    async with asyncio.TaskGroup() as group:
+        dry = group.create_task(run_dry(outcome, context.settings, compiler))
+        findings, experiments = await asyncio.to_thread(run_rules, outcome, context.settings, None, context.snapshot)
+        findings += await run_experiments(experiments, context, compiler, trials)
+    outcome, more = dry.result()
+    return outcome, shown(findings + more, outcome, context.settings)
+
+
 async def check(outcome: Outcome, context: Context, compiler: Compiler) -> list[Finding]:
-    findings, experiments = await asyncio.to_thread(run_rules, outcome, context.settings, None, context.snapshot)
-    return shown(findings + await run_experiments(experiments, context, compiler), outcome, context.settings)
+    return (await check_fully(outcome, context, compiler))[1]
 
 
 def merged(findings: Iterable[Finding]) -> tuple[Finding, ...]:

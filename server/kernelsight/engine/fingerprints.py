@@ -23,6 +23,7 @@ def _outside(source: Source, kernels: Iterable[Kernel]) -> list[str]:
 def _facts(kernel: Kernel) -> object:
     code = kernel.binary and (kernel.binary.digest, kernel.binary.resources)
     loops = [(each.kind, each.amount) for each in kernel.loops]
+    kernel = replace(kernel, dry_runs=(), no_dry_run="")
     return code, loops, replace(kernel.without_code(), binary=None, loops=(), notes=(), preview=False, mix=None)
 
 

@@ -29,6 +29,8 @@ GATHER_SECONDS = 0.25
 """How long news from the cache waits for more. Each report makes the editor ask for every lens again."""
 PAUSE_SECONDS = 0.15
 """With no edit for this long, typing has paused, and the work that one more key would waste begins."""
+DRY_RUN_SECONDS = 0.1
+"""How long the counts for lines, and the other rules' findings, wait to be shown together with a dry run's."""
 PREVIEW_SECONDS = 2.0
 """The longest that the whole file waits for a preview, which has no guard against a loop that explodes."""
 
@@ -288,12 +290,19 @@ class Progress:
                 self._ahead(self._rehearse({each.name for each in part.edited}, trials))
         if until == Stage.COMPILED and part.stage == until:
             return
-        # Threads share the interpreter: builds from the cache take turns, so as not to crowd out the edited one.
-        async with contextlib.nullcontext() if awaited or not self._before.kernels else self._turn:
-            part.outcome = await analysis.disassemble(part.outcome, watched)
-            found, experiments = await asyncio.to_thread(
-                checking.run_rules, part.outcome, settings, clean, context.snapshot
-            )
+        async with asyncio.TaskGroup() as group:
+            # Threads share the interpreter: builds from the cache take turns, so as not to crowd out the edited one.
+            async with contextlib.nullcontext() if awaited or not self._before.kernels else self._turn:
+                part.outcome = await analysis.disassemble(part.outcome, watched)
+                dry = group.create_task(checking.run_dry(part.outcome, settings, watched))
+                found, experiments = await asyncio.to_thread(
+                    checking.run_rules, part.outcome, settings, clean, context.snapshot
+                )
+                await asyncio.wait([dry], timeout=DRY_RUN_SECONDS)
+            if not dry.done():
+                part.findings, part.stage = checking.shown(found, part.outcome, settings), Stage.CHECKED
+                self._tell(awaited)
+        part.outcome, found = dry.result()[0], found + dry.result()[1]
         part.findings, part.stage = checking.shown(found, part.outcome, settings), Stage.CHECKED
         if not experiments or self._early.findings is None:  # or a finding that was previewed would flicker
             self._tell(awaited)

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from kernelsight.engine import analysis, checking
+from kernelsight.engine.dry_running import moved_accesses
 from kernelsight.engine.fingerprints import Fingerprints
 from kernelsight.engine.jobs import store
 from kernelsight.engine.report import Report
@@ -21,6 +22,7 @@ from kernelsight.model.crashes import crashed
 from kernelsight.model.findings import TOOL_ERROR, Finding, Fix, Proposal
 from kernelsight.model.kernel import Kernel
 from kernelsight.model.text import Edit, Span, follow
+from kernelsight.rules.registry import OF_DRY_RUNS
 
 log = logging.getLogger(__name__)
 
@@ -71,6 +73,20 @@ class _Contest:
         kernel, title = self.subject.kernel, self.proposals[self.left.pop(0)].title
         log.info("%s: %s: `%s` is not offered: %s", kernel.span.path, kernel.name, title, rejection.why)
         self.rejection = rejection._replace(lasting=rejection.lasting and self.rejection.lasting)
+
+
+def _dry_run_objection(contest: _Contest, proposal: Proposal, after: Kernel) -> str:
+    """A dry run's finding is gone only if the second run gets as far. An edit that keeps results keeps addresses."""
+    before = contest.subject
+    if contest.finding and contest.finding.rule in OF_DRY_RUNS:
+        ended = [sum(not run.stopped for _, run in kernel.dry_runs[:1]) for kernel in (before.kernel, after)]
+        if not after.dry_runs or ended[1] < ended[0]:
+            return "a dry run could not show that it mends the finding"
+    if proposal.changes_results or proposal.moves_work or (argument := moved_accesses(before.kernel, after)) is None:
+        return ""
+    parameters = before.program.parameters if before.program else []
+    name = f"`{parameters[argument].name}`" if argument < len(parameters) else "an array"
+    return f"in a dry run, threads would touch other elements of {name}"
 
 
 @dataclass(frozen=True)
@@ -169,6 +185,8 @@ class Verifier:
         fixed = max(named, key=lambda each: (bool(each.kernel.binary), likeness(old, each.kernel)), default=None)
         if fixed is None or fixed.kernel.binary is None:
             return Rejection("a kernel would not compile")
+        if why := _dry_run_objection(contest, contest.proposals[at], fixed.kernel):
+            return Rejection(why)
         if (
             contest.proposals[at].must_shrink
             and old.binary
@@ -181,8 +199,9 @@ class Verifier:
         """Tries the best spelling that each has left, all in one compile."""
         attempt = joined(each.reached[each.left[0]] for each in contests)
         trial, context = await self._trials.prove(attempt, self.report.kernels), self._trials.edited(attempt.edits)
-        outcomes = () if trial.fault else trial.outcomes
-        found = [each for outcome in outcomes for each in await checking.check(outcome, context, self.compiler)]
+        checked = [await checking.check_fully(each, context, self.compiler) for each in trial.outcomes if not trial.fault]
+        trial = trial._replace(outcomes=[outcome for outcome, _ in checked] or trial.outcomes)
+        found = [each for _, findings in checked for each in findings]
         if len(contests) > 1 and (trial.fault or any(each.serious and not each.kernel for each in found)):
             await analysis.together(self._prove([each]) for each in contests)
             return

@@ -212,6 +212,32 @@ class Naming(NamedTuple):
     before: Node
 
 
+class ThreadEdits(Protocol):
+    """Spells the mends of what a dry run finds. Every method may raise RefusedError."""
+
+    def barrier(self, statement: Node, after: bool) -> list[Edit]: ...
+
+    def atomic(self, assignment: Node, amount: Node, subtracts: bool) -> list[Edit]:
+        """Make an addition to an element atomic."""
+
+    def extent(self, array: Variable, axis: int) -> str:
+        """The length of an axis of an array that was passed, where arrays know their own."""
+
+    def guard(self, statement: Node, limits: Sequence[tuple[str, str]], leave: bool) -> list[Edit]:
+        """Run a statement only where each index is below its limit; with `leave`, end the other threads before it."""
+
+    def pad(self, array: Variable) -> list[Edit]:
+        """Give the rows of an array in shared memory one more element."""
+
+    def give_shared(self, launch: Launch, size: str) -> list[Edit]: ...
+
+    def regrid(self, launch: Launch, change: Callable[[list[str]], list[str]], block: Sequence[int] = ()) -> list[Edit]:
+        """Rewrite the texts of a grid's extents, and perhaps the block."""
+
+    def blocks_for(self, count: str, threads: int) -> str:
+        """The quotient, rounded up."""
+
+
 @dataclass(frozen=True)
 class Capabilities:
     """What only some ways of writing a kernel have. A rule asks for one of these, never for a front end."""
@@ -224,6 +250,7 @@ class Capabilities:
     forced_inlining: ForcedInlining | None = None
     baked_values: BakedValues | None = None
     callers: Callers | None = None
+    thread_edits: ThreadEdits | None = None
 
 
 class Dialect(Protocol):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from kernelsight.frontends.api import Naming, RefusedError
 from kernelsight.model.kernel import Launch
@@ -135,20 +135,30 @@ def _cpp_extents(launch: Launch, grid: Span) -> list[str]:
     return [grid.text]
 
 
-def reshape(launch: Launch, block: tuple[int, ...], axis: int, python: bool) -> list[Edit]:
-    """The launch's grid, if it is known, has to be certain."""
+def regrid(launch: Launch, change: Callable[[list[str]], list[str]], block: Sequence[int], python: bool) -> list[Edit]:
+    """Rewrite the texts of a grid's extents, and the block if one is given."""
     if not launch.block or not launch.grid_span or not launch.block_span:
         raise RefusedError("its grid and block are not written at the launch")
     found = _python_extents(launch.grid_span) if python else (_cpp_extents(launch, launch.grid_span), False)
     if found is None:
         raise RefusedError(f"the shape of `{launch.grid_span.text}` is not known")
     extents, tuples = found
-    extents += ["1"] * (axis + 1 - len(extents))
-    extents[axis] = _scaled(extents[axis], launch.block[axis], block[axis])
 
     def spell(parts: list[str], was: Span) -> Edit:
         if len(parts) == 1:
             return was.replace(f"({parts[0]},)" if tuples else parts[0])
         return was.replace(f"{'' if python else 'dim3'}({', '.join(parts)})")
 
-    return [spell(extents, launch.grid_span), spell(list(map(str, block)), launch.block_span)]
+    edits = [spell(change(extents), launch.grid_span)]
+    return [*edits, spell(list(map(str, block)), launch.block_span)] if block else edits
+
+
+def reshape(launch: Launch, block: tuple[int, ...], axis: int, python: bool) -> list[Edit]:
+    """The launch's grid, if it is known, has to be certain."""
+
+    def change(extents: list[str]) -> list[str]:
+        extents += ["1"] * (axis + 1 - len(extents))
+        extents[axis] = _scaled(extents[axis], (launch.block or ())[axis], block[axis])
+        return extents
+
+    return regrid(launch, change, block, python)

@@ -31,6 +31,8 @@ class Proposal:
     """Why there are no edits, as a clause."""
     safe: bool = True
     """False where it rests on a condition that is not proved, or mends nothing in the program: it must be asked for."""
+    moves_work: bool = False
+    """It keeps the results, but gives the elements to other threads."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from kernelsight.model.dry_run import Setup
+
 
 @dataclass(frozen=True)
 class NvccJob:
@@ -49,7 +51,12 @@ class DisassemblyJob:
     """By their numbers in the symbol table. With none, all are listed."""
 
 
-Job = NvccJob | CutJob | AgentJob | DisassemblyJob
+@dataclass(frozen=True)
+class DryRunJob:
+    setup: Setup
+
+
+Job = NvccJob | CutJob | AgentJob | DisassemblyJob | DryRunJob
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from math import prod
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from kernelsight.model.dry_run import DryRun, Field
 from kernelsight.model.jobs import ToolError, ToolMissingError
 from kernelsight.model.machine import Binary, Category, Listing, LoopRemark, Target
 from kernelsight.model.text import Span
@@ -88,6 +89,8 @@ class Argument:
     """False if some of what is said here is only likely. `Launch.proved` holds the rest."""
     library: ArrayLibrary | None = None
     """Whose array it is. It is set for every array of no dimensions, and never for a scalar."""
+    view: bool = field(default=False, compare=False)
+    """It may be a part of a larger array."""
 
     @property
     def is_scalar(self) -> bool:
@@ -119,6 +122,8 @@ class Launch:
     """Where some of its sizes or arguments are only likely: the same launch with those unknown."""
     rests_on: str = field(default="", kw_only=True)
     """A clause that says when the likely facts hold. Empty if code that could not be followed decides that."""
+    fields: tuple[tuple[Field, ...], ...] = field(default=(), kw_only=True, repr=False)
+    """The kernel's parameters, where the library passes it more than the arguments."""
 
     @property
     def proved(self) -> Launch:
@@ -181,6 +186,10 @@ class Kernel:
     """None if it is compiled alone anyway, or cannot be."""
     mix: Mapping[Category, int] | None = field(default=None, repr=False, compare=False)
     """Its listing's instructions, counted by category."""
+    dry_runs: tuple[tuple[Launch, DryRun], ...] = field(default=(), repr=False, compare=False)
+    """The first is of the launch that is known best, or else of an assumed one."""
+    no_dry_run: str = field(default="", repr=False, compare=False)
+    """Why it has none, as a clause."""
 
     def without_code(self) -> Kernel:
         """What a report needs of it, at a small part of the size."""

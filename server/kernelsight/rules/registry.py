@@ -9,9 +9,12 @@ from kernelsight.frontends.api import Subject
 from kernelsight.model.findings import Experiment, Finding
 from kernelsight.rules import (
     argument_mismatch,
+    bank_conflict,
     compile_error,
     compile_explosion,
+    data_race,
     dead_code,
+    divergent_barrier,
     float64_promotion,
     host_constant,
     index_overflow,
@@ -19,19 +22,30 @@ from kernelsight.rules import (
     launch_limit,
     local_memory,
     loop_not_unrolled,
+    misaligned_access,
+    out_of_bounds,
     recompile_per_value,
     register_spill,
     type_instability,
+    uncoalesced_access,
+    uncovered_data,
+    uninitialized_read,
     wide_index,
 )
 
+_OF_DRY_RUNS = (
+    bank_conflict, data_race, divergent_barrier, misaligned_access, out_of_bounds, uncoalesced_access, uncovered_data,
+    uninitialized_read,
+)  # fmt: skip
 _MODULES = (
     argument_mismatch, compile_error, compile_explosion, dead_code, float64_promotion, host_constant, index_overflow,
     kernel_not_found, launch_limit, local_memory, loop_not_unrolled, recompile_per_value, register_spill,
-    type_instability, wide_index,
+    type_instability, wide_index, *_OF_DRY_RUNS,
 )  # fmt: skip
 CHECKS: dict[str, Callable[[Subject], Iterable[Finding | Experiment]]] = {each.NAME: each.check for each in _MODULES}
 NAMES = tuple(CHECKS)
+OF_DRY_RUNS = frozenset(each.NAME for each in _OF_DRY_RUNS)
+"""These read a kernel's dry runs, and so run once it has them."""
 
 
 def page(rule: str) -> str:

@@ -7,7 +7,7 @@ import zlib
 from functools import cache
 from pathlib import Path
 
-from kernelsight.model.jobs import AgentJob, CutJob, DisassemblyJob, Job
+from kernelsight.model.jobs import AgentJob, CutJob, DisassemblyJob, DryRunJob, Job
 from kernelsight.toolchain import interpreters, tools
 from kernelsight.toolchain.agents import AGENT_FOLDER
 
@@ -22,6 +22,8 @@ def _own_code(folder: Path, *patterns: str) -> list[int]:
 
 async def identity(job: Job) -> str:
     """Raises ToolError if a tool is missing."""
+    if isinstance(job, DryRunJob):
+        return repr(_own_code(AGENT_FOLDER.parent, "dryrun/*.py", "binary/ptx/*.py", "model/dry_run.py"))
     if isinstance(job, AgentJob):
         found = await interpreters.inspect(job.python)
         used: object = found.version, [str(each) for each in found.packages]

@@ -20,6 +20,7 @@ def carried_kernel(kernel: Kernel, move: Move) -> Kernel | None:
     if name is None or name.text != kernel.span.text or None in extent:
         return None
     launches = tuple(Launch(None, None, each.grid, each.block, each.shared) for each in kernel.launches)
+    kernel = replace(kernel, dry_runs=(), no_dry_run="")
     return replace(kernel, span=name, extent=tuple(filter(None, extent)), launches=launches, loops=(), mix=None)
 
 

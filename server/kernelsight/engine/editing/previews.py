@@ -136,13 +136,11 @@ class Continuation:
             group.create_task(_disassemble_ahead(alone, compiler))
             read = await asyncio.to_thread(_asked_for, alone)
         outcome = await analysis.disassemble(read, compiler)
-        subjects = [replace(each, kernel=labelled(each.kernel)) for each in outcome.subjects]
-        if not all(each.kernel.listing for each in subjects):
+        if not all(each.kernel.listing for each in outcome.subjects):
             return
-        settings = self.context.settings
-        found, experiments = await asyncio.to_thread(checking.run_rules, outcome, settings, None, self.context.snapshot)
-        found += await checking.run_experiments(experiments, self.context, compiler, trials)
-        findings = checking.merged(checking.shown(found, outcome, settings))
+        outcome, found = await checking.check_fully(outcome, self.context, compiler, trials)
+        subjects = [replace(each, kernel=labelled(each.kernel)) for each in outcome.subjects]
+        findings = checking.merged(found)
         yield Preview(subjects, findings)
         finding = nearest(findings, self.cursor)
         if finding is not None and _stays_in_kernel(finding, subjects):

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from kernelsight.engine.jobs.cache import Cache
-from kernelsight.model.jobs import AgentJob, CutJob, DisassemblyJob, Job, NvccJob, Result, ToolError
+from kernelsight.model.jobs import AgentJob, CutJob, DisassemblyJob, DryRunJob, Job, NvccJob, Result, ToolError
 from kernelsight.model.settings import Settings
-from kernelsight.toolchain import capacity, nvcc
+from kernelsight.toolchain import capacity, dry_runs, nvcc
 from kernelsight.toolchain.agents import AgentPool
 from kernelsight.toolchain.process import Limits
 
@@ -42,6 +42,8 @@ def _subject_of(job: Job) -> object:
         return job.library
     if isinstance(job, DisassemblyJob):
         return f"{len(job.cubin):,} bytes"
+    if isinstance(job, DryRunJob):
+        return job.setup.symbol
     return job.main if isinstance(job, NvccJob) else job.whole.main
 
 
@@ -108,6 +110,8 @@ class Runner:
             try:
                 if isinstance(job, AgentJob):
                     await self.agents.get(job.library, limits, job.python).ready()
+                if isinstance(job, DryRunJob):
+                    await dry_runs.worker(self.agents, limits).ready()
                 started()
                 began = time.time()
                 result = await self._execute(job, limits)
@@ -121,6 +125,8 @@ class Runner:
     async def _execute(self, job: Job, limits: Limits) -> Result:
         if isinstance(job, AgentJob):
             return await self.agents.run(job, limits)
+        if isinstance(job, DryRunJob):
+            return await dry_runs.run(job, self.agents, limits)
         if isinstance(job, CutJob):
             from kernelsight.toolchain.cut.compiling import compile_cut  # its patterns are slow to compile
 

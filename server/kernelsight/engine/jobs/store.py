@@ -66,11 +66,16 @@ def _shelf(folder: Path) -> Shelf:
     return Shelf(folder / "facts", DISK_BYTES)
 
 
+def plain_data(content: bytes) -> Any:
+    """Raises UnpicklingError."""
+    return _Reader(io.BytesIO(content)).load()
+
+
 def get(name: str) -> Any:
     """None if nothing is kept under a key."""
     if content := _shelf(platformdirs.user_cache_path("kernelsight")).get(name):
         with contextlib.suppress(pickle.UnpicklingError):
-            return _Reader(io.BytesIO(content)).load()
+            return plain_data(content)
     return None
 
 

@@ -12,6 +12,7 @@ from kernelsight.frontends import spelling
 from kernelsight.frontends.api import Callers, Capabilities, Naming, RefusedError, required
 from kernelsight.frontends.cuda_cpp.callers import CppCallers
 from kernelsight.frontends.cuda_cpp.parameter import Users, runtime_parameter
+from kernelsight.frontends.cuda_cpp.thread_edits import CppThreadEdits
 from kernelsight.frontends.cuda_cpp.unit import Unit
 from kernelsight.model.kernel import Launch
 from kernelsight.model.recent import recent
@@ -66,7 +67,7 @@ class CppDialect:
 
     @property
     def capabilities(self) -> Capabilities:
-        return Capabilities(device_tables=self, callers=self.callers)
+        return Capabilities(device_tables=self, callers=self.callers, thread_edits=CppThreadEdits())
 
     @cached_property
     def callers(self) -> Callers:

@@ -14,6 +14,7 @@ from kernelsight.frontends.cuda_cpp.edits import CppDialect
 from kernelsight.frontends.cupy.callers import CupyCallers
 from kernelsight.frontends.cupy.host import Host as Host
 from kernelsight.frontends.cupy.runtime_parameter import CupyParameter
+from kernelsight.frontends.cupy.thread_edits import CupyThreadEdits
 from kernelsight.frontends.embedded.holes import Hole, alike, also_fixed, holes, values_at
 from kernelsight.frontends.python_host import is_memoised
 from kernelsight.frontends.python_names import is_primary, retype_array
@@ -48,6 +49,7 @@ class CupyDialect(CppDialect):
             device_tables=self,
             baked_values=self,
             callers=self.callers,
+            thread_edits=CupyThreadEdits() if self.host.kind.startswith("Raw") else None,
         )
 
     @cached_property

@@ -15,6 +15,7 @@ from kernelsight.frontends.numba.casts import Casts
 from kernelsight.frontends.numba.hoisting import captured, out_of_factory
 from kernelsight.frontends.numba.parameter import made_alike, runtime_parameter
 from kernelsight.frontends.numba.program import Globals
+from kernelsight.frontends.numba.thread_edits import NumbaThreadEdits
 from kernelsight.frontends.parameters import uses_of
 from kernelsight.frontends.python_host import is_memoised
 from kernelsight.frontends.python_names import retype_array, spell_library
@@ -43,7 +44,10 @@ class NumbaDialect:
     @cached_property
     def capabilities(self) -> Capabilities:
         callers = NumbaCallers(self.run, self.globals)
-        return Capabilities(array_types=self, forced_inlining=self, baked_values=self, callers=callers)
+        threads = NumbaThreadEdits(self.globals)
+        return Capabilities(
+            array_types=self, forced_inlining=self, baked_values=self, callers=callers, thread_edits=threads
+        )
 
     def forced_inline(self, function: Function) -> Span | None:
         return always_inlined(function)

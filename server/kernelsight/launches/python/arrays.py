@@ -210,7 +210,7 @@ def _subscripted(data: Argument | None, index: Value) -> Argument | None:
     layout = data.layout if not after.strip("w") else data.layout and "A"
     if layout == "A" and any(extent in (0, 1) for extent in (*shape, *data.shape)):
         layout = None  # NumPy ignores the strides of such axes
-    return replace(data, shape=tuple(shape), layout=array(None, tuple(shape), layout).layout)
+    return replace(data, shape=tuple(shape), layout=array(None, tuple(shape), layout).layout, view=True)
 
 
 def of_operator(op: str, operands: tuple[Value, ...]) -> Argument | None:

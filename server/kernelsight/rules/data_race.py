@@ -1,0 +1,136 @@
+"""Two threads touch the same element, one of them writes it, and nothing orders the two.
+
+## Why it matters
+
+The result depends on timing, so a race may pass every test on one GPU. The [dry run](../dry-run.md) finds a missing
+barrier, a tile that the next trip overwrites, a plain `+=` by many threads on one element, and neighbours that are
+written in place, in shared and in global memory.
+
+Threads that all store the same value do not race, and neither do atomics or `volatile` accesses among themselves.
+A race within one warp is a warning: it works for as long as the warp happens to run in step. So is one that rests on
+made-up data, such as a read of a table at an index that is loaded.
+
+## Example
+
+```cuda
+__global__ void reverse(float* x) {
+    __shared__ float copy[256];
+    copy[threadIdx.x] = x[blockIdx.x * 256 + threadIdx.x];
+    x[blockIdx.x * 256 + threadIdx.x] = copy[255 - threadIdx.x];
+}
+
+void run(float* x) { reverse<<<40, 256>>>(x); }
+```
+
+## Remedy
+
+Put a barrier between the two accesses, or use an atomic. No barrier orders different blocks: write to a second array.
+
+## Fix safety
+
+A barrier or an atomic is offered once a second dry run shows the race gone and nothing new. A barrier goes only where
+all the threads of a block come. Both are proved for the launches in view alone, so they are not in the fix-all.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from kernelsight.frontends.api import Subject, ThreadEdits
+from kernelsight.model.dry_run import Event, Fault, Memory
+from kernelsight.model.findings import Finding, Proposal
+from kernelsight.model.text import Edit
+from kernelsight.model.tree import Node
+from kernelsight.rules.support import propose
+from kernelsight.rules.support.statements import is_body, is_reached_by_all, statements_around
+from kernelsight.rules.support.witnesses import VERBS, Witness, of_every_launch
+from kernelsight.syntax import flow
+
+NAME = "data-race"
+MAX_FOR_AN_ARRAY = 2
+
+
+def _message(witness: Witness, fault: Fault, memory: Memory, second: Event) -> str:
+    first, element = fault.first, witness.element(memory, second)
+    same_block = first.block == second.block
+    other = f"{witness.thread(first, not same_block)}"
+    if fault.update and witness.place(first.mark) == witness.place(second.mark):
+        return f"{other} and {witness.thread(second)} both read {element} and then write it, so one's update is lost."
+    also = "also " if first.action == second.action else ""
+    text = f"{witness.thread(second)} {VERBS[second.action]} {element}, which {other} {also}{VERBS[first.action]}"
+    text += witness.where(first.mark, second.mark)
+    if fault.kind == "warp race":
+        return f"{text}, with no barrier between. They share a warp, but its lanes need not run in step."
+    return f"{text}, with no barrier between." if same_block else f"{text}. Nothing orders two blocks."
+
+
+def _addition(access: Node) -> tuple[Node, Node, bool] | None:
+    """The assignment that adds to an element, what it adds, and whether it subtracts that."""
+    assignment = access.parent
+    if not assignment or not flow.is_target(access) or not assignment.parent or assignment.parent.kind != "block":
+        return None
+    value = assignment.children[1]
+    if assignment.op in ("+=", "-="):
+        found = value, assignment.op == "-="
+    elif assignment.op == "=" and value.kind == "binary" and value.op in ("+", "-") and value.children[0].text == access.text:
+        found = value.children[1], value.op == "-"
+    else:
+        return None
+    reads_itself = any(each.variable and each.variable is flow.root_variable(access) for each in found[0].walk())
+    return None if reads_itself else (assignment, *found)
+
+
+def _meeting_points(witness: Witness, fault: Fault, second: Event) -> list[list[tuple[Node, bool]]]:
+    """Choices of statements, with whether a barrier goes after each: between the accesses, at the loop's end, or both."""
+    first, other = (
+        [each for node in witness.nodes_at(event.mark) for each in statements_around(node)] for event in (fault.first, second)
+    )
+    pair = next(((a, b) for a in first for b in other if a.parent is b.parent and is_reached_by_all(a)), None)
+    if pair is None:
+        return []
+    earlier, later = sorted(pair, key=lambda each: each.start)
+    between = [(later, False)] if earlier is not later else []
+    body = next((each.children[-1] for each in later.ancestors() if each.kind == "loop"), None)
+    at_end = [(body.children[-1], True)] if body and is_body(body) and body.children[-1].kind != "jump" else []
+    if pair[0] is later:  # the second access is of the next trip
+        return [at_end, between + at_end]
+    return [between, between + at_end]
+
+
+def _barriers(edits: ThreadEdits, points: Sequence[tuple[Node, bool]]) -> list[Edit]:
+    return [edit for statement, after in points for edit in edits.barrier(statement, after)]
+
+
+def _proposals(witness: Witness, fault: Fault, memory: Memory, second: Event) -> Iterator[Proposal]:
+    if not (edits := witness.subject.can.thread_edits):
+        return
+    written = witness.access(memory, (second if second.action == "write" else fault.first).mark, "write")
+    if fault.update and written and (addition := _addition(written)):
+        title = f"Update `{written.text}` atomically"
+        yield propose(title, partial(edits.atomic, *addition), safe=False, changes_results=True)
+    elif fault.first.block == second.block:
+        for points in filter(None, _meeting_points(witness, fault, second)):
+            title = "Add a barrier" if len(points) == 1 else "Add two barriers"
+            yield propose(title, partial(_barriers, edits, points), contest="barrier", safe=False)
+
+
+def _check(witness: Witness) -> Iterator[Finding]:
+    """An update's read and write make several pairs, so each two lines have one finding."""
+    faults = sorted(witness.faults("race", "warp race"), key=lambda e: (e.kind, e.basis != "certain", not e.update))
+    seen: dict[Memory, set[object]] = {}
+    for fault in faults:
+        memory, second = fault.memory, fault.second
+        assert memory and second
+        lines, known = frozenset(witness.place(each.mark) for each in (fault.first, second)), seen.setdefault(memory, set())
+        if lines in known or len(known) >= MAX_FOR_AN_ARRAY:
+            continue
+        known.add(lines)
+        span, message = witness.span(memory, second.mark, second.action), _message(witness, fault, memory, second)
+        finding = witness.finding(NAME, fault, span, message, "warning" if fault.kind == "warp race" else "error")
+        yield replace(finding, proposals=tuple(_proposals(witness, fault, memory, second)))
+
+
+def check(subject: Subject) -> Iterator[Finding]:
+    return of_every_launch(subject, _check)

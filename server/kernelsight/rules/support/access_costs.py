@@ -1,0 +1,52 @@
+"""Weighs slow accesses by how often they run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import pairwise
+from statistics import median_low
+
+from kernelsight.model.dry_run import Access, DryRun, Space
+from kernelsight.model.findings import Severity
+from kernelsight.rules.support.witnesses import Witness
+
+NOTICED, SERIOUS = 0.05, 0.25
+"""The share of a kernel's memory work that must be wasted."""
+FEW_REQUESTS = 1000
+"""A launch that makes fewer is over in a few microseconds, however it reads."""
+
+
+def stride(access: Access) -> int:
+    """The usual distance in bytes between the addresses of neighbouring lanes."""
+    offsets = [each for each in access.worst if each is not None]
+    return median_low([abs(b - a) for a, b in pairwise(offsets) if a != b] or [0])
+
+
+def _work(access: Access) -> float:
+    """An access at unknown addresses counts as a good one."""
+    return access.cost or (access.moved / 32 if access.memory.space == "global" else access.requests)
+
+
+def wasted_share(run: DryRun, accesses: list[Access]) -> float:
+    return sum(each.cost - each.least for each in accesses) / (sum(map(_work, run.accesses)) or 1)
+
+
+def wasteful(witness: Witness, space: Space, excess: float) -> Iterator[tuple[Access, Severity]]:
+    """The worst access of each array. With a block that is not known, nor is the make-up of a warp."""
+    run = witness.run
+    poor = [each for each in run.accesses if each.memory.space == space and each.excess >= excess]
+    share = wasted_share(run, poor)
+    for access in {each.memory: each for each in sorted(poor, key=lambda each: each.cost - each.least)}.values():
+        if witness.launch.block and wasted_share(run, [e for e in poor if e.memory == access.memory]) >= NOTICED:
+            is_brief = witness.launch.grid and sum(each.requests for each in run.accesses) < FEW_REQUESTS
+            is_known = access.basis == "certain" and witness.launch.proved.block
+            yield access, "warning" if share >= SERIOUS and is_known and not is_brief else "information"
+
+
+def amount(value: float) -> str:
+    """An average."""
+    return f"{value:,.0f}" if value >= 10 or abs(value - round(value)) < 0.05 else f"{value:.1f}"
+
+
+def assumption(access: Access) -> str:
+    return " That is with assumed values for what the launch does not show." if access.basis == "assumed" else ""
