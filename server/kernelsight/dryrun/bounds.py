@@ -61,7 +61,10 @@ def touches(state: State, site: Site, address: Lanes, doubt: Doubt) -> Iterator[
     if region and region is state.memory.at(high):
         found = [Touch(site, region, state.lanes, addresses - region.base, doubt, control)]
     else:
-        wholes = ((Touch(site, e, state.lanes, addresses - e.base, doubt, control), w) for e, w in state.memory.split(addresses))
+        wholes = (
+            (Touch(site, e, state.lanes, addresses - e.base, doubt, control), w)
+            for e, w in state.memory.split(addresses)
+        )
         found = [_some(*each) for each in wholes]
     for touch in found:
         region = touch.region

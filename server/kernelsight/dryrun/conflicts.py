@@ -69,7 +69,11 @@ class _Entries:
         self.record = np.arange(len(records)).repeat(sizes)
         self.lane = self._column([each.touch.lanes for each in records])
         self.cell = np.concatenate(
-            [e.touch.offsets // self._grain + at for e, span in zip(records, self._spans, strict=True) for at in range(span)]
+            [
+                e.touch.offsets // self._grain + at
+                for e, span in zip(records, self._spans, strict=True)
+                for at in range(span)
+            ]
         )
         if self.memory.space == "shared":
             self.cell = self.cell * len(sample.blocks) + sample.slot[self.lane]
@@ -128,7 +132,10 @@ class _Entries:
         """Entries that write, and others with the same key and another `who`."""
         writers, others = [usable[:0]], [usable[:0]]
         actions = self.action[usable]
-        for writes, asked in ((usable[actions == _WRITE], usable), (usable[actions == _ATOMIC], usable[actions == _READ])):
+        for writes, asked in (
+            (usable[actions == _WRITE], usable),
+            (usable[actions == _ATOMIC], usable[actions == _READ]),
+        ):
             if len(writes) and len(asked):
                 found, *ends = _ends(keys, writes, who, asked)
                 for end in ends:
@@ -152,7 +159,9 @@ class _Entries:
         """Whether more threads of the launch update the array than it has cells."""
         if self.memory.size is None:
             return np.zeros(len(writer), bool)
-        threads = np.array([self._sample.weights[each.touch.lanes].sum() for each in self._records])[self.record[writer]]
+        threads = np.array([self._sample.weights[each.touch.lanes].sum() for each in self._records])[
+            self.record[writer]
+        ]
         return threads > self.memory.size // self._grain * np.where(self.control[writer] & LOADED, _CROWDED, 1)
 
     def judged(self, writer: Lanes, other: Lanes) -> tuple[Lanes, Lanes]:
@@ -170,7 +179,9 @@ class _Entries:
         scattered = [self.address_doubt[each] & DATA != 0 for each in (writer, other)]
         conditional, indexed = chosen[0] | chosen[1], scattered[0] | scattered[1]
         if self.memory.space == "global":
-            likely = np.where(indexed, update & scattered[0] & scattered[1] & self._must_collide(writer), ~conditional | update)
+            likely = np.where(
+                indexed, update & scattered[0] & scattered[1] & self._must_collide(writer), ~conditional | update
+            )
         else:
             two_stores = self.action[other] == _WRITE
             raises_flag = reads & chosen[0] & ~varies & (other < writer)

@@ -37,7 +37,11 @@ def _left_undone(real: Machine, beyond: Machine) -> Iterator[Touch]:
     for touch, certain in _certain(beyond):
         key = touch.region.memory, touch.site.action
         first.setdefault(key, touch._replace(lanes=touch.lanes[certain], offsets=touch.offsets[certain]))
-    fresh = {key: each for key, each in first.items() if done.get(key) and not np.isin(each.offsets, np.concatenate(done[key])).any()}
+    fresh = {
+        key: each
+        for key, each in first.items()
+        if done.get(key) and not np.isin(each.offsets, np.concatenate(done[key])).any()
+    }
     writes = [key for key, each in first.items() if each.site.action == "write"]
     return (each for key, each in fresh.items() if key in writes or not writes)
 

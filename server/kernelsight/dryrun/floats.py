@@ -111,7 +111,9 @@ def comparison(name: str, kind: str) -> Formula | None:
     if not is_float(kind):
         return Formula(_COMPARISONS[name], (kind, kind))
     compare = _OF_FLOATS.get(name) or _COMPARISONS[name]
-    return None if kind.endswith("x2") else Formula(lambda a, b: compare(decoded(kind, a), decoded(kind, b)), [kind] * 2)
+    return (
+        None if kind.endswith("x2") else Formula(lambda a, b: compare(decoded(kind, a), decoded(kind, b)), [kind] * 2)
+    )
 
 
 _ROUNDINGS = {"rni": np.rint, "rzi": np.trunc, "rmi": np.floor, "rpi": np.ceil}

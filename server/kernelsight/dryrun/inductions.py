@@ -88,7 +88,10 @@ class _Trip:
             self.selectors[at] = self._of_operand(program.blocks[at].selector) if at in self.always else None
 
     def _of_operand(self, operand: Operand) -> _Form | None:
-        forms = [None if name.startswith(("%clock", "%global")) else self.forms.get(name, _FIXED) for name in names_in(operand)]
+        forms = [
+            None if name.startswith(("%clock", "%global")) else self.forms.get(name, _FIXED)
+            for name in names_in(operand)
+        ]
         return None if None in forms else _sum([each for each in forms if each is not None])
 
     def _of(self, instruction: Instruction) -> _Form | None:

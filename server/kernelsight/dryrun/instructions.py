@@ -189,7 +189,9 @@ def decode(program: Program, block: int, position: int, merged: Merged) -> Step:
     opcode, kinds = instruction.opcode, kinds_of(instruction)
     if opcode == "stop":
         return _stop(str(instruction.modifiers[0]))
-    if opcode in _NO_EFFECT or (opcode == "cp" and any(each.startswith(("commit", "wait")) for each in instruction.modifiers)):
+    if opcode in _NO_EFFECT or (
+        opcode == "cp" and any(each.startswith(("commit", "wait")) for each in instruction.modifiers)
+    ):
         return lambda _: None
     step = accesses.decode(program, block, position, merged) or warps.decode(instruction)
     has_address = any(isinstance(each, Address) for each in instruction.operands) and opcode not in ("mov", "cvta")

@@ -17,7 +17,7 @@ from kernelsight.dryrun.program import Loop
 from kernelsight.dryrun.state import State
 from kernelsight.model.dry_run import Omission
 
-FIRST_TRIPS, LAST_TRIPS = 3, 2
+LAST_TRIPS = 2
 UNKNOWN_TRIPS = 4
 """Of a loop whose end depends on what is invented."""
 WORTH_A_JUMP, WORTH_A_JUMP_AGAIN = 3_000, 500
@@ -76,7 +76,7 @@ class Loops:
         # A way out that ends the thread is taken only if no other is.
         late = 2 if target == program.exit and len(loop.exits) > 1 else 0
         unknown = without(doubt, SHAPE) and visit.trips + 1 >= UNKNOWN_TRIPS + late
-        too_long = state.spent - visit.began > LONGEST and visit.trips > 2 * (FIRST_TRIPS + LAST_TRIPS)
+        too_long = state.spent - visit.began > LONGEST and visit.trips > 8
         return target if unknown or too_long or state.spent > state.execution.budget else None
 
     def left_early(self) -> None:
@@ -89,8 +89,7 @@ class Loops:
             visit.factor = None
             self._weigh()
         # Lanes that were not in step at first may be later, so each power of two has a try.
-        is_try = visit.trips == FIRST_TRIPS or (visit.trips > 8 and visit.trips.bit_count() == 1)
-        before_try = visit.trips == FIRST_TRIPS - 1 or (visit.trips > 8 and (visit.trips + 1).bit_count() == 1)
+        is_try, before_try = visit.trips.bit_count() == 1, (visit.trips + 1).bit_count() == 1
         if not (is_try or before_try) or not (found := self._inductions(visit.loop)):
             return
         gaps = list(map(self._gap, found.tests))

@@ -54,7 +54,9 @@ def _scrambled(values: Lanes) -> Lanes:
 
 def _together(a: Access, b: Access) -> Access:
     worse = b if b.excess > a.excess else a
-    return worse._replace(requests=a.requests + b.requests, cost=a.cost + b.cost, least=a.least + b.least, moved=a.moved + b.moved)
+    return worse._replace(
+        requests=a.requests + b.requests, cost=a.cost + b.cost, least=a.least + b.least, moved=a.moved + b.moved
+    )
 
 
 class Traffic:

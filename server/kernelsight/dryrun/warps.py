@@ -75,7 +75,9 @@ def _shuffle(instruction: Instruction) -> Step:
         if union(unsure):
             doubt = chosen(np.atleast_1d(unsure != 0), _defined(union(passed.doubt(state))), doubt)
         if (absent := state.mask & ~state.mask[read]).any():
-            doubt = chosen(absent, _undefined(state, instruction.mark, absent, read, unsure | members.doubt(state)), doubt)
+            doubt = chosen(
+                absent, _undefined(state, instruction.mark, absent, read, unsure | members.doubt(state)), doubt
+            )
         state.write(str(targets[0]), sample.full(passed.value(state))[read], doubt | unsure)
         for target in targets[1:]:
             state.write(str(target), within, unsure)
@@ -137,7 +139,9 @@ def _block_vote(instruction: Instruction) -> Step:
     def step(state: State) -> None:
         sample = state.sample
         yes, present = (sample.by_block(each).sum(axis=1) for each in (test.value(state) & state.mask, state.mask))
-        answer = yes if "popc" in instruction.modifiers else yes > 0 if "or" in instruction.modifiers else yes == present
+        answer = (
+            yes if "popc" in instruction.modifiers else yes > 0 if "or" in instruction.modifiers else yes == present
+        )
         doubt = _pooled(state, _defined(test.doubt(state)), sample.stride)
         state.write(str(instruction.operands[0]), answer.repeat(sample.stride), doubt)
 

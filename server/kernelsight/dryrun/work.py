@@ -29,7 +29,9 @@ def category(program: Program, instruction: Instruction) -> str:
         return "control"
     if opcode in ("shfl", "vote", "match", "redux", "selp"):
         return "other"
-    widths = [type_bits(each.removesuffix("x2")) for each in instruction.modifiers if is_float(each) and type_bits(each)]
+    widths = [
+        type_bits(each.removesuffix("x2")) for each in instruction.modifiers if is_float(each) and type_bits(each)
+    ]
     return f"FP{max(widths)}" if widths else "integer"
 
 
@@ -44,4 +46,6 @@ def executed(program: Program, runs: Mapping[int, float]) -> tuple[dict[str, flo
             counts[kind] += times
             if kind.startswith("FP"):
                 operations += times * _OPERATIONS.get(each.opcode, 0) * (2 if each.modifiers[-1].endswith("x2") else 1)
-    return {kind: count for kind, count in sorted(counts.items(), key=lambda each: -each[1]) if kind and count}, operations
+    return {
+        kind: count for kind, count in sorted(counts.items(), key=lambda each: -each[1]) if kind and count
+    }, operations

@@ -199,7 +199,9 @@ class Verifier:
         """Tries the best spelling that each has left, all in one compile."""
         attempt = joined(each.reached[each.left[0]] for each in contests)
         trial, context = await self._trials.prove(attempt, self.report.kernels), self._trials.edited(attempt.edits)
-        checked = [await checking.check_fully(each, context, self.compiler) for each in trial.outcomes if not trial.fault]
+        checked = [
+            await checking.check_fully(each, context, self.compiler) for each in trial.outcomes if not trial.fault
+        ]
         trial = trial._replace(outcomes=[outcome for outcome, _ in checked] or trial.outcomes)
         found = [each for _, findings in checked for each in findings]
         if len(contests) > 1 and (trial.fault or any(each.serious and not each.kernel for each in found)):

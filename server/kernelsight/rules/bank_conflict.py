@@ -44,7 +44,7 @@ from kernelsight.model.findings import Finding
 from kernelsight.model.text import Edit
 from kernelsight.model.tree import Node, Variable
 from kernelsight.rules.support import propose
-from kernelsight.rules.support.access_costs import amount, assumption, stride, wasteful
+from kernelsight.rules.support.access_costs import amount, assumption, crosses_rows, stride, wasteful
 from kernelsight.rules.support.witnesses import Witness, shown_run, whole_access
 
 NAME = "bank-conflict"
@@ -67,7 +67,10 @@ def _padded(edits: ThreadEdits, array: Variable) -> list[Edit]:
 
 def _is_confirmed(witness: Witness, access: Access) -> bool:
     """ptxas may have joined it with others in a way that the dry run does not follow, or have removed it."""
-    listing, mnemonic = witness.subject.kernel.listing, {"read": "LDS", "write": "STS", "atomic": "ATOMS"}[access.action]
+    listing, mnemonic = (
+        witness.subject.kernel.listing,
+        {"read": "LDS", "write": "STS", "atomic": "ATOMS"}[access.action],
+    )
     own = [each.opcode for each in listing.at(witness.run.places[access.mark][:1])] if listing else []
     widths = {16 if ".128" in each else 8 if ".64" in each else 4 for each in own if each.partition(".")[0] == mnemonic}
     others = {e.width for e in witness.run.accesses if (e.mark, e.action) == (access.mark, access.action)}
@@ -82,11 +85,15 @@ def check(subject: Subject) -> Iterator[Finding]:
             continue
         array, edits = witness.variable(access.memory, access.mark), subject.can.thread_edits
         message = (
-            f"A {amount(access.excess)}-way bank conflict: neighbouring lanes {'write' if access.action != 'read' else 'read'} "
+            f"Bank conflict, {amount(access.excess)} ways: neighbouring lanes {'write' if access.action != 'read' else 'read'} "
             f"{witness.array(access.memory, access.mark)} {stride(access):,} bytes apart, which takes "
             f"{amount(access.cost / access.requests)} wavefronts per request where {amount(access.least / access.requests)} would do."
         )
-        fix = [propose(f"Pad the rows of `{array.name}`", partial(_padded, edits, array), safe=False)] if array and edits else []
-        span = witness.span(access.memory, access.mark, access.action)
+        fix = (
+            [propose(f"Pad the rows of `{array.name}`", partial(_padded, edits, array), safe=False)]
+            if array and edits
+            else []
+        )
+        span = witness.span(access.memory, access.mark, access.action, crosses_rows)
         severity = severity if access.excess >= SERIOUS else "information"
         yield Finding(NAME, severity, span, message + assumption(access), proposals=tuple(fix))

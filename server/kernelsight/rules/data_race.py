@@ -74,7 +74,12 @@ def _addition(access: Node) -> tuple[Node, Node, bool] | None:
     value = assignment.children[1]
     if assignment.op in ("+=", "-="):
         found = value, assignment.op == "-="
-    elif assignment.op == "=" and value.kind == "binary" and value.op in ("+", "-") and value.children[0].text == access.text:
+    elif (
+        assignment.op == "="
+        and value.kind == "binary"
+        and value.op in ("+", "-")
+        and value.children[0].text == access.text
+    ):
         found = value.children[1], value.op == "-"
     else:
         return None
@@ -85,7 +90,8 @@ def _addition(access: Node) -> tuple[Node, Node, bool] | None:
 def _meeting_points(witness: Witness, fault: Fault, second: Event) -> list[list[tuple[Node, bool]]]:
     """Choices of statements, with whether a barrier goes after each: between the accesses, at the loop's end, or both."""
     first, other = (
-        [each for node in witness.nodes_at(event.mark) for each in statements_around(node)] for event in (fault.first, second)
+        [each for node in witness.nodes_at(event.mark) for each in statements_around(node)]
+        for event in (fault.first, second)
     )
     pair = next(((a, b) for a in first for b in other if a.parent is b.parent and is_reached_by_all(a)), None)
     if pair is None:
@@ -106,7 +112,9 @@ def _barriers(edits: ThreadEdits, points: Sequence[tuple[Node, bool]]) -> list[E
 def _proposals(witness: Witness, fault: Fault, memory: Memory, second: Event) -> Iterator[Proposal]:
     if not (edits := witness.subject.can.thread_edits):
         return
-    written = witness.access(memory, (second if second.action == "write" else fault.first).mark, "write")
+    written = next(
+        iter(witness.accesses(memory, (second if second.action == "write" else fault.first).mark, "write")), None
+    )
     if fault.update and written and (addition := _addition(written)):
         title = f"Update `{written.text}` atomically"
         yield propose(title, partial(edits.atomic, *addition), safe=False, changes_results=True)
@@ -123,7 +131,10 @@ def _check(witness: Witness) -> Iterator[Finding]:
     for fault in faults:
         memory, second = fault.memory, fault.second
         assert memory and second
-        lines, known = frozenset(witness.place(each.mark) for each in (fault.first, second)), seen.setdefault(memory, set())
+        lines, known = (
+            frozenset(witness.place(each.mark) for each in (fault.first, second)),
+            seen.setdefault(memory, set()),
+        )
         if lines in known or len(known) >= MAX_FOR_AN_ARRAY:
             continue
         known.add(lines)

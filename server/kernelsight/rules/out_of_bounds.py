@@ -85,14 +85,19 @@ def _limits(witness: Witness, edits: ThreadEdits, access: Node, memory: Memory, 
 def _guard(witness: Witness, edits: ThreadEdits, access: Node, fault: Fault, leave: bool) -> list[Edit]:
     """Only for a subscript that is a plain variable: an offset from one is a neighbour, which needs its own rule."""
     assert fault.memory and witness.subject.program
-    limits, statements = _limits(witness, edits, access, fault.memory, fault.first.mark), list(statements_around(access))
+    limits, statements = (
+        _limits(witness, edits, access, fault.memory, fault.first.mark),
+        list(statements_around(access)),
+    )
     names = [each for each in access.children[1:] if depends_on_thread(each)]
     if not statements or not names or not all(each.variable for each in names):
         raise RefusedError("its index is no plain variable")
     if not leave:
         if statements[0].op != ";" and (statements[0].kind != "assign" or statements[0].children[0].kind == "name"):
             raise RefusedError("what the statement computes is needed afterwards")
-        if not flow.is_target(access) and any(e.kind == "assign" and e.children[0].variable for e in statements[0].walk()):
+        if not flow.is_target(access) and any(
+            e.kind == "assign" and e.children[0].variable for e in statements[0].walk()
+        ):
             raise RefusedError("what the statement computes is needed afterwards")
         return edits.guard(statements[0], limits, leave=False)
     listing, body = witness.subject.kernel.listing, witness.subject.program.body
@@ -123,19 +128,25 @@ def _more_shared(witness: Witness, edits: ThreadEdits, memory: Memory, mark: int
     size = str(needed)
     if launch.shared_span and launch.shared and width and launch.shared * width >= needed > launch.shared * (width - 1):
         written = launch.shared_span.text
-        size, needed = f"{written if written.replace('.', '').isalnum() else f'({written})'} * {width}", launch.shared * width
+        size, needed = (
+            f"{written if written.replace('.', '').isalnum() else f'({written})'} * {width}",
+            launch.shared * width,
+        )
     title = f"Give the launch {needed:,} bytes of dynamic shared memory"
     return propose(title, partial(edits.give_shared, launch, size), safe=False, changes_results=True)
 
 
 def _proposals(witness: Witness, fault: Fault, memory: Memory) -> Iterator[Proposal]:
     edits, event = witness.subject.can.thread_edits, fault.first
-    access = witness.access(memory, event.mark, event.action)
+    access = next(iter(witness.accesses(memory, event.mark, event.action)), None)
     if edits and memory.dynamic and event.offset >= 0:
         yield _more_shared(witness, edits, memory, event.mark)
     if not edits or not access or event.offset < 0 or memory.dynamic:
         return
-    strict = [propose(f"Test `{text}`", partial(required, [edit]), changes_results=True) for text, edit in _strict_tests(access)]
+    strict = [
+        propose(f"Test `{text}`", partial(required, [edit]), changes_results=True)
+        for text, edit in _strict_tests(access)
+    ]
     yield from strict
     for leave in (True, False) if not strict else ():
         guard = partial(_guard, witness, edits, access, fault, leave)
@@ -149,7 +160,9 @@ def _check(witness: Witness) -> Iterator[Finding]:
         message = f"{witness.thread(event)} {VERBS[event.action]} {witness.element(memory, event)}, "
         if memory.dynamic:
             given = f"only {memory.size:,} bytes of" if memory.size else "no"
-            message += f"but the launch gives it {given} dynamic shared memory." if event.offset >= 0 else "before its start."
+            message += (
+                f"but the launch gives it {given} dynamic shared memory." if event.offset >= 0 else "before its start."
+            )
         else:
             message += f"{_distance(witness, fault, memory)}."
         finding = witness.finding(NAME, fault, witness.span(memory, event.mark, event.action), message)

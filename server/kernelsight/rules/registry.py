@@ -24,6 +24,7 @@ from kernelsight.rules import (
     loop_not_unrolled,
     misaligned_access,
     out_of_bounds,
+    over_budget,
     recompile_per_value,
     register_spill,
     type_instability,
@@ -40,7 +41,7 @@ _OF_DRY_RUNS = (
 _MODULES = (
     argument_mismatch, compile_error, compile_explosion, dead_code, float64_promotion, host_constant, index_overflow,
     kernel_not_found, launch_limit, local_memory, loop_not_unrolled, recompile_per_value, register_spill,
-    type_instability, wide_index, *_OF_DRY_RUNS,
+    type_instability, wide_index, over_budget, *_OF_DRY_RUNS,
 )  # fmt: skip
 CHECKS: dict[str, Callable[[Subject], Iterable[Finding | Experiment]]] = {each.NAME: each.check for each in _MODULES}
 NAMES = tuple(CHECKS)

@@ -43,7 +43,7 @@ from kernelsight.model.findings import Finding
 from kernelsight.model.text import Edit
 from kernelsight.model.tree import Function, Node
 from kernelsight.rules.support import blocks, propose
-from kernelsight.rules.support.access_costs import amount, assumption, stride, wasteful
+from kernelsight.rules.support.access_costs import amount, assumption, crosses_rows, stride, wasteful
 from kernelsight.rules.support.witnesses import Witness, shown_run
 
 NAME = "uncoalesced-access"
@@ -109,5 +109,5 @@ def check(subject: Subject) -> Iterator[Finding]:
         elif subject.program and witness.run.block[1] > 1:
             swap = partial(_swapped, witness, subject.program)
             proposals = [propose("Swap the axes x and y", swap, safe=False, moves_work=True)]
-        span = witness.span(access.memory, access.mark, access.action)
+        span = witness.span(access.memory, access.mark, access.action, crosses_rows)
         yield Finding(NAME, severity, span, message + assumption(access), proposals=tuple(proposals))

@@ -95,11 +95,15 @@ def _check(witness: Witness) -> Iterator[Finding]:
         f"`{witness.subject.kernel.name}` allow it. The grid has too few blocks: {has}, where it takes {needs}."
     )
     access = witness.span(memory, event.mark, event.action)
-    finding = witness.finding(NAME, faults[0], in_file(witness.subject, launch.grid_span, launch.span, access), message, "warning")
+    finding = witness.finding(
+        NAME, faults[0], in_file(witness.subject, launch.grid_span, launch.span, access), message, "warning"
+    )
     finding = replace(finding, related=(Related(access, "the access is here"),))
     if edits := witness.subject.can.thread_edits:
         change = partial(edits.regrid, launch, partial(_extents, witness, edits, faults))
-        finding = replace(finding, proposals=(propose("Size the grid to cover the data", change, changes_results=True),))
+        finding = replace(
+            finding, proposals=(propose("Size the grid to cover the data", change, changes_results=True),)
+        )
     yield finding
 
 

@@ -6,6 +6,7 @@ import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple, TypeAlias
 
@@ -105,6 +106,7 @@ _SPACES = ("reg", "param", "local", "shared", "const", "global")
 _CLOSING = {"{": "}", "(": ")", "[": "]"}
 
 
+@lru_cache(maxsize=512)
 def type_bits(kind: str) -> int:
     """0 for a modifier that is no type."""
     if found := re.fullmatch(r"(?:[subf]|bf|tf)(8|16|32|64|128)(x2)?", kind):

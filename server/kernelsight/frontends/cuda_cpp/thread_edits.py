@@ -27,7 +27,7 @@ class CppThreadEdits:
 
     def atomic(self, assignment: Node, amount: Node, subtracts: bool) -> list[Edit]:
         target = assignment.children[0]
-        is_pointee = target.kind == "unary" and target.op == "*"
+        is_pointee = target.text.startswith("*") and target.children[0].kind == "name"
         address = target.children[0].text if is_pointee else f"&{target.text}"
         added = "1" if amount.implied else amount.text
         return required([assignment.replace(f"atomicAdd({address}, {f'-{factor(added)}' if subtracts else added})")])

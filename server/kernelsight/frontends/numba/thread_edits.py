@@ -36,7 +36,11 @@ class NumbaThreadEdits:
     def barrier(self, statement: Node, after: bool) -> list[Edit]:
         _indent(statement)
         call = f"{self._cuda(statement)}.syncthreads()"
-        edit = spelling.line_after(statement, call) if after else spelling.line_above(statement.unit, statement.start, call)
+        edit = (
+            spelling.line_after(statement, call)
+            if after
+            else spelling.line_above(statement.unit, statement.start, call)
+        )
         return required([edit])
 
     def atomic(self, assignment: Node, amount: Node, subtracts: bool) -> list[Edit]:

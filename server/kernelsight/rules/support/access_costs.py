@@ -8,7 +8,9 @@ from statistics import median_low
 
 from kernelsight.model.dry_run import Access, DryRun, Space
 from kernelsight.model.findings import Severity
+from kernelsight.model.tree import Node
 from kernelsight.rules.support.witnesses import Witness
+from kernelsight.syntax import flow
 
 NOTICED, SERIOUS = 0.05, 0.25
 """The share of a kernel's memory work that must be wasted."""
@@ -22,6 +24,17 @@ def stride(access: Access) -> int:
     return median_low([abs(b - a) for a, b in pairwise(offsets) if a != b] or [0])
 
 
+def crosses_rows(access: Node) -> bool:
+    """Whether `threadIdx.x` selects a row in it, or is multiplied."""
+
+    def has_x(node: Node) -> bool:
+        return any(each.op in ("threadIdx.x", "grid.x") for each in flow.origins(node))
+
+    *rows, last = access.children or [access]
+    products = (each for each in flow.origins(last) if each.kind == "binary" and each.op in ("*", "<<"))
+    return any(has_x(node) for row in rows for node in row.walk()) or any(map(has_x, products))
+
+
 def _work(access: Access) -> float:
     """An access at unknown addresses counts as a good one."""
     return access.cost or (access.moved / 32 if access.memory.space == "global" else access.requests)
@@ -32,11 +45,12 @@ def wasted_share(run: DryRun, accesses: list[Access]) -> float:
 
 
 def wasteful(witness: Witness, space: Space, excess: float) -> Iterator[tuple[Access, Severity]]:
-    """The worst access of each array. With a block that is not known, nor is the make-up of a warp."""
+    """The worst access of each array, and of each line. With a block that is not known, nor is the make-up of a warp."""
     run = witness.run
     poor = [each for each in run.accesses if each.memory.space == space and each.excess >= excess]
     share = wasted_share(run, poor)
-    for access in {each.memory: each for each in sorted(poor, key=lambda each: each.cost - each.least)}.values():
+    worst = {each.memory: each for each in sorted(poor, key=lambda each: each.cost - each.least)}.values()
+    for access in {witness.place(each.mark): each for each in sorted(worst, key=lambda e: e.cost - e.least)}.values():
         if witness.launch.block and wasted_share(run, [e for e in poor if e.memory == access.memory]) >= NOTICED:
             is_brief = witness.launch.grid and sum(each.requests for each in run.accesses) < FEW_REQUESTS
             is_known = access.basis == "certain" and witness.launch.proved.block

@@ -13,7 +13,9 @@ def is_body(node: Node) -> bool:
     if node.kind != "block" or node.op == ";" or node.implied:
         return False
     is_python = node.unit[node.end - 1 : node.end] not in ("}", ";")
-    return node.unit.startswith("{", node.start) or (is_python and (not node.parent or node.parent.kind in ("if", "loop")))
+    return node.unit.startswith("{", node.start) or (
+        is_python and (not node.parent or node.parent.kind in ("if", "loop"))
+    )
 
 
 def statements_around(node: Node) -> Iterator[Node]:

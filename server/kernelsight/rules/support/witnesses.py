@@ -41,9 +41,7 @@ def _element_bytes(variable: Variable) -> int:
 def whole_access(name: Node) -> Node:
     """`a[i][j]` or `*a`, for the name `a` in it."""
     node = name
-    while (parent := node.parent) and parent.children[0] is node and (parent.kind == "index" or parent.op == "*"):
-        if parent.kind == "binary":
-            break
+    while (parent := node.parent) and parent.children[0] is node and parent.kind == "index":
         node = parent
     return node
 
@@ -96,7 +94,9 @@ class Witness:
 
     def _declared(self, memory: Memory, mark: int) -> Variable | None:
         """C++ has a variable's name in its symbol. numba only numbers them, in the order in which they are made."""
-        arrays = list(dict.fromkeys(each.variable for each in self._nodes if each.variable and each.variable.role != "parameter"))
+        arrays = list(
+            dict.fromkeys(each.variable for each in self._nodes if each.variable and each.variable.role != "parameter")
+        )
         for each in arrays if not memory.dynamic else ():
             if re.fullmatch(rf"(?:_Z.*{len(each.name)})?{re.escape(each.name)}(?:_\d+|E)?", memory.symbol):
                 return each
@@ -160,8 +160,8 @@ class Witness:
         is_python = self.subject.kernel.passing in ("numba", "generated")
         return f"`{name}[{(', ' if is_python else '][').join(map(str, indices))}]`"
 
-    def access(self, memory: Memory, mark: int, action: Action) -> Node | None:
-        """The expression of an access, which may go through a pointer that is made from the array."""
+    def accesses(self, memory: Memory, mark: int, action: Action) -> list[Node]:
+        """The expressions that an access may be of. They may go through a pointer that is made from the array."""
         variable, found = self.variable(memory, mark), []
         for name in self.nodes_at(mark):
             if variable and name.variable and any(each.variable is variable for each in flow.origins(name)):
@@ -172,11 +172,13 @@ class Witness:
             updated = flow.is_target(node) and node.parent is not None and node.parent.op != "="
             return node.kind == "name", not updated and flow.is_target(node) != (action == "write")
 
-        return min(found, key=misfit, default=None)
+        return [each for each in found if misfit(each) == min(map(misfit, found))]
 
-    def span(self, memory: Memory | None, mark: int, action: Action = "read") -> Span:
-        node = self.access(memory, mark, action) if memory else None
-        return self.within_line(mark, node)
+    def span(self, memory: Memory, mark: int, action: Action, likely: Callable[[Node], bool] = bool) -> Span:
+        """The whole line, where several different accesses on it could be meant."""
+        found = self.accesses(memory, mark, action)
+        found = list(filter(likely, found)) or found
+        return self.within_line(mark, found[0] if len({each.text for each in found}) == 1 else None)
 
     def within_line(self, mark: int, node: Node | None) -> Span:
         span = node.span if node else None
@@ -191,7 +193,9 @@ class Witness:
         related = [Related(self.launch.span, "launched here")] if self.launch.span else []
         if fault.second and self.place(fault.second.mark) != self.place(fault.first.mark):
             lines = ((self.line(each.mark), each) for each in (fault.first, fault.second))
-            related[:0] = [Related(line, f"{self.thread(each)} is here") for line, each in lines if not line.touches(span)]
+            related[:0] = [
+                Related(line, f"{self.thread(each)} is here") for line, each in lines if not line.touches(span)
+            ]
         return Finding(rule, severity, span, message[0].upper() + message[1:] + _HEDGES[fault.basis], tuple(related))
 
 
