@@ -16,7 +16,7 @@ function explicit(names: string[], section: string, resource?: vscode.Uri): Reco
 async function settingsAt(resource?: vscode.Uri): Promise<object> {
   return {
     ...explicit(["arch", "timeout", "memory", "flags", "rules"], "kernelsight", resource),
-    hints: explicit(["instructions", "types", "loops"], "kernelsight.hints", resource),
+    hints: explicit(["instructions", "types", "loops", "accesses"], "kernelsight.hints", resource),
     python: await interpreter(resource),
   };
 }

@@ -6,6 +6,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from kernelsight.cli.json_dry_run import dry_run
 from kernelsight.cli.paths import shown
 from kernelsight.gate import keys
 from kernelsight.model.findings import Finding
@@ -45,6 +46,7 @@ def _kernel(kernel: Kernel, key: str) -> dict[str, Any]:
             "threads_assumed": not block.threads_known,
             "dynamic_shared_unknown": not block.shared_known,
         },
+        "dry_run": dry_run(kernel),
         "reason": kernel.reason,
         "notes": kernel.notes,
     }

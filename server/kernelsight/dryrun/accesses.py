@@ -114,6 +114,8 @@ def _fetched(state: State, touch: Touch, kind: str, shift: int, register: str = 
         value, doubt = state.parameters.load(region.memory.symbol, int(touch.offsets[0]) + shift, kind, register)
         alike = (touch.offsets == touch.offsets[0]).all()
         return value.repeat(len(touch.lanes)), touch.doubt | doubt | (0 if alike else SCALAR)
+    if state.followed:
+        touch = touch._replace(doubt=touch.doubt | state.followed.doubt(touch))
     if not region.keeps:
         value, doubt = _invented(state, touch, kind, shift)
         return value, doubt | touch.doubt
@@ -129,6 +131,8 @@ def _put(state: State, touch: Touch, values: Sequence[Lanes], doubts: Sequence[D
     """The elements of a vector, with an entry for each of the touch's lanes."""
     region, site = touch.region, touch.site
     doubt = reduce(lambda a, b: a | b, doubts)
+    if state.followed and region.memory.space in ("global", "shared"):
+        state.followed.note_use(doubt | touch.doubt)
     if region.memory.space == "global":
         state.faults.note_output(site.mark, touch.lanes, doubt | touch.doubt, touch.control)
     if region.memory.space in ("global", "shared"):

@@ -23,6 +23,7 @@ from kernelsight.dryrun.doubts import (
     spread,
     union,
 )
+from kernelsight.dryrun.racy_reads import RacyReads
 from kernelsight.dryrun.sample import Sample
 from kernelsight.dryrun.sites import Touch
 from kernelsight.model.dry_run import Event, Fault, FaultKind
@@ -195,13 +196,16 @@ class _Entries:
         values_may_agree = (self.action[other] == _WRITE) & (self.value_doubt[writer] | self.value_doubt[other] != 0)
         return doubt | np.where(values_may_agree, np.uint32(DATA), np.uint32(0))
 
+    def offset(self, entry: Lanes) -> Lanes:
+        cell = self.cell[entry] // len(self._sample.blocks) if self.memory.space == "shared" else self.cell[entry]
+        return cell * self._grain
+
     def event(self, entry: int) -> Event:
         site = self._records[self.record[entry]].touch.site
-        cell = self.cell[entry] // len(self._sample.blocks) if self.memory.space == "shared" else self.cell[entry]
-        return self._sample.event(site.mark, self.lane[entry], site.action, cell * self._grain, self._grain)
+        return self._sample.event(site.mark, self.lane[entry], site.action, self.offset(entry), self._grain)
 
 
-def search(records: Sequence[Record], sample: Sample) -> Iterator[Fault]:
+def search(records: Sequence[Record], sample: Sample, reads: RacyReads) -> Iterator[Fault]:
     """One fault for each pair of marks. The records are of one array, and for shared memory of one barrier interval."""
     entries = _Entries(records, sample)
     usable = np.arange(len(entries.cell))
@@ -216,6 +220,7 @@ def search(records: Sequence[Record], sample: Sample) -> Iterator[Fault]:
         racing, update = entries.judged(writer, other)
         writer, other, update = writer[racing], other[racing], update[racing]
         doubt = entries.doubt(writer, other)
+        reads.add(entries.memory, entries.mark[other], entries.lane[other], entries.offset(other))
         order = np.lexsort((other, ~update, entries.action[other] != _READ, doubt != 0))
         marks = (entries.mark[writer] << 24 | entries.mark[other])[order]
         for at in order[np.sort(np.unique(marks, return_index=True)[1])]:

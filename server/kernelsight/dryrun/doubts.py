@@ -30,9 +30,12 @@ ORDER = 32
 """It depends on the order in which threads run, as the result of an atomic does."""
 UNSET = 64
 """Only in memory: nothing was written there."""
-ORIGINS = [1 << bit for bit in range(8, 32)]
-"""Each stands for one place where an undefined value was read."""
-UNDEFINED = sum(ORIGINS)
+RACY = 128
+"""Only in the run that asks whether it is used: a value that was read while another thread wrote it."""
+SURE_ORIGINS, ORIGINS = [1 << bit for bit in range(8, 16)], [1 << bit for bit in range(16, 32)]
+"""Each stands for one place where an undefined value was read. The sure ones are undefined whatever the data."""
+UNDEFINED = sum(SURE_ORIGINS + ORIGINS)
+_EXCUSABLE = sum(ORIGINS)
 LOADED = DATA | COMMON
 
 
@@ -77,6 +80,6 @@ def basis_of(doubt: int) -> Basis:
 
 def excused(doubt: Doubt, where: Lanes) -> Doubt:
     """In some lanes an undefined value is used only for particular data. It stays unknown there, but is no fault."""
-    if not union(doubt) & UNDEFINED:
+    if not union(doubt) & _EXCUSABLE:
         return doubt
-    return chosen(where & (doubt & UNDEFINED != 0), without(doubt, UNDEFINED) | OPAQUE, doubt)
+    return chosen(where & (doubt & _EXCUSABLE != 0), without(doubt, _EXCUSABLE) | OPAQUE, doubt)

@@ -8,6 +8,7 @@ from kernelsight.dryrun.doubts import (
     OPAQUE,
     ORDER,
     ORIGINS,
+    SURE_ORIGINS,
     UNDEFINED,
     Doubt,
     Lanes,
@@ -34,6 +35,7 @@ class Faults:
         self._sample = sample
         self.found: dict[object, Fault] = {}
         self._origins: dict[object, tuple[int, Fault, bool]] = {}
+        self._free = {True: list(SURE_ORIGINS), False: list(ORIGINS)}
 
     def add(self, fault: Fault) -> None:
         """Of the same fault, the most certain and then the first is kept."""
@@ -45,9 +47,11 @@ class Faults:
 
     def origin(self, fault: Fault, always: bool = False) -> int:
         """The doubt of an undefined value. `always` says that it is undefined whatever the data."""
-        if identity(fault) not in self._origins and len(self._origins) < len(ORIGINS):
-            self._origins[identity(fault)] = ORIGINS[len(self._origins)], fault, always
-        return self._origins[identity(fault)][0] if identity(fault) in self._origins else OPAQUE
+        if identity(fault) not in self._origins:
+            if not (free := self._free[always]):
+                return OPAQUE
+            self._origins[identity(fault)] = free.pop(0), fault, always
+        return self._origins[identity(fault)][0]
 
     def note_output(self, mark: int, lanes: Lanes, stored: Doubt, control: Doubt) -> None:
         """Some lanes write global memory. An undefined value is a fault only once it gets here."""

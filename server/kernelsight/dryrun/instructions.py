@@ -13,7 +13,7 @@ from kernelsight.dryrun.doubts import OPAQUE, UNDEFINED, Lanes, StopError, chose
 from kernelsight.dryrun.integers import UNSIGNED, Formula
 from kernelsight.dryrun.merging import Merged
 from kernelsight.dryrun.operands import doubt_of, kinds_of, parts_of, source
-from kernelsight.dryrun.program import Program, results
+from kernelsight.dryrun.program import Program, results, sources
 from kernelsight.dryrun.state import State, Step
 from kernelsight.model.dry_run import Omission
 
@@ -27,10 +27,10 @@ _COMBINATIONS = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
 
 def _computed(instruction: Instruction, formula: Formula) -> Step:
     result, compute = str(instruction.operands[0]), formula.compute
-    sources = [source(*pair) for pair in zip(instruction.operands[1:], formula.kinds, strict=True)]
+    given = [source(*pair) for pair in zip(instruction.operands[1:], formula.kinds, strict=True)]
 
     def step(state: State) -> None:
-        state.write(result, compute(*[each.value(state) for each in sources]), doubt_of(sources, state) | formula.doubt)
+        state.write(result, compute(*[each.value(state) for each in given]), doubt_of(given, state) | formula.doubt)
 
     return step
 
@@ -38,10 +38,10 @@ def _computed(instruction: Instruction, formula: Formula) -> Step:
 def _absorbing(instruction: Instruction, formula: Formula, decides: Callable[[Lanes], Lanes]) -> Step:
     """Where one source decides the result, as 0 does in a product, the other's doubt does not count."""
     result = str(instruction.operands[0])
-    sources = [source(*pair) for pair in zip(instruction.operands[1:], formula.kinds, strict=True)]
+    given = [source(*pair) for pair in zip(instruction.operands[1:], formula.kinds, strict=True)]
 
     def step(state: State) -> None:
-        values, doubts = [each.value(state) for each in sources], [each.doubt(state) for each in sources]
+        values, doubts = [each.value(state) for each in given], [each.doubt(state) for each in given]
         doubt = doubts[0] | doubts[1]
         for value, own, other in zip(values, doubts, reversed(doubts), strict=True):
             if union(other) and (decided := decides(value)).any():
@@ -72,10 +72,10 @@ def _compare(instruction: Instruction, kind: str) -> Step | None:
     if len(instruction.operands) == 3 and not isinstance(instruction.operands[0], Vector):
         return _computed(instruction, formula)
     combine = next((_COMBINATIONS[each] for each in instruction.modifiers if each in _COMBINATIONS), operator.and_)
-    sources = list(map(source, (*instruction.operands[1:], 1), (kind, kind, "pred")))
+    given = list(map(source, (*instruction.operands[1:], 1), (kind, kind, "pred")))
 
     def step(state: State) -> None:
-        (a, b, other), doubt = (each.value(state) for each in sources), doubt_of(sources, state)
+        (a, b, other), doubt = (each.value(state) for each in given), doubt_of(given, state)
         holds = formula.compute(a, b)
         for result, value in zip(parts_of(instruction.operands[0]), (holds, ~holds), strict=False):
             state.write(str(result), combine(value, other), doubt)
@@ -121,6 +121,9 @@ def _unknown(program: Program, instruction: Instruction) -> Step:
     stored = program.pointees(instruction) if stores else ()
 
     def step(state: State) -> None:
+        for name in sources(instruction) if state.followed else ():
+            assert state.followed
+            state.followed.note_use(state.doubts[name])
         for name in names:
             state.write(name, zero, OPAQUE)
         state.memory.blur(stored, (), OPAQUE)
@@ -171,11 +174,11 @@ def _arithmetic(instruction: Instruction, kinds: list[str]) -> Step | None:
 def _division(instruction: Instruction, formula: Formula) -> Step:
     """The result for a divisor of zero is not specified."""
     result, a, b = instruction.operands
-    sources = [source(a, formula.kinds[0]), source(b, formula.kinds[1])]
+    given = [source(a, formula.kinds[0]), source(b, formula.kinds[1])]
 
     def step(state: State) -> None:
-        dividend, divisor = (each.value(state) for each in sources)
-        doubt = doubt_of(sources, state)
+        dividend, divisor = (each.value(state) for each in given)
+        doubt = doubt_of(given, state)
         if not divisor.all():
             doubt = chosen(divisor == 0, without(doubt, UNDEFINED) | OPAQUE, doubt)
         state.write(str(result), formula.compute(dividend, divisor), doubt)

@@ -21,8 +21,9 @@ class Inventions:
     real: float
     elements: int
     """An array's integers are below this."""
-    blocks: tuple[Index, Index, Index]
-    """For kernels that read one, two and three axes of `threadIdx`."""
+    line: Index
+    plane: Index
+    """Blocks, for a kernel that reads one axis of `threadIdx`, and for one that reads two."""
 
     def contents(self, kind: str, width: int, offsets: Lanes, seed: int) -> Lanes:
         """The bits of an array's elements. The same element always has the same."""
@@ -39,6 +40,6 @@ def _table(elements: int, kind: str, width: int) -> Lanes:
     return floats.encoded(kind, values).view(UNSIGNED[8 * width])
 
 
-USUAL = Inventions(1024, 0.75, 16, ((256, 1, 1), (16, 16, 1), (8, 8, 4)))
-SMALL = Inventions(160, 3.5, 2, ((4, 1, 1), (2, 2, 1), (2, 2, 2)))
+USUAL = Inventions(1024, 0.75, 16, (256, 1, 1), (16, 16, 1))
+SMALL = Inventions(160, 3.5, 2, (4, 1, 1), (4, 1, 1))
 """A fault that rests on what is invented counts only if it is seen with these too."""

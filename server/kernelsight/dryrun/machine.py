@@ -113,6 +113,8 @@ class Machine:
         state, block = self.state, self.program.blocks[at]
         choice, doubt = state.values[block.selector], state.doubts[block.selector]
         present = union(of_lanes(doubt, state.pick))
+        if state.followed:
+            state.followed.note_use(present)
         if present and len(viable := {each for each in block.targets if each in self.program.joins}) == 1:
             self._send(viable.pop(), state.mask)  # the real values are taken to pass the program's own checks
             return

@@ -19,7 +19,13 @@ class Parameters:
         self._memory, self._inventions = memory, inventions
         self.numbers = {each.name: number for number, each in enumerate(program.parameters)}
         given = setup.parameters if len(setup.parameters) == len(program.parameters) else ()
-        self._fields = {(number, field.offset): field for number, fields in enumerate(given) for field in fields}
+        self._fields = {
+            (number, field.offset): field
+            for number, fields in enumerate(given)
+            for field in fields
+            if field.kind == "pointer" or len(fields) == 1 or 8 * len(fields) == program.parameters[number].size
+        }
+        """A structure of another size than was thought has only its pointer where it was thought."""
         self._pointers: dict[tuple[int, int], int] = {}
         self._converted = {name for e in program.instructions() if e.opcode == "cvta" for name in sources(e)}
 

@@ -11,6 +11,7 @@ from kernelsight.dryrun.conflicts import Record, search
 from kernelsight.dryrun.doubts import ORDER, Doubt, Lanes, of_lanes
 from kernelsight.dryrun.faults import Faults
 from kernelsight.dryrun.memory import Region
+from kernelsight.dryrun.racy_reads import RacyReads
 from kernelsight.dryrun.sample import Sample
 from kernelsight.dryrun.sites import Site, Touch
 
@@ -45,6 +46,7 @@ class RaceLog:
         self._barriers = self._meetings = 0
         self._signalled: set[str] = set()
         self.enabled = True
+        self.reads = RacyReads()
 
     def note(self, touch: Touch, meetings: Doubt, values: Sequence[Lanes] = (), doubt: Doubt = 0) -> None:
         space = touch.region.memory.space
@@ -73,7 +75,7 @@ class RaceLog:
             if any(site.action != "read" for site in sites) and self._searched[sites] < MAX_REPEATS:
                 self._searched[sites] += 1
                 searched += sum(len(each.touch.lanes) for each in records) + 3000
-                for fault in search(records, self._sample):
+                for fault in search(records, self._sample, self.reads):
                     self._faults.add(fault)
         return searched // _LANES_A_STEP
 

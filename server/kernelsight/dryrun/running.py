@@ -11,11 +11,13 @@ from kernelsight.dryrun.faults import identity
 from kernelsight.dryrun.inventions import SMALL, USUAL, Inventions
 from kernelsight.dryrun.machine import Machine
 from kernelsight.dryrun.program import Program
+from kernelsight.dryrun.racy_reads import RacyReads
 from kernelsight.dryrun.sample import Sample, chosen_blocks
 from kernelsight.dryrun.state import Execution, Step
 from kernelsight.model.dry_run import DryRun, Fault, Index, Setup
 
 BUDGET, SECOND_BUDGET, PROBE_BUDGET = 70_000, 30_000, 4_000
+_RACES = ("race", "warp race")
 
 
 class _Runs:
@@ -28,7 +30,8 @@ class _Runs:
 
     def shape(self, inventions: Inventions) -> tuple[Index, Index]:
         axes = max(self._axes("tid"), int("%laneid" in self.program.named))
-        block = self.setup.block or (inventions.blocks[axes - 1] if axes else (1, 1, 1))
+        # Cooperative groups read all three axes, whatever the block.
+        block = self.setup.block or ((1, 1, 1) if not axes else inventions.plane if axes == 2 else inventions.line)
         x, y, z = (inventions.integer // 16 if axis < self._axes("ctaid") else 1 for axis in range(3))
         return self.setup.grid or (x, y, z), block
 
@@ -44,6 +47,15 @@ class _Runs:
         machine.state.races.enabled = False
         machine.run()
         return machine
+
+    def without_idle_reads(self, faults: list[Fault], reads: RacyReads) -> list[Fault]:
+        """A read may race and do no harm, as that of a clamped index whose value is then left unused."""
+        racing = [e for e in faults if e.kind in _RACES and e.second and "read" in (e.first.action, e.second.action)]
+        if not racing or any(each.update for each in racing):
+            return faults
+        machine = self.machine(USUAL, SECOND_BUDGET)
+        machine.state.followed, machine.state.races.enabled = reads, False
+        return faults if machine.run() else [each for each in faults if each not in racing]
 
     def confirmed(self, faults: list[Fault]) -> list[Fault]:
         def stands(fault: Fault) -> bool:
@@ -61,6 +73,7 @@ def _run(setup: Setup) -> DryRun:
     machine = runs.machine(USUAL, BUDGET)
     stopped, state, (grid, block) = machine.run(), machine.state, runs.shape(USUAL)
     faults = runs.confirmed(list(state.faults.found.values()))
+    faults = runs.without_idle_reads(faults, state.races.reads)
     if setup.grid and setup.block and not stopped:
         faults += coverage.uncovered(machine, grid, runs.probe)
     counts, operations = work.executed(runs.program, machine.runs)

@@ -16,6 +16,7 @@ from kernelsight.dryrun.memory import AddressSpace
 from kernelsight.dryrun.parameters import Parameters
 from kernelsight.dryrun.program import Program
 from kernelsight.dryrun.races import RaceLog
+from kernelsight.dryrun.racy_reads import RacyReads
 from kernelsight.dryrun.sample import Sample
 from kernelsight.dryrun.traffic import Traffic
 from kernelsight.model.dry_run import Index, Memory, Omission, Setup
@@ -56,6 +57,8 @@ class State:
         self.races = RaceLog(sample, self.faults)
         self.traffic = Traffic(sample)
         self.omissions: dict[Omission, None] = {}
+        self.followed: RacyReads | None = None
+        """Those of an earlier run, if this one is to see whether they are used."""
         self.spent = 0
         self.alive = sample.exists
         self.alive_count = sample.threads

@@ -122,7 +122,7 @@ def _active(settings: Settings) -> list[str]:
 
 
 async def run_dry(outcome: Outcome, settings: Settings, compiler: Compiler) -> tuple[Outcome, list[Finding]]:
-    """The outcome with its dry runs, and the findings of the rules that read those. With all of them off, none is run."""
+    """The outcome with its dry runs, and the findings of the rules that read those. With these off, none is run."""
     if not (rules := [rule for rule in _active(settings) if rule in OF_DRY_RUNS]):
         return outcome, []
     outcome, failures = await with_dry_runs(outcome, compiler)

@@ -50,7 +50,7 @@ async def report_view(server: Session, document: Document, shown: ShownKernel, p
     if params.get("architectures") and shown.kernel.binary and not shown.stale:
         compiler = server.open_files.compiler_for(document, background=True)
         others = await across(shown.kernel, document.source, document.snapshot, compiler)
-    return {"html": page(shown.kernel, others, shown.stale)}
+    return {"html": page(shown.kernel, others, shown.stale, shown.subject)}
 
 
 async def fixes_view(server: Session, document: Document, shown: ShownKernel, params: Params) -> dict[str, Any]:

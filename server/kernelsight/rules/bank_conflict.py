@@ -44,7 +44,7 @@ from kernelsight.model.findings import Finding
 from kernelsight.model.text import Edit
 from kernelsight.model.tree import Node, Variable
 from kernelsight.rules.support import propose
-from kernelsight.rules.support.access_costs import amount, assumption, crosses_rows, stride, wasteful
+from kernelsight.rules.support.access_costs import amount, crosses_rows, described, wasteful
 from kernelsight.rules.support.witnesses import Witness, shown_run, whole_access
 
 NAME = "bank-conflict"
@@ -84,11 +84,7 @@ def check(subject: Subject) -> Iterator[Finding]:
         if not _is_confirmed(witness, access):
             continue
         array, edits = witness.variable(access.memory, access.mark), subject.can.thread_edits
-        message = (
-            f"Bank conflict, {amount(access.excess)} ways: neighbouring lanes {'write' if access.action != 'read' else 'read'} "
-            f"{witness.array(access.memory, access.mark)} {stride(access):,} bytes apart, which takes "
-            f"{amount(access.cost / access.requests)} wavefronts per request where {amount(access.least / access.requests)} would do."
-        )
+        message = f"Bank conflict, {amount(access.excess)} ways. {described(witness, access, 'wavefronts')}"
         fix = (
             [propose(f"Pad the rows of `{array.name}`", partial(_padded, edits, array), safe=False)]
             if array and edits
@@ -96,4 +92,4 @@ def check(subject: Subject) -> Iterator[Finding]:
         )
         span = witness.span(access.memory, access.mark, access.action, crosses_rows)
         severity = severity if access.excess >= SERIOUS else "information"
-        yield Finding(NAME, severity, span, message + assumption(access), proposals=tuple(fix))
+        yield Finding(NAME, severity, span, message, proposals=tuple(fix))

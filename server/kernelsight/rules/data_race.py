@@ -88,7 +88,7 @@ def _addition(access: Node) -> tuple[Node, Node, bool] | None:
 
 
 def _meeting_points(witness: Witness, fault: Fault, second: Event) -> list[list[tuple[Node, bool]]]:
-    """Choices of statements, with whether a barrier goes after each: between the accesses, at the loop's end, or both."""
+    """Choices of statements, with whether a barrier goes after each: between the two, at the loop's end, or both."""
     first, other = (
         [each for node in witness.nodes_at(event.mark) for each in statements_around(node)]
         for event in (fault.first, second)
@@ -124,11 +124,22 @@ def _proposals(witness: Witness, fault: Fault, memory: Memory, second: Event) ->
             yield propose(title, partial(_barriers, edits, points), contest="barrier", safe=False)
 
 
+def _in_reading_order(witness: Witness, fault: Fault) -> Fault:
+    """Outside a loop, an access that ran first but stands later only got ahead in a branch."""
+    assert fault.second
+    first, second = witness.place(fault.first.mark), witness.place(fault.second.mark)
+    looped = any(each.kind == "loop" for node in witness.nodes_at(fault.second.mark) for each in node.ancestors())
+    if first and second and first > second and not looped:
+        return fault._replace(first=fault.second, second=fault.first)
+    return fault
+
+
 def _check(witness: Witness) -> Iterator[Finding]:
     """An update's read and write make several pairs, so each two lines have one finding."""
     faults = sorted(witness.faults("race", "warp race"), key=lambda e: (e.kind, e.basis != "certain", not e.update))
     seen: dict[Memory, set[object]] = {}
     for fault in faults:
+        fault = _in_reading_order(witness, fault)
         memory, second = fault.memory, fault.second
         assert memory and second
         lines, known = (

@@ -75,8 +75,8 @@ def _of_lanes(witness: Witness, fault: Fault) -> str:
         return f"{thread} takes part here, but the mask {fault.amount:#010x} does not name its lane."
     assert fault.second
     if fault.kind == "lane elsewhere":
-        other = witness.thread(fault.second, False)
-        return f"{thread} waits here for {other}, which its mask names, but which goes past to a later meeting{witness.where(fault.second.mark)}."
+        other, where = witness.thread(fault.second, False), witness.where(fault.second.mark)
+        return f"{thread} waits here for {other}, which its mask names, but which goes past and waits{where}."
     why = "which does not take part"
     if fault.kind == "lane absent":
         threads = prod(witness.run.block)

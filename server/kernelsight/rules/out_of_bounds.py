@@ -153,6 +153,10 @@ def _proposals(witness: Witness, fault: Fault, memory: Memory) -> Iterator[Propo
         yield propose("Leave out the threads past the end", guard, contest="guard", changes_results=True)
 
 
+def _has_operator(op: str, access: Node) -> bool:
+    return any(each.kind == "binary" and each.op == op for each in access.walk())
+
+
 def _check(witness: Witness) -> Iterator[Finding]:
     for memory, fault in {each.memory: each for each in reversed(witness.faults("outside"))}.items():
         assert memory
@@ -165,7 +169,8 @@ def _check(witness: Witness) -> Iterator[Finding]:
             )
         else:
             message += f"{_distance(witness, fault, memory)}."
-        finding = witness.finding(NAME, fault, witness.span(memory, event.mark, event.action), message)
+        leans = partial(_has_operator, "-" if event.offset < 0 else "+")
+        finding = witness.finding(NAME, fault, witness.span(memory, event.mark, event.action, leans), message)
         yield replace(finding, proposals=tuple(_proposals(witness, fault, memory)))
 
 

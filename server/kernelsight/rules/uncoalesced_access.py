@@ -5,8 +5,8 @@
 Memory is fetched by sectors. Where neighbouring lanes are a row apart, each gets a sector of its own, and most of the
 bandwidth is lost. The usual cause is that `threadIdx.x` selects the row of a row-major array.
 
-The [dry run](../dry-run.md) counts the sectors from each lane's address. It is a warning from 4 times the need on, where
-the waste is a quarter of the kernel's memory work. One side of a transpose has to be strided, and so is only
+The [dry run](../dry-run.md) counts the sectors from each lane's address. It is a warning from 4 times the need on,
+where the waste is a quarter of the kernel's memory work. One side of a transpose has to be strided, and so is only
 information, as is a field of small structures. The cost of a gather depends on the data, and is not judged.
 
 ## Example
@@ -29,7 +29,8 @@ a warp.
 ## Fix safety
 
 Swapping `x` and `y` is offered where the kernel uses only its threads' positions in the grid, and has one launch. The
-same positions get a thread as before. Its grid is swapped too, and must then fit the limit on `y`, so it is not in the fix-all.
+same positions get a thread as before. The grid is swapped too, and must then fit the limit on `y`,
+so it is not in the fix-all.
 """
 
 from __future__ import annotations
@@ -43,7 +44,7 @@ from kernelsight.model.findings import Finding
 from kernelsight.model.text import Edit
 from kernelsight.model.tree import Function, Node
 from kernelsight.rules.support import blocks, propose
-from kernelsight.rules.support.access_costs import amount, assumption, crosses_rows, stride, wasteful
+from kernelsight.rules.support.access_costs import crosses_rows, described, stride, wasteful
 from kernelsight.rules.support.witnesses import Witness, shown_run
 
 NAME = "uncoalesced-access"
@@ -96,11 +97,7 @@ def check(subject: Subject) -> Iterator[Finding]:
     witness = shown_run(subject)
     for access, severity in wasteful(witness, "global", POOR) if witness else ():
         assert witness
-        message = (
-            f"Neighbouring lanes {'read' if access.action == 'read' else 'write'} {witness.array(access.memory, access.mark)} "
-            f"{stride(access):,} bytes apart, so a request takes {amount(access.cost / access.requests)} sectors where "
-            f"{amount(access.least / access.requests)} would do."
-        )
+        message = described(witness, access, "sectors")
         proposals = []
         if _is_one_side(witness.run, access):
             severity, message = "information", f"{message} The other side of the copy is coalesced."
@@ -110,4 +107,4 @@ def check(subject: Subject) -> Iterator[Finding]:
             swap = partial(_swapped, witness, subject.program)
             proposals = [propose("Swap the axes x and y", swap, safe=False, moves_work=True)]
         span = witness.span(access.memory, access.mark, access.action, crosses_rows)
-        yield Finding(NAME, severity, span, message + assumption(access), proposals=tuple(proposals))
+        yield Finding(NAME, severity, span, message, proposals=tuple(proposals))

@@ -1,4 +1,4 @@
-"""Inlay hints: the instructions of each line, surprising device types, and what each loop became."""
+"""Inlay hints: the instructions of each line, surprising device types, slow accesses, and what each loop became."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from kernelsight.engine.editing.history import ShownKernel
-from kernelsight.views import summary
+from kernelsight.rules.support.witnesses import shown_run
+from kernelsight.views import dry_runs, summary
 from kernelsight.views.device_types import surprising_types
 from kernelsight.views.loops import loop_outcomes
 from kernelsight.views.markdown import code, count, sentence
@@ -53,6 +54,15 @@ def _loops(shown: ShownKernel) -> Iterator[_Fact]:
             yield _Fact(_line_end(shown, outcome.span.line), outcome.label, outcome.text)
 
 
+def _accesses(shown: ShownKernel) -> Iterator[_Fact]:
+    """With a block that is only assumed, so is the make-up of a warp."""
+    witness = shown_run(shown.subject)
+    for access in filter(dry_runs.is_poor, witness.run.accesses) if witness and witness.launch.block else ():
+        assert witness
+        if place := next((each for each in witness.run.places[access.mark] if each.path == shown.move.old.path), None):
+            yield _Fact(_line_end(shown, place.line), dry_runs.label(access), dry_runs.access_sentence(witness, access))
+
+
 def _count_label(values: list[str]) -> str:
     """A line of a device function can cost each kernel something else."""
     least, most = min(map(int, values)), max(map(int, values))
@@ -62,6 +72,7 @@ def _count_label(values: list[str]) -> str:
 _KINDS: dict[str, tuple[Callable[[ShownKernel], Iterator[_Fact]], Callable[[list[str]], str]]] = {
     "types": (_types, lambda kinds: f": {' | '.join(kinds)}"),
     "loops": (_loops, " | ".join),
+    "accesses": (_accesses, " | ".join),
     "instructions": (_instructions, _count_label),
 }
 

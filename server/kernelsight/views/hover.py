@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 from kernelsight.engine.report import Report
 from kernelsight.frontends.api import Subject
+from kernelsight.model.dry_run import Access
 from kernelsight.model.kernel import Kernel
 from kernelsight.model.moves import Move
 from kernelsight.model.text import Source, Span
 from kernelsight.rules.support.unrolling import header_places
-from kernelsight.views import line_costs, summary
+from kernelsight.rules.support.witnesses import shown_run
+from kernelsight.views import dry_runs, line_costs, summary
 from kernelsight.views.device_types import launch_types, type_at
 from kernelsight.views.loops import loop_outcomes
 from kernelsight.views.markdown import code, sentence
@@ -44,6 +46,19 @@ def _kernels(kernels: Sequence[Kernel]) -> str:
     return "\n\n---\n\n".join([*parts, "\n".join(rest)] if rest else parts)
 
 
+def _accesses(subject: Subject, point: Span) -> list[str]:
+    """Those of the array under the pointer, or else all of its line."""
+    if not (witness := shown_run(subject)):
+        return []
+    found = dry_runs.accesses_at(witness.run, point.place)
+
+    def is_under(access: Access) -> bool:
+        nodes = witness.accesses(access.memory, access.mark, access.action)
+        return any(node.span and node.span.contains(point) for node in nodes)
+
+    return [dry_runs.access_sentence(witness, each) for each in list(filter(is_under, found)) or found][:MAX_LISTED]
+
+
 def _inside(subject: Subject, point: Span, named: bool) -> list[str]:
     """Paragraphs on a place in a kernel, in a function that it calls, or in one of its launches."""
     kernel = subject.kernel
@@ -59,10 +74,8 @@ def _inside(subject: Subject, point: Span, named: bool) -> list[str]:
     nodes = subject.program.nodes() if subject.program and subject.kernel.listing else ()
     on_loop = any(node.kind == "loop" and point.place in header_places(node) for node in nodes)
     loops = [each.text for each in loop_outcomes(subject) if point.place in each.span.places] if on_loop else []
-    return [
-        sentence(text)
-        for text in (*([typed[1]] if typed else ()), *loops, *line_costs.sentences(subject, point, where))
-    ]
+    costs = (*_accesses(subject, point), *line_costs.sentences(subject, point, where))
+    return [sentence(text) for text in (*([typed[1]] if typed else ()), *loops, *costs)]
 
 
 def _near(subjects: Sequence[Subject], point: Span) -> list[Subject]:

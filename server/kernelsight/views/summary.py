@@ -13,6 +13,7 @@ from kernelsight.binary.opcodes import mix
 from kernelsight.binary.sass import is_library_helper
 from kernelsight.model.kernel import Kernel
 from kernelsight.model.machine import Instruction
+from kernelsight.views import dry_runs
 from kernelsight.views.markdown import count
 
 
@@ -72,6 +73,7 @@ def details(kernel: Kernel) -> list[tuple[str, str]]:
                 f"{resources.stack:,} B stack, {resources.shared:,} B shared, {resources.constant:,} B constant",
             ),
             ("Occupancy", _occupancy(kernel)),
+            *dry_runs.details(kernel),
         ]
     rows += [
         ("Target", kernel.target.describe()),

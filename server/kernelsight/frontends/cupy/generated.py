@@ -13,6 +13,7 @@ from kernelsight.frontends.cupy.assembly import assemble
 from kernelsight.frontends.cupy.compiling import Code, ask
 from kernelsight.frontends.cupy.definitions import Definition
 from kernelsight.frontends.cupy.edits import Host
+from kernelsight.frontends.cupy.elementwise_launch import with_geometry
 from kernelsight.frontends.cupy.parameters import BadParameterError, Parameters, read_parameters
 from kernelsight.frontends.cupy.signatures import (
     KEYWORDS,
@@ -140,19 +141,21 @@ def _own_subject(subjects: Sequence[Subject], name: str) -> Subject:
     return next((each for each in subjects if each.kernel.name == name), subjects[-1])
 
 
-def _as_written(reduces: bool, event: Symbol) -> Launch:
+def _as_written(parameters: Parameters, event: Symbol) -> Launch:
+    reduces = parameters.reduces
     given = [*event.parts[1:], *([event.keywords["out"]] if event.keywords.get("out") is not None else [])]
     nodes = getattr(event.site.node, "args", []) if event.site else []
     block = None if reduces else arrays.as_int(event.keywords.get("block_size", _ELEMENTWISE_BLOCK))
-    return Launch(event.span, arguments(given, event.site, nodes), block=(block,) if block else None)
+    launch = Launch(event.span, arguments(given, event.site, nodes), block=(block,) if block else None)
+    return with_geometry(launch, parameters.each, arrays.as_int(event.keywords.get("size")))
 
 
-def _read_call(event: Symbol, reduces: bool) -> Call:
+def _read_call(event: Symbol, parameters: Parameters) -> Call:
     named = {name: value for name, value in event.keywords.items() if name in KEYWORDS and value is not None}
     keywords = {name: value for name, value in named.items() if is_plain_keyword(value)}
     if "size" in named:
         keywords["size"] = arrays.as_int(named["size"]) or 0
-    launch = judged(event, partial(_as_written, reduces))
+    launch = judged(event, partial(_as_written, parameters))
     return Call(launch, keywords, certain=not event.doubted and must_compile(launch) and len(keywords) == len(named))
 
 
@@ -161,7 +164,7 @@ def _candidates(
 ) -> list[list[Signature]]:
     """For each signature to show, the ones to try."""
     made, reduces = set(definition.made), _reduces(definition)
-    calls = [_read_call(event, reduces) for event in run.events if event.parts[0] in made]
+    calls = [_read_call(event, parameters) for event in run.events if event.parts[0] in made]
     calls = [each for each in calls if len(each.launch.arguments or ()) in (0, *parameters.counts)]
     telling = [each for each in calls if each.launch.arguments is not None or each.launch.certain]
     sources: dict[SignatureSource, list[Call]] = {

@@ -45,9 +45,10 @@ def wasted_share(run: DryRun, accesses: list[Access]) -> float:
 
 
 def wasteful(witness: Witness, space: Space, excess: float) -> Iterator[tuple[Access, Severity]]:
-    """The worst access of each array, and of each line. With a block that is not known, nor is the make-up of a warp."""
+    """The worst access of each array and of each line. None where the block, and so the warp, is not known."""
     run = witness.run
     poor = [each for each in run.accesses if each.memory.space == space and each.excess >= excess]
+    poor = [each for each in poor if witness.place(each.mark)]  # a library's own code is not the user's to mend
     share = wasted_share(run, poor)
     worst = {each.memory: each for each in sorted(poor, key=lambda each: each.cost - each.least)}.values()
     for access in {witness.place(each.mark): each for each in sorted(worst, key=lambda e: e.cost - e.least)}.values():
@@ -62,5 +63,14 @@ def amount(value: float) -> str:
     return f"{value:,.0f}" if value >= 10 or abs(value - round(value)) < 0.05 else f"{value:.1f}"
 
 
-def assumption(access: Access) -> str:
-    return " That is with assumed values for what the launch does not show." if access.basis == "assumed" else ""
+def described(witness: Witness, access: Access, unit: str) -> str:
+    verb, array = "read" if access.action == "read" else "write", witness.array(access.memory, access.mark)
+    cost, least = amount(access.cost / access.requests), amount(access.least / access.requests)
+    if stride(access) > access.width:
+        text = f"Neighbouring lanes {verb} {array} {stride(access):,} bytes apart, "
+    else:
+        text = f"The lanes of a warp {verb} several parts of {array} at once, "
+    text += f"so a request takes {cost} {unit} where {least} would do."
+    return (
+        f"{text} That is with assumed values for what the launch does not show." if access.basis == "assumed" else text
+    )

@@ -70,13 +70,13 @@ class Witness:
         return next((each for each in self.run.places[mark] if each.path == self.subject.kernel.span.path), None)
 
     def line(self, mark: int) -> Span:
-        """Without its indent. The kernel's name stands in for a line that is not in its file."""
+        """Without its indent and its comment. The kernel's name stands in for a line that is not in its file."""
         kernel, place = self.subject.kernel, self.place(mark)
         if place is None:
             return kernel.span
         whole = kernel.span.source.line_span(place.line)
         start = whole.end - len(whole.text.lstrip())
-        return Span(whole.source, start, start + len(whole.text.strip()))
+        return Span(whole.source, start, start + len(re.split(r"\s+(?://|#)\s", whole.text.strip())[0]))
 
     def where(self, mark: int, beside: int | None = None) -> str:
         """Such as ` on line 7`. Empty if that is the line of the mark `beside`."""
@@ -128,6 +128,8 @@ class Witness:
     def _name(self, memory: Memory, mark: int) -> str:
         variable, argument = self.variable(memory, mark), self.argument(memory)
         written = argument.span.text if argument and argument.span else ""
+        if (static := re.search(r"^_ZZ.*E(\d+)(\w+)$", memory.symbol)) and len(static[2]) == int(static[1]):
+            written = static[2]
         return (variable.name.removeprefix("_raw_") if variable else "") or (written if written.isidentifier() else "")
 
     def array(self, memory: Memory, mark: int) -> str:
@@ -154,6 +156,8 @@ class Witness:
         name, (width, shape) = self._name(memory, event.mark), self.geometry(memory, event.mark)
         if not name or not width:
             return f"byte {event.offset:,} of {self.array(memory, event.mark)}"
+        if memory.argument is None and memory.size == width and not shape and not event.offset:
+            return f"`{name}`"
         indices = [event.offset // width]
         for extent in reversed(shape[1:]) if all(shape[1:]) else ():
             indices[:1] = divmod(indices[0], extent or 1)
