@@ -29,7 +29,10 @@ def _moved(block: Index, axis: int, to: int) -> Index:
 
 
 def _left_undone(real: Machine, beyond: Machine) -> Iterator[Touch]:
-    """The accesses of the blocks beyond, writes first, to elements that the sample's real blocks leave alone."""
+    """The accesses of the blocks beyond, to elements that the sample's real blocks leave alone.
+
+    Reads count only where nothing is written but one sum.
+    """
     done: dict[object, list[Lanes]] = {}
     for (region, action), touched in real.state.traffic.touched.items():
         done[region.memory, action] = [each.offsets for each in touched.touches]
@@ -42,7 +45,7 @@ def _left_undone(real: Machine, beyond: Machine) -> Iterator[Touch]:
         for key, each in first.items()
         if done.get(key) and not np.isin(each.offsets, np.concatenate(done[key])).any()
     }
-    writes = [key for key, each in first.items() if each.site.action == "write"]
+    writes = [key for key, each in first.items() if each.site.action == "write" and np.ptp(each.offsets)]
     return (each for key, each in fresh.items() if key in writes or not writes)
 
 

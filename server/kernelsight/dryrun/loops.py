@@ -46,6 +46,7 @@ class Loops:
         self._inductions = cache(partial(inductions, state.program))
         self.whole = True
         """No trip was left out."""
+        self.shortens = True
 
     def enter(self, block: int) -> None:
         loops = self._state.program.enclosing[block]
@@ -69,7 +70,7 @@ class Loops:
     def forced_exit(self, block: int, doubt: int) -> int | None:
         """Where all lanes are to go from a branch, if it leads out of a loop that has run for long enough."""
         state, visit = self._state, self._visits[-1] if self._visits else None
-        if not visit or not visit.trips or block not in visit.loop.exits:
+        if not self.shortens or not visit or not visit.trips or block not in visit.loop.exits:
             return None
         program, loop = state.program, visit.loop
         target = next(each for each in program.successors[block] if each not in loop and each in program.joins)
@@ -90,7 +91,7 @@ class Loops:
             self._weigh()
         # Lanes that were not in step at first may be later, so each power of two has a try.
         is_try, before_try = visit.trips.bit_count() == 1, (visit.trips + 1).bit_count() == 1
-        if not (is_try or before_try) or not (found := self._inductions(visit.loop)):
+        if not self.shortens or not (is_try or before_try) or not (found := self._inductions(visit.loop)):
             return
         gaps = list(map(self._gap, found.tests))
         if is_try and visit.last is not None and visit.last_gaps:

@@ -20,9 +20,10 @@ def category(program: Program, instruction: Instruction) -> str:
     opcode, spaces = instruction.opcode, [each.partition(":")[0] for each in instruction.modifiers]
     if opcode in _FREE or "param" in spaces:
         return ""
-    if opcode.endswith("mma"):
+    moves = opcode in _MEMORY or (opcode == "wmma" and "mma" not in spaces)
+    if opcode.endswith("mma") and not moves:
         return "tensor"
-    if opcode in _MEMORY:
+    if moves:
         spaces += sorted({program.variables[name].space for name in program.pointees(instruction)})
         return next((each for each in spaces if each in ("global", "shared", "local", "const")), "global")
     if opcode in ("bar", "barrier", "membar", "fence"):

@@ -57,7 +57,7 @@ def _message(witness: Witness, fault: Fault, memory: Memory, second: Event) -> s
     same_block = first.block == second.block
     other = f"{witness.thread(first, not same_block)}"
     if fault.update and witness.place(first.mark) == witness.place(second.mark):
-        return f"{other} and {witness.thread(second)} both read {element} and then write it, so one's update is lost."
+        return f"{other} and {witness.thread(second)} both read {element} and then write it, so an update is lost."
     also = "also " if first.action == second.action else ""
     text = f"{witness.thread(second)} {VERBS[second.action]} {element}, which {other} {also}{VERBS[first.action]}"
     text += witness.where(first.mark, second.mark)

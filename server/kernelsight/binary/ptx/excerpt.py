@@ -36,7 +36,8 @@ def _is_code(statement: Statement) -> bool:
 def excerpt(ptx: str, symbol: str, locate: Locator) -> Excerpt:
     """Its text is empty if the module does not hold the kernel."""
     numbers: dict[tuple[Place, ...], int] = {(): 0}
-    lines, last = [], ()
+    lines: list[str] = []
+    last: tuple[Place, ...] = ()
     for statement in read_ptx(ptx, symbol, cache(locate)):
         if statement.places != last and _is_code(statement) and statement.text.strip():
             last = statement.places

@@ -138,7 +138,7 @@ class _Operands:
         return found
 
     def listed(self, closing: str = "") -> tuple[Operand, ...]:
-        found = []
+        found: list[Operand] = []
         while not self._take(closing) if closing else self._tokens:
             if found and not self._take(","):
                 raise PtxError("a comma is missing between operands")

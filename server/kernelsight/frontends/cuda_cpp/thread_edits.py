@@ -54,7 +54,7 @@ class CppThreadEdits:
     def give_shared(self, launch: Launch, size: str) -> list[Edit]:
         if launch.shared_span:
             return [launch.shared_span.replace(size)]
-        return required([launch.block_span and launch.block_span.append(f", {size}")])
+        return required([launch.block_span.append(f", {size}") if launch.block_span else None])
 
     def regrid(self, launch: Launch, change: Callable[[list[str]], list[str]], block: Sequence[int] = ()) -> list[Edit]:
         return spelling.regrid(launch, change, block, self.python_host)

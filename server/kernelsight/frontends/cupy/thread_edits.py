@@ -15,4 +15,4 @@ class CupyThreadEdits(CppThreadEdits):
     def give_shared(self, launch: Launch, size: str) -> list[Edit]:
         if launch.shared_span:
             return [launch.shared_span.replace(size)]
-        return required([launch.span and append_argument(launch.span, f"shared_mem={size}")])
+        return required([append_argument(launch.span, f"shared_mem={size}") if launch.span else None])

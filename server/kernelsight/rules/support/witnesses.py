@@ -108,8 +108,9 @@ class Witness:
             and (memory.dynamic == (not each.shape or not all(each.shape)))
             and (memory.space != "shared" or memory.dynamic or self._bytes(each) in (memory.size, 0))
         ]
-        known = {e.memory for e in (*self.run.accesses, *self.run.faults) if e.memory and e.memory[2:] == memory[2:]}
-        alike = sorted((each.symbol for each in known if each.space == memory.space), key=lambda e: (len(e), e))
+        known = {each.memory for each in self.run.accesses} | {memory}
+        symbols = (each.symbol for each in known if each._replace(symbol=memory.symbol) == memory)
+        alike = sorted(symbols, key=lambda each: (len(each), each))
         if memory.space == "shared" and len(arrays) == len(alike):
             return arrays[alike.index(memory.symbol)]
         here = [each for each in arrays if any(node.variable is each for node in self.nodes_at(mark))]

@@ -1,0 +1,66 @@
+"""The files in kernels/ have exactly the findings that their comments name."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from kernelsight.rules.registry import NAMES, OF_DRY_RUNS
+
+KERNELS = Path(__file__).with_name("kernels")
+ONLY_DRY = {name: "off" for name in NAMES if name not in (*OF_DRY_RUNS, "compile-error")}
+MESSAGES = {
+    "faulty.cu": [
+        "Thread 160 of block 390 writes `x[100000]`, one past its end.",
+        "Thread 0 of block 0 reads `x[-1]`, one before its start.",
+        "Thread 0 writes `staged[0]`, but the launch gives it no dynamic shared memory.",
+        "Thread 0 reads 4 bytes at `x[1]`, which is 2 bytes past a multiple of 4. The launch will fail.",
+        "Thread 0 of block 0 and thread 0 of block 390 both read `total[0]` and then write it, so an update is lost.",
+        "Thread 32 of block 0 reads `scale`, which thread 0 writes on line 114, with no barrier between.",
+        "Thread 8 reads `part[8]`, which nothing has written yet. The value reaches global memory on line 185.",
+        "Neighbouring lanes read `x` 2,048 bytes apart, so a request takes 32 sectors where 4 would do.",
+    ],
+    "correct.cu": [],
+    "of_numba.py": [
+        "Thread (0, 2) of block (0, 0) reads `right[0, 0]`, which thread (0, 0) writes on line 30, "
+        "with no barrier between."
+    ],
+    "of_cupy.py": ["Thread 103 of block 7 reads `x[1000]`, one past its end."],
+}
+
+
+@pytest.mark.parametrize("name", MESSAGES)
+def test_the_findings_are_those_of_the_comments(checker, name):
+    text = (KERNELS / name).read_text()
+    report = checker.report(name, text, rules=ONLY_DRY)
+    expected = [
+        (line, *found)
+        for line, code in enumerate(text.splitlines(), 1)
+        for found in re.findall(r"(?:#|//|,) (error|warning|information) ([a-z]+-[a-z-]+)", code)
+    ]
+    assert sorted((each.span.line + 1, each.severity, each.rule) for each in report.findings) == sorted(expected)
+    assert set(MESSAGES[name]) <= {each.message for each in report.findings}
+    assert [each.name for each in report.kernels if not each.dry_runs or each.dry_runs[0][1].stopped] == []
+
+
+def test_what_is_not_certain_is_no_error(checker):
+    text = """
+        import sys
+        import numpy as np
+        from numba import cuda
+
+        @cuda.jit
+        def sometimes(x):
+            x[cuda.grid(1)] = 1
+
+        @cuda.jit
+        def of_any_size(x):
+            x[cuda.grid(1)] = 2
+
+        if sys.argv[1:]:
+            sometimes[4, 256](cuda.device_array(1000, np.int32))
+        of_any_size[4, 256](cuda.device_array(int(sys.argv[0]), np.int32))
+    """
+    (finding,) = checker.report("k.py", text).findings
+    assert (finding.kernel, finding.rule, finding.severity) == ("sometimes", "out-of-bounds", "warning")
+    assert "if the launch happens" in finding.message
