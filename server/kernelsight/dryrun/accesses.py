@@ -201,14 +201,17 @@ def _updated(state: State, touch: Touch, name: str, kind: str, operands: list[La
     cells = region.positions(touch.lanes, touch.offsets)
     before, after = atomics.in_turn(name, cells, old.view(dtype(kind)), operands)
     state.spent += 40 if name == "add" else len(cells) // 6
-    doubt = doubt | held
+    if name == "exch":  # it sets the cell, whatever that held
+        region.written = True
+    else:
+        doubt = doubt | held
     if not isinstance(doubt, int):
         pooled = np.zeros(int(cells.max()) + 1, np.uint32)
         np.bitwise_or.at(pooled, cells, doubt)
         doubt = collapsed(pooled[cells])
     inexact = OPAQUE if kind[0] == "b" and name == "add" else DATA
     _put(state, touch, [after.view(old.dtype)], [doubt | inexact])
-    return before.view(old.dtype), doubt | ORDER
+    return before.view(old.dtype), doubt | held | ORDER
 
 
 def _atomic(access: _Access, instruction: Instruction, kind: str) -> Step | None:

@@ -182,6 +182,15 @@ __global__ void reads_ahead_and_drops_it(float* x, int n) {
         if (threadIdx.x + 256 * k < n) x[threadIdx.x + 256 * k] = 2.0f * ahead[k];
 }
 
+__global__ void cleared_by_an_atomic(int* y) {
+    __shared__ int count;
+    atomicExch(&count, 0);
+    __syncthreads();
+    atomicAdd(&count, 1);
+    __syncthreads();
+    y[threadIdx.x] = count;
+}
+
 __global__ void one_half(float* x, int first, int n) {
     int i = first + blockIdx.x * blockDim.x + threadIdx.x;
     if (i < n) x[i] = 0.0f;
@@ -240,6 +249,7 @@ void run(float* any, int* numbers, unsigned* done, unsigned char* pixels, float4
     copied_asynchronously<<<1, 64>>>(quads, quads + 64);
     four_in_a_row<<<4096, 256>>>(any, any + (1 << 22));
     reads_ahead_and_drops_it<<<1, 256>>>(x, 300);
+    cleared_by_an_atomic<<<1, 64>>>(numbers);
     one_half<<<8, 256>>>(x, 0, n);
     one_half<<<8, 256>>>(x, n / 2, n);
     mirror_in_place<<<8, 256>>>(x, n);
