@@ -41,5 +41,5 @@ def _table(elements: int, kind: str, width: int) -> Lanes:
 
 
 USUAL = Inventions(1024, 0.75, 16, (256, 1, 1), (16, 16, 1))
-SMALL = Inventions(160, 3.5, 2, (4, 1, 1), (4, 1, 1))
+SMALL = Inventions(160, 3.5, 2, (2, 1, 1), (2, 1, 1))
 """A fault that rests on what is invented counts only if it is seen with these too."""

@@ -10,6 +10,7 @@ from kernelsight.agent.messages.layout import packed
 from kernelsight.launches.python.dtypes import DTYPES, split
 from kernelsight.model.dry_run import Field
 from kernelsight.model.kernel import Argument, Kernel, Launch
+from kernelsight.syntax.cpp import types
 
 ASSUMED_EXTENT = 1024
 Layout = list[tuple[Field, ...]]
@@ -18,7 +19,9 @@ _INTEGER = re.compile(r"(?:(?:const|(?:un)?signed|short|long|int|char|(?:std::)?
 
 def element_bytes(dtype: str | None) -> int:
     """0 where it is not known."""
-    return 1 if dtype == "bool" else split(dtype)[1] // 8 if dtype and dtype in DTYPES else 0
+    if dtype in DTYPES:
+        return 1 if dtype == "bool" else split(str(dtype))[1] // 8
+    return types.size_of(types.parse_type(dtype or "", lambda _: None)) or 0
 
 
 def _items(text: str) -> list[str]:

@@ -152,6 +152,8 @@ def _extent(node: Node, axis: str, depth: int) -> Number:
     """One axis of a grid or a block: of a number, or of a `dim3` in any spelling."""
     if depth > MAX_DEPTH:
         return None
+    if isinstance(node, Expanded) and node.expansion and node.expansion.type.name == "dim3":
+        return _extent(node.expansion, axis, depth + 1)
     if node.kind == "name" and node.variable and node.type.name == "dim3":
         members = [use.parent for use in node.variable.uses if use.parent and use.parent.op == axis]
         if any(each.parent and each.parent.op == "&" for each in members):
@@ -197,7 +199,7 @@ def _allocated(node: Node) -> int | None:
     """The elements behind a pointer that is set by one allocation and nothing else."""
     origins = flow.origins(node)
     size, element = _one(map(known, _allocations(node))), node.type.element
-    plain = all(each.kind == "name" or each.text in ("NULL", "nullptr", "0") for each in origins)
+    plain = all(each.kind in ("name", "cast") or each.text in ("NULL", "nullptr", "0") for each in origins)
     width = types.size_of(element) if element else None
     return int(size) // width if size and plain and width else None
 

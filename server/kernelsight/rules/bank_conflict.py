@@ -78,9 +78,9 @@ def _is_confirmed(witness: Witness, access: Access) -> bool:
 
 
 def check(subject: Subject) -> Iterator[Finding]:
-    witness = shown_run(subject)
-    for access, severity in wasteful(witness, "shared", NOTICED) if witness else ():
-        assert witness
+    if not (witness := shown_run(subject)):
+        return
+    for access, severity in wasteful(witness, "shared", NOTICED):
         if not _is_confirmed(witness, access):
             continue
         array, edits = witness.variable(access.memory, access.mark), subject.can.thread_edits

@@ -94,9 +94,9 @@ def _swapped(witness: Witness, program: Function) -> list[Edit]:
 
 
 def check(subject: Subject) -> Iterator[Finding]:
-    witness = shown_run(subject)
-    for access, severity in wasteful(witness, "global", POOR) if witness else ():
-        assert witness
+    if not (witness := shown_run(subject)):
+        return
+    for access, severity in wasteful(witness, "global", POOR):
         message = described(witness, access, "sectors")
         proposals = []
         if _is_one_side(witness.run, access):

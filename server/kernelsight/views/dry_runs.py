@@ -11,7 +11,7 @@ from kernelsight.binary.devices import DEVICES, Device
 from kernelsight.model.dry_run import Access, DryRun
 from kernelsight.model.kernel import Kernel, Launch
 from kernelsight.model.text import Place
-from kernelsight.rules.support.access_costs import amount
+from kernelsight.rules.support.access_costs import amount, is_telling
 from kernelsight.rules.support.witnesses import Witness
 from kernelsight.views.markdown import count
 
@@ -115,8 +115,8 @@ def accesses_at(run: DryRun, line: Place) -> list[Access]:
     return [each for each in run.accesses if line in run.places[each.mark] and each.requests]
 
 
-def is_poor(access: Access) -> bool:
-    return access.excess >= POOR[access.memory.space]
+def poor_accesses(witness: Witness) -> list[Access]:
+    return [e for e in witness.run.accesses if e.excess >= POOR[e.memory.space] and is_telling(witness, e)]
 
 
 def label(access: Access) -> str:
@@ -132,6 +132,8 @@ def access_sentence(witness: Witness, access: Access) -> str:
     text = f"{_NOUNS[access.action]} of {count(access.width, 'byte')} per thread, {array} in {space} memory: "
     if not access.cost:
         return f"{text}its cost depends on the data."
+    if access.basis == "assumed" and access.excess >= POOR[space] and not is_telling(witness, access):
+        return f"{text}its cost depends on values that the launch does not show."
     cost, least = amount(access.cost / access.requests), amount(access.least / access.requests)
     if space == "global":
         text += f"{cost} sector{'s' * (cost != '1')} per request" + (

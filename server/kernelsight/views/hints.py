@@ -55,10 +55,9 @@ def _loops(shown: ShownKernel) -> Iterator[_Fact]:
 
 
 def _accesses(shown: ShownKernel) -> Iterator[_Fact]:
-    """With a block that is only assumed, so is the make-up of a warp."""
-    witness = shown_run(shown.subject)
-    for access in filter(dry_runs.is_poor, witness.run.accesses) if witness and witness.launch.block else ():
-        assert witness
+    if not (witness := shown_run(shown.subject)):
+        return
+    for access in dry_runs.poor_accesses(witness):
         if place := next((each for each in witness.run.places[access.mark] if each.path == shown.move.old.path), None):
             yield _Fact(_line_end(shown, place.line), dry_runs.label(access), dry_runs.access_sentence(witness, access))
 

@@ -80,7 +80,7 @@ def _dry_run(kernel: Kernel, subject: Subject | None) -> str:
     if not kernel.dry_runs:
         return ""
     witness = Witness(subject or Subject(kernel), *kernel.dry_runs[0])
-    poor = sorted(filter(dry_runs.is_poor, witness.run.accesses), key=lambda each: each.least - each.cost)
+    poor = sorted(dry_runs.poor_accesses(witness), key=lambda each: each.least - each.cost)
     panels = [
         _section(
             f"Slow access{witness.where(each.mark)}",

@@ -44,15 +44,22 @@ def wasted_share(run: DryRun, accesses: list[Access]) -> float:
     return sum(each.cost - each.least for each in accesses) / (sum(map(_work, run.accesses)) or 1)
 
 
+def is_telling(witness: Witness, access: Access) -> bool:
+    """An assumed argument may really be a stride of 1, unless it is the length of the rows that a 2-D block crosses."""
+    if not witness.launch.block:
+        return False
+    return access.basis == "certain" or (witness.run.block[1] > 1 and access.memory.space == "global")
+
+
 def wasteful(witness: Witness, space: Space, excess: float) -> Iterator[tuple[Access, Severity]]:
-    """The worst access of each array and of each line. None where the block, and so the warp, is not known."""
+    """The worst access of each array and of each line."""
     run = witness.run
     poor = [each for each in run.accesses if each.memory.space == space and each.excess >= excess]
-    poor = [each for each in poor if witness.place(each.mark)]  # a library's own code is not the user's to mend
+    poor = [each for each in poor if witness.place(each.mark) and is_telling(witness, each)]
     share = wasted_share(run, poor)
     worst = {each.memory: each for each in sorted(poor, key=lambda each: each.cost - each.least)}.values()
     for access in {witness.place(each.mark): each for each in sorted(worst, key=lambda e: e.cost - e.least)}.values():
-        if witness.launch.block and wasted_share(run, [e for e in poor if e.memory == access.memory]) >= NOTICED:
+        if wasted_share(run, [e for e in poor if e.memory == access.memory]) >= NOTICED:
             is_brief = witness.launch.grid and sum(each.requests for each in run.accesses) < FEW_REQUESTS
             is_known = access.basis == "certain" and witness.launch.proved.block
             yield access, "warning" if share >= SERIOUS and is_known and not is_brief else "information"
