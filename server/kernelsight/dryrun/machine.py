@@ -78,7 +78,7 @@ class Machine:
     def _run_block(self, at: int) -> None:
         state, block = self.state, self.program.blocks[at]
         if at not in self._steps:
-            merged = merging.merged(block.instructions, state.execution.setup.widths)
+            merged = merging.merged(block.instructions, state.execution.setup.widths, bool(self.program.enclosing[at]))
             self._steps[at] = [instructions.decode(self.program, at, n, merged) for n in range(len(block.instructions))]
         if self._weighed[0] is not state.mask or self._weighed[1] is not state.weights:
             self._weighed = state.mask, state.weights, float(state.weights[state.pick].sum())

@@ -8,8 +8,11 @@ from kernelsight.binary.ptx.syntax import Address, Instruction, type_bits
 from kernelsight.dryrun.program import results
 from kernelsight.model.dry_run import Action, SharedWidth
 
-Merged = dict[int, tuple[int, int]]
-"""By an instruction's position in its block: its offset in the wider access, and that one's width."""
+Merged = dict[int, tuple[int | None, int]]
+"""By an instruction's position in its block: its offset in the wider access, and that one's width.
+
+The offset is None where ptxas unrolled a loop, and joined what one instruction does on several trips.
+"""
 _ACTIONS: dict[str, Action] = {"ld": "read", "st": "write"}
 
 
@@ -30,7 +33,7 @@ def _runs(instructions: Sequence[Instruction]) -> Iterator[dict[int, int]]:
     yield from runs.values()
 
 
-def merged(instructions: Sequence[Instruction], widths: Collection[SharedWidth]) -> Merged:
+def merged(instructions: Sequence[Instruction], widths: Collection[SharedWidth], in_loop: bool) -> Merged:
     found: Merged = {}
     for run in _runs(instructions) if widths else ():
         for width in (16, 8, 4):
@@ -41,4 +44,9 @@ def merged(instructions: Sequence[Instruction], widths: Collection[SharedWidth])
                 enough = len(members) > 1 and width // 2 < sum(map(width_of, own)) <= width
                 if seen and enough and found.keys().isdisjoint(members):
                     found |= {position: (offset, width) for position, offset in members.items()}
+        for position in run.values() if in_loop else ():
+            each = instructions[position]
+            narrowest = min((e.width for e in widths if e[:2] == (each.mark, _ACTIONS[each.opcode])), default=0)
+            if narrowest > width_of(each):
+                found.setdefault(position, (None, narrowest))
     return found

@@ -18,8 +18,8 @@ class Site:
     """Of the whole vector."""
     strong: bool = False
     """It is atomic or volatile. Two such accesses never race."""
-    merged: tuple[int, int] | None = None
-    """Where ptxas joins it with its neighbours: its offset in the wider access, and that one's width."""
+    merged: tuple[int | None, int] | None = None
+    """How ptxas joins it with others, as in `merging.Merged`."""
 
 
 class Touch(NamedTuple):

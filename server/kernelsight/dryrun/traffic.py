@@ -88,10 +88,14 @@ class Traffic:
             self.last_shared = block, touch
         else:
             self._keep(touch)
-        if site.merged and not np.bitwise_or.reduce(touch.offsets - site.merged[0]) & site.merged[1] - 1:
-            if site.merged[0]:
-                return 0
-            width = site.merged[1]
+        if site.merged:
+            place, wide = site.merged
+            shift = int(touch.offsets[0]) % wide if place is None else place
+            if not np.bitwise_or.reduce(touch.offsets - shift) & wide - 1:
+                if place:
+                    return 0
+                touch = touch._replace(offsets=touch.offsets - shift)
+                weights, width = weights * (width / wide) if place is None else weights, wide
         total = self._sums.setdefault((site, touch.region, width), _Sum())
         total.doubt |= union(touch.doubt)
         start = int(touch.offsets.min()) // _ROW * _ROW
