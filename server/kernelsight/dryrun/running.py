@@ -61,6 +61,10 @@ class _Runs:
         def stands(fault: Fault) -> bool:
             return fault.basis == "certain" or (fault.update and self.setup.block is not None)
 
+        if self.setup.block is None:  # a kernel that has nothing in shared memory may be meant for one thread
+            faults = [
+                e for e in faults if e.update or e.kind not in _RACES or (e.memory and e.memory.space == "shared")
+            ]
         if all(map(stands, faults)):
             return faults
         second = self.machine(SMALL, SECOND_BUDGET)
