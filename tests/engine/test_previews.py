@@ -158,7 +158,8 @@ async def test_of_many_kernels_only_the_edited_one_is_compiled_alone_and_disasse
     await typist.type("k.cu", many(CUDA))
     early, final = await previewed(typist, "k.cu", many(CUDA).replace("4.5f", "\na[7] + 4.5f"), lambda r: r.provisional)
     assert counts(filter(is_preview, early.kernels)) == counts([final.kernels[4]])
-    assert [type(job).__name__ for job in typist.ran] == ["CutJob", "DisassemblyJob", "NvccJob"]
+    ran = [type(job).__name__ for job in typist.ran]
+    assert ran[:2] == ["CutJob", "DisassemblyJob"] and sorted(ran[2:]) == ["DryRunJob", "NvccJob"]
     assert all(
         {place.line for place in k.listing.by_place} <= {p.line for p in k.extent[0].places} for k in final.kernels
     )
@@ -168,7 +169,7 @@ async def test_of_many_python_kernels_the_edited_one_is_compiled_once_and_no_oth
     text = "import cupy\n" + many(CUPY)
     await typist.type("k.py", text)
     final = await typist.type("k.py", text.replace("4.5f", "a[7] + 4.5f"))
-    assert [type(job).__name__ for job in typist.ran] == ["AgentJob", "DisassemblyJob"]
+    assert [type(job).__name__ for job in typist.ran] == ["AgentJob", "DisassemblyJob", "DryRunJob"]
     assert all(each.listing and not is_preview(each) for each in final.kernels)
 
 

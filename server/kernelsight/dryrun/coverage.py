@@ -50,7 +50,7 @@ def _left_undone(real: Machine, beyond: Machine) -> Iterator[Touch]:
 
 
 def _extent_needed(probe: Probe, block: Index, event: Event, touch: Touch, axis: int) -> int | None:
-    """The first block on an axis at which one thread no longer makes an access. None if a test does not stop it."""
+    """The first block on an axis at which one thread no longer makes an access. None if that is not seen."""
 
     def first_idle(places: Sequence[int]) -> int | None:
         sample = Sample(block, [_moved(event.block, axis, each) for each in places], only=event.thread)
@@ -60,7 +60,7 @@ def _extent_needed(probe: Probe, block: Index, event: Event, touch: Touch, axis:
                 busy[sample.slot[found.lanes[certain]]] = True
         idle = int(busy.argmin())
         overruns = {each.first.block for each in machine.state.faults.found.values() if each.kind == "outside"}
-        return None if busy.all() or overruns else idle
+        return None if busy.all() or overruns or machine.state.alive_count else idle
 
     low = event.block[axis]
     places = sorted({min(low + (1 << power), (1 << 30) // block[axis]) for power in range(31)})

@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 
 from kernelsight.binary.ptx.syntax import Address, Instruction, Vector, type_bits
-from kernelsight.dryrun import accesses, floats, integers, warps
+from kernelsight.dryrun import accesses, floats, integers, merging, warps
 from kernelsight.dryrun.doubts import OPAQUE, UNDEFINED, Lanes, StopError, chosen, excused, union, without
 from kernelsight.dryrun.integers import UNSIGNED, Formula
 from kernelsight.dryrun.merging import Merged
 from kernelsight.dryrun.operands import doubt_of, kinds_of, parts_of, source
 from kernelsight.dryrun.program import Program, results, sources
 from kernelsight.dryrun.state import State, Step
-from kernelsight.model.dry_run import Omission
+from kernelsight.model.dry_run import Omission, SharedWidth
 
 _NO_EFFECT = frozenset(
     "membar fence prefetch prefetchu nanosleep griddepcontrol setmaxnreg pmevent brkpt sust sured applypriority".split()
 )
 _UNKNOWN_ORDER = frozenset({"mbarrier", "tcgen05", "multimem", "mapa", "clusterlaunchcontrol", "tensormap"})
 _WITH_ADDRESSES = frozenset({"ldmatrix", "stmatrix", "wmma", "tex", "tld4", "txq", "suld", "suq"})
+LARGE, _BATCH = 2_000, 64
+"""A program of so many instructions frees its registers, so many instructions at a time."""
 _COMBINATIONS = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
 
 
@@ -187,7 +189,7 @@ def _division(instruction: Instruction, formula: Formula) -> Step:
     return step
 
 
-def decode(program: Program, block: int, position: int, merged: Merged) -> Step:
+def _decode(program: Program, block: int, position: int, merged: Merged) -> Step:
     instruction = program.blocks[block].instructions[position]
     opcode, kinds = instruction.opcode, kinds_of(instruction)
     if opcode == "stop":
@@ -205,3 +207,25 @@ def decode(program: Program, block: int, position: int, merged: Merged) -> Step:
     if opcode in _UNKNOWN_ORDER or opcode in ("bar", "barrier") or (has_address and opcode not in _WITH_ADDRESSES):
         return _stop(f"it uses `{_name(instruction)}`, which is not modelled")
     return _unknown(program, instruction)
+
+
+def _forget(names: list[str]) -> Step:
+    def step(state: State) -> None:
+        for name in names:
+            state.values.pop(name, None)
+            state.doubts.pop(name, None)
+
+    return step
+
+
+def steps(program: Program, block: int, widths: Collection[SharedWidth]) -> list[Step]:
+    instructions = program.blocks[block].instructions
+    merged = merging.merged(instructions, widths, bool(program.enclosing[block]))
+    done: dict[int, list[str]] = {}
+    for name, position in program.last_uses(block).items() if program.size > LARGE else ():
+        done.setdefault(min(position // _BATCH * _BATCH + _BATCH, len(instructions)) - 1, []).append(name)
+    found = []
+    for position in range(len(instructions)):
+        found.append(_decode(program, block, position, merged))
+        found += [_forget(done[position])] if position in done else []
+    return found

@@ -17,7 +17,7 @@ from kernelsight.binary.ptx.syntax import (
 )
 from kernelsight.dryrun.doubts import StopError
 
-MAX_INSTRUCTIONS = 60_000
+MAX_INSTRUCTIONS = 16_000
 EXIT = 0
 """The number of the block at which threads end, until the blocks are ordered."""
 _WARP_WIDE = frozenset({"shfl", "vote", "match", "redux"})

@@ -6,7 +6,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from kernelsight.dryrun import instructions, merging
+from kernelsight.dryrun import instructions
 from kernelsight.dryrun.doubts import (
     OPAQUE,
     SHAPE,
@@ -25,7 +25,7 @@ from kernelsight.dryrun.meetings import Meetings
 from kernelsight.dryrun.program import Program
 from kernelsight.dryrun.state import Execution, State, Step
 
-OVERDRAFT = 1.5
+OVERDRAFT = 1.4
 """Once the budget is spent, loops are left at once. At this many times the budget, the run stops."""
 
 
@@ -78,8 +78,7 @@ class Machine:
     def _run_block(self, at: int) -> None:
         state, block = self.state, self.program.blocks[at]
         if at not in self._steps:
-            merged = merging.merged(block.instructions, state.execution.setup.widths, bool(self.program.enclosing[at]))
-            self._steps[at] = [instructions.decode(self.program, at, n, merged) for n in range(len(block.instructions))]
+            self._steps[at] = instructions.steps(self.program, at, state.execution.setup.widths)
         if self._weighed[0] is not state.mask or self._weighed[1] is not state.weights:
             self._weighed = state.mask, state.weights, float(state.weights[state.pick].sum())
         self.runs[at] += self._weighed[2]

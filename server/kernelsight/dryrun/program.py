@@ -10,7 +10,7 @@ from typing import NamedTuple
 from kernelsight.binary.ptx import flow
 from kernelsight.binary.ptx.syntax import Address, Instruction, Vector, names_in, parse
 from kernelsight.dryrun.doubts import StopError
-from kernelsight.dryrun.linking import EXIT, Block, Linker
+from kernelsight.dryrun.linking import EXIT, MAX_INSTRUCTIONS, Block, Linker
 
 _NO_RESULT = frozenset({"st", "red", "cp", "membar", "fence", "prefetch", "nanosleep", "stop", "stmatrix", "sust"})
 _CARRY_ADDRESSES = frozenset({"mov", "add", "sub", "mad", "cvt", "cvta", "selp", "and", "or", "xor"})
@@ -59,6 +59,8 @@ class Program:
 
     def __init__(self, ptx: str, symbol: str) -> None:
         """Raises PtxError and StopError."""
+        if ptx.count(";") > 2 * MAX_INSTRUCTIONS:
+            raise StopError(f"it has over {MAX_INSTRUCTIONS:,} PTX instructions")
         module = parse(ptx)
         if symbol not in module.functions:
             raise StopError("the compiler gave no PTX for it")
@@ -71,6 +73,7 @@ class Program:
         self.enclosing: list[tuple[Loop, ...]] = []
         """For each block, the outermost first."""
         self._order(linked)
+        self.size = sum(len(block.instructions) for block in self.blocks)
         self.exit = len(self.blocks) - 1
         self.successors = [block.targets for block in self.blocks]
         self.joins = flow.dominators(flow.predecessors(self.successors, range(len(self.blocks))), self.exit)
@@ -152,6 +155,14 @@ class Program:
     def lasting(self) -> set[str]:
         """The registers that hold a value from one block to another."""
         return set().union(*self.live)
+
+    def last_uses(self, block: int) -> dict[str, int]:
+        """For the registers that only one block needs, the position after which it does not. Loops keep their tests."""
+        instructions = self.blocks[block].instructions
+        found = {name: at for at, each in enumerate(instructions) for name in (*results(each), *sources(each))}
+        tested = {name for each in instructions if each.opcode == "setp" for name in sources(each)}
+        tested.add(self.blocks[block].selector)
+        return {n: at for n, at in found.items() if n in self.registers and n not in self.lasting and n not in tested}
 
     @cached_property
     def _pointees(self) -> dict[str, frozenset[str]]:

@@ -9,7 +9,7 @@ from kernelsight.dryrun import coverage, work
 from kernelsight.dryrun.doubts import StopError, basis_of
 from kernelsight.dryrun.faults import identity
 from kernelsight.dryrun.inventions import SMALL, USUAL, Inventions
-from kernelsight.dryrun.machine import Machine
+from kernelsight.dryrun.machine import OVERDRAFT, Machine
 from kernelsight.dryrun.program import Program
 from kernelsight.dryrun.racy_reads import RacyReads
 from kernelsight.dryrun.sample import Sample, chosen_blocks
@@ -17,6 +17,8 @@ from kernelsight.dryrun.state import Execution, Step
 from kernelsight.model.dry_run import DryRun, Fault, Index, Setup
 
 BUDGET, SECOND_BUDGET, PROBE_BUDGET = 70_000, 30_000, 4_000
+TOTAL_BUDGET, PREPARATION = 150_000, 8
+"""Steps: for all the runs of one launch together, and what reading one instruction counts for."""
 _RACES = ("race", "warp race")
 
 
@@ -24,6 +26,8 @@ class _Runs:
     def __init__(self, setup: Setup) -> None:
         self.setup, self.program = setup, Program(setup.ptx, setup.symbol)
         self._steps: dict[int, list[Step]] = {}
+        self._spent = PREPARATION * self.program.size
+        self._last: Machine | None = None
 
     def _axes(self, register: str) -> int:
         return max((at + 1 for at, axis in enumerate("xyz") if f"%{register}.{axis}" in self.program.named), default=0)
@@ -40,7 +44,10 @@ class _Runs:
         grid, block = self.shape(inventions)
         if sample is None:
             sample = Sample(block, *chosen_blocks(grid if self.setup.grid else (1, 1, 1), block))
-        return Machine(self.program, Execution(self.setup, grid, sample, inventions, budget), self._steps)
+        self._spent += self._last.state.spent if self._last else 0
+        budget = min(budget, int((TOTAL_BUDGET - self._spent) / OVERDRAFT))
+        self._last = Machine(self.program, Execution(self.setup, grid, sample, inventions, budget), self._steps)
+        return self._last
 
     def probe(self, sample: Sample) -> Machine:
         machine = self.machine(USUAL, PROBE_BUDGET, sample)

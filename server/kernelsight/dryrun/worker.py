@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import gc
 import pickle
 
 import numpy as np
@@ -20,5 +21,6 @@ def start() -> str:
 
 
 def handle(request: str) -> Reply:
+    gc.disable()  # the fork ends with its answer
     run = dry_run(pickle.loads(base64.b64decode(request)))
     return Reply(details={"run": base64.b64encode(pickle.dumps(run)).decode()})

@@ -14,6 +14,8 @@ _VARIABLE = re.compile(
     r"^(?:\.(?:visible|weak|extern|common)\s+)*\.(?:global|shared|const)\s[^;=\[]*?([\w$]+)(?:\[\d*\])*(?=\s*[;=])",
     re.MULTILINE,
 )
+_NUMBERED = re.compile(r"(\$L__BB|__local_depot)\d+")
+"""By their function's place in the module."""
 
 
 class Excerpt(NamedTuple):
@@ -42,7 +44,7 @@ def excerpt(ptx: str, symbol: str, locate: Locator) -> Excerpt:
         if statement.places != last and _is_code(statement) and statement.text.strip():
             last = statement.places
             lines.append(f".loc {numbers.setdefault(last, len(numbers))}")
-        lines.append(statement.text)
-    code = "\n".join(lines)
+        lines.append(statement.text.partition("//")[0])
+    code = _NUMBERED.sub(r"\1", "\n".join(lines))
     words = set(re.findall(r"[\w$]+", code))
     return Excerpt("\n".join([*(text for name, text in _variables(ptx).items() if name in words), code]), (*numbers,))
