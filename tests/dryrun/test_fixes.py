@@ -171,3 +171,14 @@ def test_an_edit_that_claims_to_keep_results_must_keep_the_addresses(checker):
     assert verified("(unsigned)(i + step) & 1023").edits
     assert verified("(i + step + 1) % 1024") == "in a dry run, threads would touch other elements of `x`"
     assert verified("(i + step + 1) % 1024", changes_results=True).edits
+
+
+def test_a_fix_of_wrong_results_may_change_the_addresses(checker):
+    text = """
+        __global__ void clear(float* table, int width) {
+            size_t start = blockIdx.x * width;
+            table[start + threadIdx.x] = 0.0f;
+        }
+        void run(float* table) { clear<<<5000000, 1024>>>(table, 1024); }
+    """
+    assert "(size_t)blockIdx.x * width" in checker.fixed("k.cu", text, "index-overflow")[1]

@@ -15,7 +15,7 @@ from kernelsight.model.text import Span, apply_edits
 from support.programs import SHARES_A_FUNCTION
 
 KERNEL = """template <int N> __global__ void k{0}(float* a) {{
-    a[threadIdx.x] = a[threadIdx.x + N] * 0.37 + {0}.1;
+    a[threadIdx.x + 256] = a[threadIdx.x + N] * 0.37 + {0}.1;
 }}
 void run{0}(float* a) {{ k{0}<1><<<1, 64>>>(a); k{0}<2><<<1, 64>>>(a); }}
 """
@@ -73,7 +73,10 @@ async def test_the_finding_at_the_cursor_gets_its_fix_first(typist):
 async def test_spellings_are_counted_on_one_instantiation_and_only_the_best_is_proved_on_all(typist):
     report = await typist.type("k.cu", KERNEL.format(0))
     spellings = ["a[0] / a[1] / a[2]", "a[0]", "undefined", "a[0] / a[1]"]
-    proposals = [Proposal(each, (edit(report.source, "0.37 + 0.1", each),), contest="one") for each in spellings]
+    proposals = [
+        Proposal(each, (edit(report.source, "0.37 + 0.1", each),), contest="one", changes_results=True)
+        for each in spellings
+    ]
     fixes, _ = await verifier(typist, report).best(proposals, "k0", report.findings[0])
     assert [fix.action for fix in fixes] == ["a[0]"]
     on_all = [dict(job.whole.files)[report.source.path] for job in ran(typist, CutJob) if "k0<2>" in job.references]

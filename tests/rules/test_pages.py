@@ -20,6 +20,7 @@ def test_the_pages_in_docs_are_those_of_the_rules():
 
 @pytest.mark.parametrize("rule", NAMES)
 def test_the_example_has_the_finding_and_its_remedy_has_none(checker, rule):
+    checker.dry_runs = True
     blocks = re.findall(r"```(\w+)\n(.*?)```", page(rule), re.DOTALL)
     name = "example.py" if blocks[0][0] == "python" else "example.cu"
     report = checker.report(name, blocks[0][1], until=Stage.DONE)

@@ -9,6 +9,7 @@ from kernelsight.engine.engine import Engine
 from kernelsight.engine.report import Stage
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import apply_edits
+from kernelsight.rules.registry import OF_DRY_RUNS
 
 TRACEBACK = "Traceback (most recent call last)"
 _MARK = re.compile(r"^\s*(?:#|//)\s*(\^+) ([\w-]+)$")
@@ -26,8 +27,9 @@ def command_line(*arguments, cwd=None, env=None):
 
 
 class Checker:
-    def __init__(self, loop, engine, folder):
-        self.loop, self.engine, self.folder = loop, engine, folder
+    def __init__(self, loop, engine, folder, dry_runs=False):
+        """Dry runs are for the tests that ask: most kernels here are toys, whose threads race."""
+        self.loop, self.engine, self.folder, self.dry_runs = loop, engine, folder, dry_runs
 
     @staticmethod
     def new_engine():
@@ -42,7 +44,8 @@ class Checker:
     def report(self, name, text=None, *, until=Stage.CHECKED, **settings):
         """The report on a file, which is written first if `text` is given."""
         path = self.folder / name if text is None else self.write(name, text)
-        self.engine.overrides = {"arch": "sm_90", **settings}
+        rules = dict.fromkeys(() if self.dry_runs else sorted(OF_DRY_RUNS), "off") | settings.pop("rules", {})
+        self.engine.overrides = {"arch": "sm_90", "rules": rules, **settings}
         snapshot = Snapshot()
         return self.loop.run_until_complete(self.engine.analyse(snapshot.read(path), snapshot, until=until))
 

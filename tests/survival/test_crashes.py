@@ -82,7 +82,7 @@ async def test_a_compile_that_crashes_again_and_again_is_left_alone_until_the_co
 def interpreters(pid):
     """The agent, then its forks."""
     found = descendants(pid).items()
-    return [each for each, line in found if "agent/__main__.py" in line and not line.startswith("/bin/sh")]
+    return [each for each, line in found if "agent/__main__.py cupy" in line and not line.startswith("/bin/sh")]
 
 
 async def test_an_agent_or_its_fork_is_killed(launch):

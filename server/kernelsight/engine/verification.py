@@ -22,7 +22,7 @@ from kernelsight.model.crashes import crashed
 from kernelsight.model.findings import TOOL_ERROR, Finding, Fix, Proposal
 from kernelsight.model.kernel import Kernel
 from kernelsight.model.text import Edit, Span, follow
-from kernelsight.rules.registry import OF_DRY_RUNS
+from kernelsight.rules.registry import OF_DRY_RUNS, OF_WRONG_RESULTS
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +82,13 @@ def _dry_run_objection(contest: _Contest, proposal: Proposal, after: Kernel) -> 
         ended = [sum(not run.stopped for _, run in kernel.dry_runs[:1]) for kernel in (before.kernel, after)]
         if not after.dry_runs or ended[1] < ended[0]:
             return "a dry run could not show that it mends the finding"
-    if proposal.changes_results or proposal.moves_work or (argument := moved_accesses(before.kernel, after)) is None:
+    if (
+        proposal.changes_results
+        or proposal.moves_work
+        or (contest.finding and contest.finding.rule in OF_WRONG_RESULTS)
+    ):
+        return ""
+    if (argument := moved_accesses(before.kernel, after)) is None:
         return ""
     parameters = before.program.parameters if before.program else []
     name = f"`{parameters[argument].name}`" if argument < len(parameters) else "an array"

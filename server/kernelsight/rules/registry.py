@@ -47,6 +47,8 @@ CHECKS: dict[str, Callable[[Subject], Iterable[Finding | Experiment]]] = {each.N
 NAMES = tuple(CHECKS)
 OF_DRY_RUNS = frozenset(each.NAME for each in _OF_DRY_RUNS)
 """These read a kernel's dry runs, and so run once it has them."""
+OF_WRONG_RESULTS = frozenset(each.NAME for each in (argument_mismatch, host_constant, index_overflow, type_instability))
+"""Their fixes mend what the kernel computes, and so may rightly change its addresses."""
 
 
 def page(rule: str) -> str:
