@@ -26,7 +26,6 @@ HEAD = """\
 #define GUARD(test) (test)
 #define NO_GUARD(test) true
 constexpr int N = 10004, W = 300, H = 210, BLOCKS = (N + 255) / 256;
-#define TILES dim3((W + 15) / 16, (H + 15) / 16)
 template <class T> void fill(T* to, int count, T scale) {
     static T values[W * H];
     for (int i = 0; i < count; ++i) values[i] = rand() % 1000 * scale;

@@ -56,13 +56,13 @@ __global__ void gather(const int* place, const float* x, float* y, int n) {
     if (GUARD(i < n)) y[i] = x[place[i]];
 }
 
-// <<<TILES, dim3(16, 16)>>>(m, W, H)
+// <<<dim3((W + 15) / 16, (H + 15) / 16), dim3(16, 16)>>>(m, W, H)
 __global__ void brighten(float* image, int width, int height) {
     int x = blockIdx.x * 16 + threadIdx.x, y = blockIdx.y * 16 + threadIdx.y;
     if (GUARD(x < width) && GUARD(y < height)) image[y * width + x] += 1.0f;
 }
 
-// <<<TILES, dim3(16, 16)>>>(m, p, W, H)
+// <<<dim3((W + 15) / 16, (H + 15) / 16), dim3(16, 16)>>>(m, p, W, H)
 __global__ void laplacian(const float* u, float* v, int width, int height) {
     int x = blockIdx.x * 16 + threadIdx.x, y = blockIdx.y * 16 + threadIdx.y, i = y * width + x;
     if (x > 0 && x < width - 1 && GUARD(y > 0) && GUARD(y < height - 1))
@@ -88,7 +88,7 @@ __global__ void a_warp_for_each_row(const float* image, float* sums, int width, 
     if (threadIdx.x % 32 == 0) sums[row] = sum;
 }
 
-// <<<TILES, dim3(16, 16)>>>(m, p, W, H)
+// <<<dim3((W + 15) / 16, (H + 15) / 16), dim3(16, 16)>>>(m, p, W, H)
 __global__ void transpose(const float* from, float* to, int width, int height) {
     __shared__ float tile[16][17];
     int x = blockIdx.x * 16 + threadIdx.x, y = blockIdx.y * 16 + threadIdx.y;
@@ -218,7 +218,7 @@ __global__ void stencil_with_halo(const float* x, float* y, int n) {
     if (GUARD(i < n)) y[i] = tile[t] + tile[t + 1] + tile[t + 2];
 }
 
-// <<<TILES, dim3(16, 16)>>>(m, p, W, H)
+// <<<dim3((W + 15) / 16, (H + 15) / 16), dim3(16, 16)>>>(m, p, W, H)
 __global__ void box_blur(const float* from, float* to, int width, int height) {
     __shared__ float tile[18][18];
     for (int k = threadIdx.y * 16 + threadIdx.x; k < 18 * 18; k += 256) {

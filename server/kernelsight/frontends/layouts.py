@@ -92,7 +92,8 @@ def _numba(number: int, kind: str, argument: Argument) -> Iterator[Field]:
 def _cpp(number: int, kind: str, argument: Argument, as_bytes: bool) -> tuple[Field, ...]:
     """Nothing for a structure, or for a type that is behind another name."""
     if "*" in kind.rpartition(">")[2] or "[" in kind:
-        return (_pointer(number, argument, argument.dtype, True),)
+        vector = None if as_bytes else re.fullmatch(r"(?:const )?(\w+[1-4])(?: const)? ?\*[\w ]*", kind)
+        return (_pointer(number, argument, argument.dtype or (vector[1] if vector else None), True),)
     if re.match(r"(?:const\s+)?(?:float|double)\b", kind):
         return (Field("float", number),)
     value = _value(argument)

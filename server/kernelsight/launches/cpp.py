@@ -152,8 +152,6 @@ def _extent(node: Node, axis: str, depth: int) -> Number:
     """One axis of a grid or a block: of a number, or of a `dim3` in any spelling."""
     if depth > MAX_DEPTH:
         return None
-    if isinstance(node, Expanded) and node.expansion and node.expansion.type.name == "dim3":
-        return _extent(node.expansion, axis, depth + 1)
     if node.kind == "name" and node.variable and node.type.name == "dim3":
         members = [use.parent for use in node.variable.uses if use.parent and use.parent.op == axis]
         if any(each.parent and each.parent.op == "&" for each in members):
