@@ -198,7 +198,7 @@ def _allocated(node: Node) -> int | None:
     """The elements behind a pointer that is set by one allocation and nothing else."""
     origins = flow.origins(node)
     size, element = _one(map(known, _allocations(node))), node.type.element
-    plain = all(each.kind == "name" or each.text in ("NULL", "nullptr", "0") for each in origins)
+    plain = all(each.kind in ("name", "cast") or each.text in ("NULL", "nullptr", "0") for each in origins)
     width = types.size_of(element) if element else None
     return int(size) // width if size and plain and width else None
 

@@ -8,6 +8,7 @@ from math import prod
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from kernelsight.model.dry_run import DryRun, Field
 from kernelsight.model.jobs import ToolError, ToolMissingError
 from kernelsight.model.machine import Binary, Category, Listing, LoopRemark, Target
 from kernelsight.model.text import Span
@@ -120,6 +121,8 @@ class Argument:
     host_memory: str = field(default="", kw_only=True)
     """For a C++ pointer into ordinary host memory: what that is, as a noun."""
     truncation: Truncation | None = field(default=None, kw_only=True)
+    view: bool = field(default=False, compare=False)
+    """It may be a part of a larger array."""
 
     @property
     def is_scalar(self) -> bool:
@@ -153,6 +156,8 @@ class Launch:
     """Where some of its sizes or arguments are only likely: the same launch with those unknown."""
     rests_on: str = field(default="", kw_only=True)
     """A clause that says when the likely facts hold. Empty if code that could not be followed decides that."""
+    fields: tuple[tuple[Field, ...], ...] = field(default=(), kw_only=True, repr=False)
+    """The kernel's parameters, where the library passes it more than the arguments."""
 
     @property
     def proved(self) -> Launch:
@@ -231,6 +236,10 @@ class Kernel:
     statements: tuple[Span, ...] = ()
     """Of host code that makes it from a string. A comment above one is about the kernel."""
     value_source: ValueSource = "known"
+    dry_runs: tuple[tuple[Launch, DryRun], ...] = field(default=(), repr=False, compare=False)
+    """The first is of the launch that is known best, or else of an assumed one."""
+    no_dry_run: str = field(default="", repr=False, compare=False)
+    """Why it has none, as a clause."""
 
     @property
     def label(self) -> str:
