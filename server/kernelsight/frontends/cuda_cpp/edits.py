@@ -136,8 +136,8 @@ class CppDialect:
 
     def narrow_floats(self, starters: Sequence[Node], like: Node | None, named: Sequence[Naming] = ()) -> list[Edit]:
         """Beside a `T`, a literal becomes `T(1e-9)`: a suffix would cost a `double` instantiation its precision."""
-        body = like and [like, *like.ancestors()][-1]  # another function's `T` means nothing here
-        origins = [each for each in flow.origins(like) if body in each.ancestors()] if like else []
+        body = set(like.ancestors()) if like else set()  # another function's `T` means nothing here
+        origins = [each for each in flow.origins(like) if not body.isdisjoint(each.ancestors())] if like else []
         declared = (declared_type(flow.root_variable(node)) for node in origins if node.type == FLOAT32)
         generic = next((name for name in declared if name and not re.fullmatch(r"float\d?", name)), None)
         edits = self._definitions(named, lambda _: generic or "float")

@@ -86,8 +86,8 @@ def _explore(run: Interpreter, source: Source, names: set[str]) -> set[str]:
             condition = Condition(guards=ALL_GUARDS)
         with run.within(STATEMENT_STEPS if is_direct else CALLER_STEPS):
             enter_blindly(run, function, condition)
-    for node, function in [each for each in run.functions.items() if each[1].scope.source == source]:
-        if node not in run.calls.entered and function.scope.function and _launches_from_closure(run, function):
+    for inner, function in [each for each in run.functions.items() if each[1].scope.source == source]:
+        if inner not in run.calls.entered and function.scope.function and _launches_from_closure(run, function):
             with run.within(CALLER_STEPS):
                 enter_blindly(run, function, Condition(guards=ALL_GUARDS) if run.wary else None)
     reaching = names | {each.name for each in leading}
