@@ -40,6 +40,11 @@ class Report:
         return [subject.kernel for subject in self.subjects if subject.listed]
 
     @property
+    def new_findings(self) -> list[Finding]:
+        """The command line's printers take a report too."""
+        return self.result.new_findings
+
+    @property
     def result(self) -> FileResult:
         """Without the subjects, which keep the file's syntax trees and interpreter alive for hovers and edits."""
         return FileResult(self.source, tuple(self.kernels), self.findings)
