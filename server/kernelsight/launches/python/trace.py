@@ -86,10 +86,10 @@ def _explore(run: Interpreter, source: Source, names: set[str]) -> set[str]:
             condition = Condition(guards=ALL_GUARDS)
         with run.within(STATEMENT_STEPS if is_direct else CALLER_STEPS):
             enter_blindly(run, function, condition)
-    for inner, function in [each for each in run.functions.items() if each[1].scope.source == source]:
-        if inner not in run.calls.entered and function.scope.function and _launches_from_closure(run, function):
+    for inner in [each for each in run.functions.values() if each.scope.source == source and each.scope.function]:
+        if inner.node not in run.calls.entered and _launches_from_closure(run, inner):
             with run.within(CALLER_STEPS):
-                enter_blindly(run, function, Condition(guards=ALL_GUARDS) if run.wary else None)
+                enter_blindly(run, inner, Condition(guards=ALL_GUARDS) if run.wary else None)
     reaching = names | {each.name for each in leading}
     for each in [each for node, each in run.forgetting.escaped.items() if isinstance(node, ast.Lambda)]:
         found = mentions.of(each.node)
