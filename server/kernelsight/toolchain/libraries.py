@@ -38,7 +38,7 @@ async def choose(run: Callable[[AgentJob], Awaitable[Result]], setting: str | No
         answer = await run(AgentJob(library, question, first))
     except ToolMissingError as error:
         unusable = error
-    if answer.details.get("known"):
+    if unusable is None and answer.details.get("known") is not False:
         return Choice(first, answer.compiler, notes)
 
     title = interpreters.TITLES[library]
