@@ -16,7 +16,9 @@ async def knows(program: Path, arch: str) -> bool:
     """Each lists its targets in its help. One that lists none is left to say what is wrong when it is run."""
     key = tools.edition(program)
     if key not in _targets:
-        listed = re.findall(r"'(?:sm_|SM)(\d+[af]?)'", (await run([program, "--help"], Limits())).output)
+        with scratch.folder() as folder:
+            finished = await run([program, "--help"], Limits(), cwd=folder)
+        listed = re.findall(r"'(?:sm_|SM)(\d+[af]?)'", finished.output)
         if not listed:
             return True
         _targets[key] = {f"sm_{each}" for each in listed}
