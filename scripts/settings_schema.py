@@ -34,7 +34,8 @@ def schema() -> dict:
         "exclude": words("What check and diff skip, as patterns of a .gitignore."),
         "rules": table({name: {"description": summary(name), **severity} for name in NAMES}, "Severities, by rule."),
         "hints": table(
-            {name: {"type": "boolean"} for name in ("instructions", "types", "loops")}, "Kinds of inlay hint."
+            {name: {"type": "boolean"} for name in ("instructions", "types", "loops", "accesses")},
+            "Kinds of inlay hint.",
         ),
         "budgets": {"description": "Limits for the kernels that patterns name.", "type": "array", "items": budget},
         "tolerance": table(dict.fromkeys(TOLERANCES, growth), "How far a figure may grow beyond a baseline's."),
