@@ -100,7 +100,7 @@ def _run(setup: Setup) -> DryRun:
         operations,
         basis_of(machine.branch_doubt) if setup.grid and setup.block else "assumed",
         tuple(state.omissions),
-        tuple(state.traffic.footprints(machine.loops.whole)) if not stopped else (),
+        tuple(state.traffic.footprints()) if machine.loops.whole and not stopped else (),
     )
 
 

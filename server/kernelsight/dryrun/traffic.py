@@ -136,25 +136,20 @@ class Traffic:
             found[key] = _together(found[key], access) if key in found else access
         return list(found.values())
 
-    def footprints(self, exact: bool) -> list[Footprint]:
+    def footprints(self) -> list[Footprint]:
         """They do not depend on the order of the accesses, on their repeats, or on how they are made into vectors."""
         found = []
         for (region, action), touched in self.touched.items():
             touches, argument = touched.touches, region.memory.argument
             if argument is None or touched.lanes > MAX_TOUCHED or any(union(e.doubt | e.control) for e in touches):
                 continue
-            low = min(int(each.offsets.min()) for each in touches)
-            high = max(int(each.offsets.max()) + each.site.width for each in touches)
-            digest = None
-            if exact:
-                grain = region.element_bytes or min(each.site.width for each in touches)
-                cells = [
-                    ((each.offsets + shift) // grain << 13) + each.lanes
-                    for each in touches
-                    for shift in range(0, each.site.width, grain)
-                ]
-                ordered = np.sort(np.concatenate(cells))
-                digest = int(_scrambled(ordered[np.r_[True, ordered[1:] != ordered[:-1]]]).sum())
-            unit = region.element_bytes or 1
-            found.append(Footprint(argument, action, low // unit, -(-high // unit), digest))
+            grain = region.element_bytes or min(each.site.width for each in touches)
+            cells = [
+                ((each.offsets + shift) // grain << 13) + each.lanes
+                for each in touches
+                for shift in range(0, each.site.width, grain)
+            ]
+            ordered = np.sort(np.concatenate(cells))
+            digest = int(_scrambled(ordered[np.r_[True, ordered[1:] != ordered[:-1]]]).sum())
+            found.append(Footprint(argument, action, grain if not region.element_bytes else 0, digest))
         return found

@@ -129,10 +129,8 @@ def moved_accesses(before: Kernel, after: Kernel) -> int | None:
             continue
         if len(old_launch.arguments or ()) > len(new_launch.arguments or ()):
             continue
-        now = {(each.argument, each.action): each for each in new.footprints}
+        now = {(each.argument, each.action, each.grain): each.digest for each in new.footprints}
         for was in old.footprints:
-            if found := now.get((was.argument, was.action)):
-                digests = {was.digest, found.digest}
-                if (was.low, was.high) != (found.low, found.high) or (None not in digests and len(digests) > 1):
-                    return was.argument
+            if now.get((was.argument, was.action, was.grain), was.digest) != was.digest:
+                return was.argument
     return None

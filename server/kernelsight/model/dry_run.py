@@ -125,10 +125,9 @@ class Footprint(NamedTuple):
 
     argument: int
     action: Action
-    low: int
-    high: int
-    digest: int | None
-    """None where trips of a loop were left out."""
+    grain: int
+    """The bytes that stand for an element whose size is not known, and otherwise 0."""
+    digest: int
 
 
 class Omission(NamedTuple):
@@ -158,6 +157,6 @@ class DryRun:
     """Of the counts: whether a branch was decided by made-up data, or by an assumed value."""
     omissions: tuple[Omission, ...] = ()
     footprints: tuple[Footprint, ...] = ()
-    """Of the arrays whose accesses are all certain."""
+    """Of the arrays whose accesses are all certain. There are none if a trip of a loop was left out."""
     places: tuple[tuple[Place, ...], ...] = ()
     """For each mark, the innermost first."""
