@@ -150,6 +150,7 @@ class Traffic:
                 for shift in range(0, each.site.width, grain)
             ]
             ordered = np.sort(np.concatenate(cells))
-            digest = int(_scrambled(ordered[np.r_[True, ordered[1:] != ordered[:-1]]]).sum())
-            found.append(Footprint(argument, action, grain if not region.element_bytes else 0, digest))
+            pairs = ordered[np.r_[True, ordered[1:] != ordered[:-1]]]
+            digest = int(_scrambled(pairs).sum())
+            found.append(Footprint(argument, action, grain if not region.element_bytes else 0, len(pairs), digest))
         return found

@@ -129,8 +129,8 @@ def moved_accesses(before: Kernel, after: Kernel) -> int | None:
             continue
         if len(old_launch.arguments or ()) > len(new_launch.arguments or ()):
             continue
-        now = {(each.argument, each.action, each.grain): each.digest for each in new.footprints}
+        now = {each.kind: each.digest for each in new.footprints}
         for was in old.footprints:
-            if now.get((was.argument, was.action, was.grain), was.digest) != was.digest:
+            if now.get(was.kind, was.digest) != was.digest:
                 return was.argument
     return None

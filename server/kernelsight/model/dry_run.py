@@ -127,7 +127,14 @@ class Footprint(NamedTuple):
     action: Action
     grain: int
     """The bytes that stand for an element whose size is not known, and otherwise 0."""
+    pairs: int
+    """Of a thread and an element."""
     digest: int
+
+    @property
+    def kind(self) -> object:
+        """Two of one kind must be equal. The compiler drops loads that are not needed, so their number may change."""
+        return self.argument, self.action, self.grain, self.pairs if self.action == "read" else 0
 
 
 class Omission(NamedTuple):
