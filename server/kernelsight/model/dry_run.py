@@ -125,10 +125,16 @@ class Footprint(NamedTuple):
 
     argument: int
     action: Action
-    low: int
-    high: int
-    digest: int | None
-    """None where trips of a loop were left out."""
+    grain: int
+    """The bytes that stand for an element whose size is not known, and otherwise 0."""
+    pairs: int
+    """Of a thread and an element."""
+    digest: int
+
+    @property
+    def kind(self) -> object:
+        """Two of one kind must be equal. The compiler drops loads that are not needed, so their number may change."""
+        return self.argument, self.action, self.grain, self.pairs if self.action == "read" else 0
 
 
 class Omission(NamedTuple):
@@ -158,6 +164,6 @@ class DryRun:
     """Of the counts: whether a branch was decided by made-up data, or by an assumed value."""
     omissions: tuple[Omission, ...] = ()
     footprints: tuple[Footprint, ...] = ()
-    """Of the arrays whose accesses are all certain."""
+    """Of the arrays whose accesses are all certain. There are none if a trip of a loop was left out."""
     places: tuple[tuple[Place, ...], ...] = ()
     """For each mark, the innermost first."""
