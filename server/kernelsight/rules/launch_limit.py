@@ -63,9 +63,9 @@ def _block(subject: Subject, launch: Launch, resources: Resources) -> Iterator[F
         if threads > occupancy.MAX_BLOCK:
             cause = "A block can have at most 1,024 threads"
         elif most == resources.max_threads:
-            cause = f"The launch bounds of `{kernel.name}` allow {most:,} threads a block"
+            cause = f"The launch bounds of `{kernel.name}` allow {most:,} threads per block"
         else:
-            cause = f"`{kernel.name}` uses {resources.registers} registers, which allows {most:,} threads a block"
+            cause = f"`{kernel.name}` uses {resources.registers} registers, which allows {most:,} threads per block"
         fitting = next((each for each in blocks.reshapes(launch) if prod(each[0]) <= most), None)
         program, dialect = subject.program, subject.dialect
         fix = [blocks.proposal(kernel, program, dialect, launch, *fitting)] if fitting and program and dialect else []

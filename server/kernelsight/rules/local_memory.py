@@ -62,7 +62,7 @@ def check(subject: Subject) -> Iterator[Finding]:
             NAME,
             "warning" if (size or 0) <= REGISTER_BYTES else "information",
             own_span(subject, access),
-            f"`{array.name}` lives in local memory{f' ({size:,} bytes a thread)' if size else ''}, not in registers, "
+            f"`{array.name}` lives in local memory{f' ({size:,} bytes per thread)' if size else ''}, not in registers, "
             f"because {quote(access)} indexes it with {cause}.",
             (Related(declared, f"`{array.name}` is declared here"),) if declared else (),
         )

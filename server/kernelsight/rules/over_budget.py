@@ -29,7 +29,7 @@ __global__ void weigh(const float* a, float* out, int steps) {
 
 ## Fix safety
 
-There is no fix.
+There is no automatic fix.
 """
 
 from __future__ import annotations

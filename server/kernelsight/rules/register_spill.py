@@ -3,7 +3,7 @@
 ## Why it matters
 
 Each spilled value is a store and at least one load. The cap comes from launch bounds, from `max_registers` or
-`-maxrregcount`, or from the hardware's 255 registers a thread. A few bytes are often a fair price for occupancy,
+`-maxrregcount`, or from the hardware's 255 registers per thread. A few bytes are often a fair price for occupancy,
 so spills under 64 bytes are information, and larger ones a warning. The lines with the most spill instructions
 are given as related places.
 
@@ -96,7 +96,7 @@ def check(subject: Subject) -> Iterator[Finding]:
         "warning" if resources.spill_stores >= WARNING_BYTES else "information",
         cap or kernel.span,
         f"{cause}, so it spills: {resources.spill_stores:,} bytes stored and {resources.spill_loads:,} loaded "
-        "a thread.",
+        "per thread.",
         related,
         proposals=_relaxed(subject, cap) if cap else (),
     )

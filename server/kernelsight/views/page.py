@@ -52,11 +52,14 @@ def _occupancy(kernel: Kernel) -> str:
     by_registers = {registers: percent(block.threads, registers) for registers in range(1, MAX_REGISTERS + 1)}
     return _section(
         "Occupancy by block size",
-        charts.percent_curve(by_threads, (block.threads, now.percent), range(0, 1025, 256), "threads a block"),
+        charts.percent_curve(by_threads, (block.threads, now.percent), range(0, 1025, 256), "threads per block"),
     ) + _section(
         "Occupancy by registers",
         charts.percent_curve(
-            by_registers, (resources.registers, now.percent), (0, 32, 64, 128, 192, MAX_REGISTERS), "registers a thread"
+            by_registers,
+            (resources.registers, now.percent),
+            (0, 32, 64, 128, 192, MAX_REGISTERS),
+            "registers per thread",
         ),
     )
 

@@ -33,7 +33,7 @@ def _occupancy(kernel: Kernel) -> str:
     found, block = occupancy_of(kernel), block_of(kernel)
     if found is None or kernel.binary is None:
         return f"not known for {kernel.target.arch}"
-    text = f"{found.percent}% ({found.warps} of {found.most_warps} warps) at {block.threads} threads a block, "
+    text = f"{found.percent}% ({found.warps} of {found.most_warps} warps) at {block.threads} threads per block, "
     text += block.origin if block.shared_known else f"{block.origin}, less dynamic shared memory of unknown size"
     text += f"; limited by {' and '.join(found.limiters)}"
     step = occupancy.next_step(kernel.target.capability, kernel.binary.resources, block.threads, block.shared)
