@@ -9,7 +9,7 @@ from typing import Any
 
 from . import slices
 from .inference import Observer
-from .messages import Reply
+from .messages import Reply, Step
 from .messages.numba import NumbaDetails, NumbaError, NumbaRequest
 from .signatures import spell
 
@@ -22,26 +22,27 @@ class DispatcherCompiler:
         self._hooks, self._distribution, self._package = hooks, distribution, package
         self._observer = Observer()
 
+    def _test(self, arch: str) -> Reply:
+        steps = [
+            Step(function=_TEST, file="/test.py", variable="f"),
+            Step(statement=f"cuda = f.__globals__['cuda'] = library('{self._package}.cuda')"),
+        ]
+        signature = "'(float32[::1], int64)'"
+        return self.handle(NumbaRequest(arch=arch, steps=steps, decorator="cuda.jit(f)", signature=signature, files=[]))
+
+    def knows(self, arch: str) -> bool:
+        return "cubin" in self._test(arch)
+
     def start(self) -> str:
         """Install the hooks and prove them with one compile, which also warms numba's registries."""
         name = f"{self._distribution} {version(self._distribution)}"
-        test = NumbaRequest(
-            arch="sm_80",
-            steps=[
-                {"function": _TEST, "file": "/test.py", "variable": "f"},
-                {"statement": f"cuda = f.__globals__['cuda'] = library('{self._package}.cuda')"},
-            ],
-            decorator="cuda.jit(f)",
-            signature="'(float32[::1], int64)'",
-            files=[],
-        )
         try:
             self._hooks.install(self._observer)
-            reply = self.handle(test)
+            reply = self._test("sm_80")
         except AttributeError as error:
             raise RuntimeError(f"{name} is not supported: {error}") from error
         if "registers" not in reply.get("log", "") or not reply["details"].get("types"):
-            raise RuntimeError(f"{name} failed a test compile: {reply.get('details')}")
+            raise RuntimeError(f"{name} failed a test compile: {reply.get('details') or reply}")
         return name
 
     def handle(self, request: NumbaRequest) -> Reply:
@@ -63,6 +64,8 @@ class DispatcherCompiler:
         except MemoryError:
             raise
         except Exception as error:
+            if "ERROR_INVALID_INPUT" in str(error):
+                return Reply(fault="nvJitLink cannot read a library that the kernel links; it may be of a newer CUDA")
             cause, chain = observer.explain(error)
             details["error"] = NumbaError(stage=stage, kind=type(cause).__name__, message=str(cause), chain=chain)
             return Reply(details=dict(details), dependencies=request["files"])

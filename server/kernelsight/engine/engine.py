@@ -28,6 +28,7 @@ from kernelsight.model.settings import Settings, SettingsError
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import Source, Span
 from kernelsight.rules.on_demand import Offer, offers
+from kernelsight.toolchain import newer_python
 from kernelsight.toolchain.gpu import DEFAULT_ARCH, detect_target
 
 log = logging.getLogger(__name__)
@@ -41,6 +42,8 @@ class Engine:
         self._interactive = interactive
         self.other_files = True
         """See `Context`."""
+        self.lenient = interactive
+        """Whether it goes on without a setting that is not valid."""
         self.only: tuple[str, ...] = ()
         """Patterns for the names of the kernels to report on. With none, all are."""
         self.overrides = dict(overrides or {})
@@ -69,13 +72,14 @@ class Engine:
         return await asyncio.shield(self._detected)
 
     def settings_for(self, path: Path, snapshot: Snapshot) -> Settings:
-        """An interactive engine goes on without a setting that is not valid. Any other raises SettingsError."""
-        if self._interactive:
+        """Raises SettingsError, unless it is lenient."""
+        if self.lenient:
             return valid_settings(path, snapshot, self.overrides)[0]
         return settings_for(path, snapshot, self.overrides)
 
     async def _context(self, source: Source, snapshot: Snapshot) -> Context:
         settings = self.settings_for(source.path, snapshot)
+        newer_python.follow(settings.python)
         target = Target(settings.arch, "setting") if settings.arch else Target(DEFAULT_ARCH, "default")
         if not settings.arch and self._detected:
             target = await asyncio.shield(self._detected)

@@ -33,6 +33,8 @@ class Proposal:
     """Why there are no edits, as a clause."""
     safe: bool = True
     """False where it rests on a condition that is not proved, or mends nothing in the program: it must be asked for."""
+    moves_work: bool = False
+    """It keeps the results, but gives the elements to other threads."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,8 @@ class Finding:
     """The code at its span was removed by the compiler."""
     signature: str = ""
     """Of the kernel's instantiation that it was found in."""
+    aspect: str = ""
+    """Tells apart the findings that one rule gives at one place."""
     excess: float = 0
     """Where instantiations give one finding, that with the greatest is shown."""
     targets: tuple[str, ...] = ()

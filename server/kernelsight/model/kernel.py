@@ -8,6 +8,7 @@ from math import prod
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from kernelsight.model.dry_run import DryRun, Field
 from kernelsight.model.jobs import ToolError, ToolMissingError
 from kernelsight.model.machine import Binary, Category, Listing, LoopRemark, Target
 from kernelsight.model.text import Span
@@ -65,6 +66,26 @@ class Problem:
     """It is known to stay with any argument types, and any numbers in place of those that were assumed."""
 
 
+class CompilerWarning(NamedTuple):
+    tool: Literal["nvcc", "ptxas"]
+    """NVRTC has nvcc's front end, and its numbers."""
+    number: int
+    """Zero if it has none."""
+    message: str
+    span: Span | None = None
+    about: str = ""
+    """Where it has no place: the instruction or attribute that it names."""
+    costs_speed: bool = False
+
+
+class Truncation(NamedTuple):
+    """A number was too large for a type that it passed through."""
+
+    value: int
+    kind: str
+    span: Span | None
+
+
 class Failure(NamedTuple):
     """Why a kernel was not checked, where its code is not known to be at fault."""
 
@@ -97,6 +118,11 @@ class Argument:
     """False if some of what is said here is only likely. `Launch.proved` holds the rest."""
     library: ArrayLibrary | None = None
     """Whose array it is. It is set for every array of no dimensions, and never for a scalar."""
+    host_memory: str = field(default="", kw_only=True)
+    """For a C++ pointer into ordinary host memory: what that is, as a noun."""
+    truncation: Truncation | None = field(default=None, kw_only=True)
+    view: bool = field(default=False, compare=False)
+    """It may be a part of a larger array."""
 
     @property
     def is_scalar(self) -> bool:
@@ -130,6 +156,8 @@ class Launch:
     """Where some of its sizes or arguments are only likely: the same launch with those unknown."""
     rests_on: str = field(default="", kw_only=True)
     """A clause that says when the likely facts hold. Empty if code that could not be followed decides that."""
+    fields: tuple[tuple[Field, ...], ...] = field(default=(), kw_only=True, repr=False)
+    """The kernel's parameters, where the library passes it more than the arguments."""
 
     @property
     def proved(self) -> Launch:
@@ -157,6 +185,8 @@ class Recipe(NamedTuple):
     added_flags: tuple[str, ...] = ()
     without_headers: tuple[str, ...] | None = None
     """For a device-only slice, the installed headers that it left out, beside those that are missing."""
+    arch: str = ""
+    """Where the file needs another than the target's, such as `sm_90a`."""
 
 
 def without_parameters(signature: str) -> str:
@@ -193,6 +223,7 @@ class Kernel:
     types: Mapping[Span, tuple[str, ...]] = field(default_factory=dict, repr=False)
     """The types that the compiler inferred for expressions."""
     loops: tuple[LoopRemark, ...] = ()
+    warnings: tuple[CompilerWarning, ...] = field(default=(), kw_only=True)
     failure: Failure | None = None
     """Set along with `tool_failed`."""
     passing: Passing = "converted"
@@ -205,6 +236,10 @@ class Kernel:
     statements: tuple[Span, ...] = ()
     """Of host code that makes it from a string. A comment above one is about the kernel."""
     value_source: ValueSource = "known"
+    dry_runs: tuple[tuple[Launch, DryRun], ...] = field(default=(), repr=False, compare=False)
+    """The first is of the launch that is known best, or else of an assumed one."""
+    no_dry_run: str = field(default="", repr=False, compare=False)
+    """Why it has none, as a clause."""
 
     @property
     def label(self) -> str:
@@ -232,6 +267,7 @@ class Kernel:
     def failed(self, failure: Failure) -> Kernel:
         """Counts that it already has stay, with a note."""
         if self.binary:
-            notes = (*self.notes, f"Its machine code was not checked: {failure.message}.")
+            end = "" if failure.tool_missing else "."  # it would be copied with the command
+            notes = (*self.notes, f"Its machine code was not checked: {failure.message}{end}")
             return replace(self, notes=notes, tool_failed=True, failure=failure)
         return replace(self, reason=failure.message, tool_failed=True, failure=failure)

@@ -1,4 +1,4 @@
-"""A launch of a CuPy raw kernel passes something other than what the kernel reads.
+"""A launch passes something other than what the kernel reads.
 
 ## Why it matters
 
@@ -16,6 +16,11 @@ guards gets nothing.
 A mismatch that may work is a warning too: a zero, an argument that the kernel does not use, or one that it only copies
 or takes as bits, such as a hash's seed. There is no finding for 16-bit integers behind a `__nv_bfloat16*`, or for a
 view where the kernel has a parameter such as `stride`, `pitch` or `lda`.
+
+In CUDA C++ the compiler checks the types, and two faults are left, each a warning. One is a pointer into ordinary host
+memory, such as a `std::vector`'s or `malloc`'s, that the kernel reads or writes; nothing is said if the file registers
+host memory or asks for `pageableMemoryAccess`. The other is a known size that does not fit a 32-bit parameter, or an
+`int` on its way there.
 
 ## Example
 
@@ -46,9 +51,9 @@ from functools import partial
 
 from kernelsight.frontends.api import RawArguments, Subject
 from kernelsight.model.findings import Finding, Severity
-from kernelsight.model.kernel import Argument, Launch
+from kernelsight.model.kernel import Argument, Launch, Related
 from kernelsight.model.tree import Function, Node, Variable
-from kernelsight.rules.support import in_file, propose
+from kernelsight.rules.support import cpp_arguments, in_file, propose
 from kernelsight.rules.support.launch_findings import graded
 from kernelsight.syntax import flow
 from kernelsight.syntax.cpp.types import BFLOAT16
@@ -251,9 +256,23 @@ def _faults(subject: Subject, raw: RawArguments, program: Function, launch: Laun
         yield from _arguments(subject, raw, program, launch)
 
 
+def _converted(subject: Subject, program: Function, launch: Launch) -> Iterator[Finding]:
+    def is_bits(parameter: Variable) -> bool:
+        return any(_as_bits(use, program) for use in parameter.uses)
+
+    for argument, fault, related in cpp_arguments.faults(program, launch, is_bits):
+        name = f"`{' '.join(argument.span.text.split())}`" if argument.span else "An argument"
+        span = in_file(subject, argument.span, launch.span)
+        related += (Related(launch.span, "launched here"),) if launch.span and span == subject.kernel.span else ()
+        yield Finding(NAME, "warning", span, f"{name} {fault}", related)
+
+
 def check(subject: Subject) -> Iterator[Finding]:
     if subject.kernel.passing in ("bytes", "generated"):
         yield from graded(subject.kernel.launches, {"types", "caught"}, partial(_host_arrays, subject))
+    kernel = subject.kernel
+    if kernel.passing == "converted" and kernel.binary and kernel.launches and subject.program:
+        yield from graded(kernel.launches, {"limits"}, partial(_converted, subject, subject.program))
     raw = subject.can.raw_arguments
     if not raw or not subject.kernel.binary:
         return

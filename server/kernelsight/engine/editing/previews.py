@@ -128,21 +128,19 @@ class Continuation:
             return  # the whole file's compile will say why
         if alone is None:
             return
-        pairs = zip(chosen, alone.binaries, strict=True)
-        yield Preview(
-            [Subject(labelled(replace(each, binary=code, target=self.context.target))) for each, code in pairs]
-        )
+        pairs, target = zip(chosen, alone.binaries, strict=True), self.context.target
+        if chosen[0].target.capability == target.capability:
+            target = replace(target, arch=chosen[0].target.arch)
+        yield Preview([Subject(labelled(replace(each, binary=code, target=target))) for each, code in pairs])
         async with asyncio.TaskGroup() as group:  # the source is read while the disassembler starts
             group.create_task(_disassemble_ahead(alone, compiler))
             read = await asyncio.to_thread(_asked_for, alone)
         outcome = await analysis.disassemble(read, compiler)
-        subjects = [replace(each, kernel=labelled(each.kernel)) for each in outcome.subjects]
-        if not all(each.kernel.listing for each in subjects):
+        if not all(each.kernel.listing for each in outcome.subjects):
             return
-        settings = self.context.settings
-        found, experiments = await asyncio.to_thread(checking.run_rules, outcome, settings, None, self.context.snapshot)
-        found += await checking.run_experiments(experiments, self.context, compiler, trials)
-        findings = checking.merged(checking.shown(found, outcome, settings))
+        outcome, found = await checking.check_fully(outcome, self.context, compiler, trials)
+        subjects = [replace(each, kernel=labelled(each.kernel)) for each in outcome.subjects]
+        findings = checking.merged(found)
         yield Preview(subjects, findings)
         finding = nearest(findings, self.cursor)
         if finding is not None and _stays_in_kernel(finding, subjects):

@@ -12,6 +12,7 @@ from kernelsight.frontends import spelling
 from kernelsight.frontends.api import Callers, Capabilities, Naming, RefusedError, required
 from kernelsight.frontends.cuda_cpp.callers import CppCallers
 from kernelsight.frontends.cuda_cpp.parameter import Users, runtime_parameter
+from kernelsight.frontends.cuda_cpp.thread_edits import CppThreadEdits
 from kernelsight.frontends.cuda_cpp.unit import Unit
 from kernelsight.model.kernel import Launch
 from kernelsight.model.recent import recent
@@ -66,7 +67,7 @@ class CppDialect:
 
     @property
     def capabilities(self) -> Capabilities:
-        return Capabilities(device_tables=self, callers=self.callers)
+        return Capabilities(device_tables=self, callers=self.callers, thread_edits=CppThreadEdits())
 
     @cached_property
     def callers(self) -> Callers:
@@ -135,7 +136,8 @@ class CppDialect:
 
     def narrow_floats(self, starters: Sequence[Node], like: Node | None, named: Sequence[Naming] = ()) -> list[Edit]:
         """Beside a `T`, a literal becomes `T(1e-9)`: a suffix would cost a `double` instantiation its precision."""
-        origins = flow.origins(like) if like else ()
+        body = set(like.ancestors()) if like else set()  # another function's `T` means nothing here
+        origins = [each for each in flow.origins(like) if not body.isdisjoint(each.ancestors())] if like else []
         declared = (declared_type(flow.root_variable(node)) for node in origins if node.type == FLOAT32)
         generic = next((name for name in declared if name and not re.fullmatch(r"float\d?", name)), None)
         edits = self._definitions(named, lambda _: generic or "float")
