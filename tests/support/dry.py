@@ -17,6 +17,8 @@ from kernelsight.views.hover import hover
 
 class Rejecting:
     async def run(self, job, started=None):
+        if isinstance(job, AgentJob) and json.loads(job.request).keys() == {"target"}:
+            return Result(details={"known": True})
         if isinstance(job, AgentJob) and job.library in ("numba", "mlir"):
             return Result(details={"error": {"stage": "compile", "kind": "TypingError", "message": "no", "chain": []}})
         if isinstance(job, AgentJob) and json.loads(job.request).get("task", "compile") != "compile":

@@ -73,7 +73,7 @@ async def test_kernels_are_typed_a_character_at_a_time_into_a_server(launch):
     for name in TYPED:
         text, start, end = example(name)
         editor.open(name, text)
-        await editor.reach(name, "checked")
+        await editor.reach(name)
         kernel = re.search(r"(?:def|void) (\w+\()", text[:end])[1]
         figures = await editor.hover(name, kernel)
         overwrite(editor, name, text[:start] + text[end:])
@@ -86,7 +86,7 @@ async def test_kernels_are_typed_a_character_at_a_time_into_a_server(launch):
                 await ask_all(editor, name, at)
             if at % 64 == 0:
                 await editor.reach(name, "planned")
-        await editor.reach(name, "checked")
+        await editor.reach(name)
         assert "registers" in figures and await editor.hover(name, kernel) == figures
         close(editor, name)
 
