@@ -108,7 +108,7 @@ test("editing kernels, with the server in the selected Python environment", asyn
     await bench.line(".entry block_sum", bench.group(1)).waitFor();
     await bench.lens(/^Report/).click();
     await bench.report.locator("tr", { hasText: "sm_120" }).waitFor();
-    assert.equal(await bench.report.locator("svg").count(), 3);
+    assert.equal(await bench.report.locator("svg").count(), 4, "two of occupancy, the mix and the roofline");
     const fill = await bench.report
       .locator(".curve")
       .first()
