@@ -9,7 +9,7 @@ from kernelsight.engine import analysis
 from kernelsight.engine.jobs.compiler import JobCompiler
 from kernelsight.frontends.api import Context
 from kernelsight.model.kernel import Kernel
-from kernelsight.model.machine import Target
+from kernelsight.model.machine import Target, family
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import Source
 
@@ -43,7 +43,7 @@ async def _compiled(kernel: Kernel, source: Source, context: Context, compiler: 
 
 async def across(kernel: Kernel, source: Source, snapshot: Snapshot, compiler: JobCompiler) -> list[Kernel]:
     """Oldest first, with the kernel's own target among them."""
-    archs = {arch.rstrip("af"): arch for arch in (*ARCHITECTURES, kernel.target.arch)}
+    archs = {family(arch): arch for arch in (*ARCHITECTURES, kernel.target.arch)}
     targets = [Target(arch, "setting") for arch in archs.values()]
     return await analysis.together(
         _compiled(kernel, source, Context(snapshot, compiler.settings, target), compiler)

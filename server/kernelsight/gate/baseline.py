@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 from kernelsight.gate.earlier import EarlierFinding, EarlierKernel
-from kernelsight.gate.keys import family, repository_of
+from kernelsight.gate.keys import repository_of
 from kernelsight.model.budgets import Figures
 from kernelsight.model.findings import Severity
+from kernelsight.model.machine import family
 from kernelsight.model.snapshot import Snapshot
 
 T = TypeVar("T")

@@ -25,11 +25,6 @@ def repository_path(path: Path) -> str | None:
     return str(path.resolve().relative_to(root)) if root else None
 
 
-def family(arch: str) -> str:
-    """A kernel that comes to need `sm_90a` is still compared with what it was for `sm_90`."""
-    return arch.rstrip("af")
-
-
 def _plain(code: str) -> str:
     return " ".join(code.split())[:MAX_CODE]
 

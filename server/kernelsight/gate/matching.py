@@ -13,10 +13,11 @@ from typing import TypeVar, get_args
 
 from kernelsight.binary.figures import figures_of
 from kernelsight.gate.earlier import EarlierFinding, EarlierKernel
-from kernelsight.gate.keys import family, squeezed
+from kernelsight.gate.keys import squeezed
 from kernelsight.model.budgets import Figures
 from kernelsight.model.findings import TOOL_ERROR, Finding, Severity
 from kernelsight.model.kernel import Kernel, SameFault, without_parameters
+from kernelsight.model.machine import family
 from kernelsight.model.results import FileResult
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.rules import compile_error

@@ -23,6 +23,7 @@ from kernelsight.measuring.results import Measurement
 from kernelsight.model.findings import Fix
 from kernelsight.model.jobs import ToolError
 from kernelsight.model.kernel import Kernel
+from kernelsight.model.machine import family
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import Source
 from kernelsight.toolchain import scratch
@@ -89,7 +90,7 @@ class Measurer:
         target = await detect_target()
         if target.origin != "gpu":
             raise UnmeasurableError(NO_GPU)
-        if (engine.settings_for(source.path, snapshot).arch or target.arch).rstrip("af") != target.arch:
+        if family(engine.settings_for(source.path, snapshot).arch or target.arch) != target.arch:
             engine = copy.copy(engine)
             engine.overrides = engine.overrides | {"arch": target.arch}
         return Measurer(engine, snapshot, await engine.analyse(source, snapshot), patience)

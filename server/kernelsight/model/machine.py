@@ -12,6 +12,11 @@ from kernelsight.model.text import Place
 Category = Literal["memory", "FP32", "FP64", "FP16", "tensor", "integer", "control", "other"]
 
 
+def family(arch: str) -> str:
+    """`sm_90` of `sm_90a`: the architecture without the suffix that asks for its own instructions."""
+    return arch.rstrip("af")
+
+
 @dataclass(frozen=True)
 class Target:
     arch: str

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-from kernelsight.model.machine import Target
+from kernelsight.model.machine import Target, family
 
 _NOT_ON_TARGET = re.compile(
     r"(?:not supported|cannot be compiled) (?:on|for) (?:\.target|architecture)|requires \.target sm_\d+[af]"
@@ -17,7 +17,7 @@ _FEATURE_TEST = re.compile(r"__CUDA_ARCH_FEAT_SM(\d+)_ALL|__CUDA_ARCH_(?:FAMILY_
 
 def _kin(target: Target, named: Iterable[str]) -> list[str]:
     """Those for the target's own GPU, the most specific first."""
-    own = {each for each in named if each.rstrip("af") == target.arch.rstrip("af")}
+    own = {each for each in named if family(each) == family(target.arch)}
     return sorted(own, key=lambda each: (each[-1] != "a", each[-1] != "f"))
 
 
@@ -48,7 +48,7 @@ def by_need(log: str, target: Target, named: Sequence[str], tried: Sequence[str]
     if not refusals:
         return None
     homes = [arch for pattern, arch in _HOMES.items() if re.search(pattern, refusals)]
-    choices = [target.arch.rstrip("af") + "a"] if target.capability[0] >= 9 else []
+    choices = [family(target.arch) + "a"] if target.capability[0] >= 9 else []
     if not _kin(target, named):
         choices += sorted(named, key=lambda each: (each not in homes, each[-1] != "a"))[:1]
     if target.origin == "default":
@@ -57,6 +57,6 @@ def by_need(log: str, target: Target, named: Sequence[str], tried: Sequence[str]
 
 
 def note(arch: str, target: Target) -> str:
-    if arch.rstrip("af") == target.arch.rstrip("af"):
+    if family(arch) == family(target.arch):
         return f"Compiled for {arch}, as the file does not compile for {target.arch}."
     return f"Compiled for {arch}: the file has instructions that {target.arch} lacks, and cannot run there."
