@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -93,8 +94,11 @@ def by_sanitizer(path: Path, arch: str, count: int) -> set[int]:
             sys.exit(f"compute-sanitizer gave no summary:\n{output}")
         return summary[1] != "0"
 
-    checks = ("memcheck", "racecheck", "synccheck")
-    return {number for number in range(count) if any(complains(tool, number) for tool in checks)}
+    def is_faulted(number: int) -> bool:
+        return any(complains(tool, number) for tool in ("memcheck", "racecheck", "synccheck"))
+
+    with ThreadPoolExecutor(6) as pool:
+        return {number for number, faulted in enumerate(pool.map(is_faulted, range(count))) if faulted}
 
 
 def main() -> None:

@@ -327,3 +327,28 @@ def test_a_forced_header_is_read_whatever_its_name(checker):
     job = NvccJob(main, ((main, text),), (f"-include={header}",), "sm_90")
     assert checker.loop.run_until_complete(compile_with_nvcc(job, Limits(90))).cubin
     assert not (checker.folder / "ran").exists()
+
+
+def test_a_header_goes_through_one_of_the_files_that_instantiate_it_explicitly(checker):
+    checker.write("a_dispatch.cu", '#include "fill.cuh"\nvoid run(float* x) { fill_case<1>(x); fill_case<2>(x); }\n')
+    for value in (1, 2):
+        checker.write(f"instances/fill_{value}.cu", f'#include "../fill.cuh"\nFILL_CASE({value});\n')
+    checker.write("CMakeLists.txt", "")
+    text = """
+        template <int V> __global__ void fill(float* x) {
+        #ifdef EVEN_ONLY
+            if (threadIdx.x % 2 == 0) {
+        #else
+            if (threadIdx.x < 8) {
+        #endif
+                x[threadIdx.x] = V;
+            }
+        }
+        template <int V> void fill_case(float* x) { fill<V><<<1, 32>>>(x); }
+        #define FILL_CASE(V) template void fill_case<V>(float*)
+        extern FILL_CASE(1);
+        extern FILL_CASE(2);
+    """
+    kernel = checker.kernel("fill.cuh", text)
+    assert kernel.binary and kernel.signature == "fill<1>(float*)"
+    assert "Compiled through fill_1.cu." in kernel.notes

@@ -64,3 +64,25 @@ def test_what_is_not_certain_is_no_error(checker):
     (finding,) = checker.report("k.py", text).findings
     assert (finding.kernel, finding.rule, finding.severity) == ("sometimes", "out-of-bounds", "warning")
     assert "if the launch happens" in finding.message
+
+
+def test_a_static_variable_has_its_name_in_relocatable_code(checker):
+    text = """
+        __device__ static unsigned hits;
+        __global__ void count(const int* x) { hits += x[threadIdx.x]; }
+        __global__ void fetch(unsigned* to) { *to = hits; }
+        void run(int* x) { count<<<1, 64>>>(x); }
+    """
+    (finding,) = checker.report("k.cu", text, flags=["-rdc=true"]).findings
+    assert "both read `hits`" in finding.message
+
+
+def test_a_reduction_to_one_number_has_no_race(checker):
+    text = """
+        import cupy as cp
+
+        def count(offsets, m):
+            kernel = cp.ReductionKernel("int32 x, int32 m", "int64 y", "min(x, m)", "a + b", "y = a", "0", "total")
+            return kernel(offsets, m)
+    """
+    checker.marked("k.py", text)

@@ -293,3 +293,35 @@ def test_a_silent_trap_on_a_static_member_is_found_and_moved_into_the_function(c
     )
     assert "{\n        constexpr int OFFSETS[3] = {-1, 0, 1};\n        return OFFSETS[k];" in text
     assert "static constexpr int OFFSETS" not in text
+
+
+def test_an_inner_loop_explodes_in_its_own_place(checker, monkeypatch):
+    monkeypatch.setattr("kernelsight.frontends.cuda_cpp.guard.PROBE_AFTER_SECONDS", 0)
+    text = """
+        __global__ void rounds(float* a, int n) {
+            float sum = 0;
+            for (int round = 0; round < n; ++round) {
+        #pragma unroll
+                for (int k = 0; k < 4096; ++k) sum = sum * a[k + round] + a[k + threadIdx.x];
+        //                          ^^^^ compile-explosion
+            }
+            *a = sum;
+        }
+    """
+    assert "line 5" in checker.marked("k.cu", text).kernels[0].reason
+
+
+def test_a_long_loop_with_barriers_is_waited_for(checker, monkeypatch):
+    monkeypatch.setattr("kernelsight.frontends.cuda_cpp.guard.PROBE_AFTER_SECONDS", 0)
+    text = """
+        __global__ void paced(float* a) {
+            float sum = 0;
+        #pragma unroll
+            for (int k = 0; k < 2048; ++k) {
+                sum = sum * a[k] + a[k + threadIdx.x];
+                __syncthreads();
+            }
+            *a = sum;
+        }
+    """
+    assert checker.kernel("k.cu", text).binary.instructions > 8000

@@ -13,6 +13,7 @@ from kernelsight.toolchain.nvcc import PROBE_THRESHOLD
 
 _PRAGMA_THRESHOLD = 32768
 _REMARK = re.compile(r"^remark: (.*?):(\d+):\d+:\s+(.*)", re.MULTILINE)
+_START = re.compile(r"Starting analysis in (?:nested )?loop\b.*?, in function F\[(.*)\]")
 
 
 def _expands(size: int, threshold: int, factor: int | None) -> bool:
@@ -45,14 +46,14 @@ def _of_loop(place: Place, text: str) -> Iterator[LoopRemark]:
 
 def lacks_estimates(log: str) -> bool:
     """Whether the optimiser unrolled a loop in part, and named neither its function nor its size."""
-    return "unrolled loop by a factor" in log and "Starting analysis in loop" not in log
+    return "unrolled loop by a factor" in log and not _START.search(log)
 
 
 def read_remarks(log: str, locate: Locator) -> dict[str, tuple[LoopRemark, ...]]:
     """The remarks of each function, by symbol."""
     loops: list[tuple[str, str, int, list[str]]] = []
     for file, line, text in _REMARK.findall(log):
-        if start := re.match(r"Starting analysis in loop, in function F\[(.*)\]", text):
+        if start := _START.match(text):
             loops.append((start[1], file, int(line), []))
         elif loops:
             loops[-1][3].append(text)

@@ -8,6 +8,7 @@ Compile time grows faster than the code: unrolling 256, 1,024 and 4,096 trips of
 | Cause | Reported from | Not compiled from |
 |---|---|---|
 | `#pragma unroll` | 8,000 operations, as the optimiser estimates them | 16,000 |
+| The same with a barrier or a shuffle in the loop, which compiles far sooner | 8,000 instructions as well | |
 | A global tuple that numba indexes at run time | 128 entries | 4,000 |
 | A global array in numba | 64 KiB, the size of constant memory | |
 | A numba device function called with different integer literals, each a compile of its own | 32 variants | |
@@ -50,6 +51,7 @@ from kernelsight.model.kernel import MemoryLimit, Related
 from kernelsight.model.tree import Function, Node, Variable
 from kernelsight.rules.support import own_span, parameters, quote
 from kernelsight.syntax import flow
+from kernelsight.syntax.cpp.library import SYNCHRONISES
 
 NAME = "compile-explosion"
 UNROLLED_SIZE = 8000
@@ -89,7 +91,10 @@ def _loops(subject: Subject, program: Function) -> Iterator[Finding]:
     }
     for loop in program.nodes():
         size = sizes.get(loop.span.place, 0) if loop.kind == "loop" and loop.span else 0
-        if size < UNROLLED_SIZE or (kernel.binary and kernel.binary.instructions < UNROLLED_SIZE // 8):
+        if size < UNROLLED_SIZE:
+            continue
+        least = UNROLLED_SIZE if SYNCHRONISES.search(loop.text) else UNROLLED_SIZE // 8
+        if kernel.binary and kernel.binary.instructions < least:
             continue
         # In a nest, the loop with the most trips is the one to make dynamic.
         widest = max(

@@ -134,6 +134,12 @@ def _in_reading_order(witness: Witness, fault: Fault) -> Fault:
     return fault
 
 
+def _is_of_assumed_output(witness: Witness, fault: Fault) -> bool:
+    """CuPy gives each element of an output one thread. Made-up sizes of an array with no axes would give it many."""
+    unnamed = fault.memory is not None and fault.memory.space == "global" and fault.memory.argument is None
+    return witness.subject.kernel.passing == "generated" and unnamed and fault.basis == "assumed" and not fault.update
+
+
 def _check(witness: Witness) -> Iterator[Finding]:
     """An update's read and write make several pairs, so each two lines have one finding."""
     faults = sorted(witness.faults("race", "warp race"), key=lambda e: (e.kind, e.basis != "certain", not e.update))
@@ -146,7 +152,7 @@ def _check(witness: Witness) -> Iterator[Finding]:
             frozenset(witness.place(each.mark) for each in (fault.first, second)),
             seen.setdefault(memory, set()),
         )
-        if lines in known or len(known) >= MAX_FOR_AN_ARRAY:
+        if lines in known or len(known) >= MAX_FOR_AN_ARRAY or _is_of_assumed_output(witness, fault):
             continue
         known.add(lines)
         span, message = witness.span(memory, second.mark, second.action), _message(witness, fault, memory, second)

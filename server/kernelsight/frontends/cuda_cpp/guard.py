@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,6 +16,8 @@ from kernelsight.model.jobs import Job, NvccJob, Result, ToolError
 from kernelsight.model.machine import LoopRemark, Target
 from kernelsight.model.mapped import MappedText
 from kernelsight.model.text import Place
+from kernelsight.syntax.cpp.library import SYNCHRONISES
+from kernelsight.syntax.cpp.text import parse, words
 
 TOO_LARGE_TO_WAIT = 16_000
 """The probe's estimate from which a compile is given up. 11,000 takes about 10 s, and 45,000 about a minute."""
@@ -38,13 +40,27 @@ class Guarded(NamedTuple):
     """Loops that were kept from unrolling in this result. A kernel that holds one has no true counts."""
 
 
+def _pragmas(text: MappedText, loops: Collection[Place]) -> Iterator[tuple[re.Match[str], Place]]:
+    for pragma in _PRAGMA.finditer(text):
+        if (loop := text.locate(pragma.end(), pragma.end())) and loop.place in loops:
+            yield pragma, loop.place
+
+
+def _synchronising(unit: Unit, loops: Collection[Place]) -> Iterator[Place]:
+    """The optimiser's time grows with the longest run of loads and stores, which a barrier or a shuffle ends."""
+    for text in unit.texts.values() if loops else ():
+        for pragma, place in _pragmas(text, loops):
+            keyword = parse(text).descendant_for_byte_range(pragma.end(), pragma.end() + 1)
+            if keyword and SYNCHRONISES.search(words(keyword.parent)):
+                yield place
+
+
 def _tame(text: MappedText, loops: Collection[Place]) -> MappedText:
     parts: list[str] = []
     done = 0
-    for pragma in _PRAGMA.finditer(text):
-        if (loop := text.locate(pragma.end(), pragma.end())) and loop.place in loops:
-            parts += [text.cut(done, pragma.start()), "#pragma unroll 1"]
-            done = pragma.start() + len(pragma[0].rstrip())
+    for pragma, _ in _pragmas(text, loops):
+        parts += [text.cut(done, pragma.start()), "#pragma unroll 1"]
+        done = pragma.start() + len(pragma[0].rstrip())
     return MappedText.concat([*parts, text.cut(done)]) if parts else text
 
 
@@ -82,6 +98,7 @@ async def compile_guarded(
         huge = frozenset(
             each.place for found in estimates.values() for each in found if each.amount >= TOO_LARGE_TO_WAIT
         )
+        huge -= await asyncio.to_thread(frozenset, _synchronising(unit, huge))
         if real.done() or not huge:
             return Guarded(await real, estimates)
     finally:

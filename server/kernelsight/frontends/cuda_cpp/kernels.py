@@ -11,6 +11,7 @@ from typing import NamedTuple
 from kernelsight.binary.cubin import read_kernels
 from kernelsight.binary.ptx.text import source_lines
 from kernelsight.binary.remarks import read_remarks
+from kernelsight.binary.symbols import without_file_prefix
 from kernelsight.frontends.api import Dialect, Outcome, Subject
 from kernelsight.frontends.cuda_cpp import instances
 from kernelsight.frontends.cuda_cpp.compiler_warnings import Warnings
@@ -54,8 +55,7 @@ def _opening(text: str, pair: str) -> int:
 
 @lru_cache(maxsize=4096)
 def read_entry(symbol: str) -> Entry:
-    if private := re.match(r"__nv_static_(\d+)_", symbol):  # a static kernel in relocatable code
-        symbol = symbol[private.end() + int(private[1]) + 1 :]
+    symbol = without_file_prefix(symbol)
     text = re.sub(r"\(anonymous namespace\)::|\b_INTERNAL_\w+::|\[abi:\w+\]", "", demangle(symbol))
     at = _opening(text, "()") if text.endswith(")") else len(text)
     text, parameters = text[:at], text[at:]

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from kernelsight.frontends.api import Build, Compiler, Context, Outcome, Subject
-from kernelsight.frontends.cuda_cpp import instances, project, targets, torch_headers
+from kernelsight.frontends.cuda_cpp import includers, instances, project, targets, torch_headers
 from kernelsight.frontends.cuda_cpp.build import compile_unit
 from kernelsight.frontends.cuda_cpp.edits import CppDialect
 from kernelsight.frontends.cuda_cpp.includes import gather
@@ -31,7 +31,6 @@ MAX_INCLUDERS = 3
 """How many files a header is compiled through."""
 MAX_TRIED = 12
 _DEFAULTS = "Nothing that is compiled here instantiates it, so its default template arguments are assumed."
-_DEFINITION = re.compile(r"__(?:global|device)__[^;{}]{0,400}?\b(\w+)\s*\((?:[^;{}()]|\([^()]*+\))*+\)\s*\{")
 _DEVICE_CODE = re.compile(r"\b__(?:global|device)__\b")
 
 
@@ -134,11 +133,11 @@ def _outwards(main: Path, inclusions: Mapping[Path, Sequence[Path]], context: Co
 
 def _through_includers(source: Source, context: Context) -> Iterator[tuple[Unit, Options]]:
     """Files that use what the header defines come first."""
-    names = set(re.findall(_DEFINITION, source.text[:200_000]))
-    inclusions = project.inclusions(source.path, context.snapshot)
-    includers = project.compiled_among(inclusions, source.path, context.snapshot)
-    mains = list(filter(None, map(context.snapshot.peek, includers)))
-    users = [main for main in mains if not names.isdisjoint(re.findall(r"\w+", main.text))]
+    snapshot = context.snapshot
+    inclusions = project.inclusions(source.path, snapshot)
+    mains = list(filter(None, map(snapshot.peek, project.compiled_among(inclusions, source.path, snapshot))))
+    headers = (path for path in inclusions if path != source.path and path.suffix in project.HEADER_SUFFIXES)
+    users = includers.users(source, list(filter(None, map(snapshot.peek, headers))), mains)
     count, covered = 0, set[Path]()
     for main in [*users, *(each for each in mains if each not in users)][:MAX_TRIED]:
         if count and (count == MAX_INCLUDERS or main not in users):

@@ -62,5 +62,7 @@ def labelled(subjects: Sequence[Subject], cut: Slice, nvrtc: bool, why: str) -> 
             subject = subject.updated(binary=None, reason=f"the layout of a type that it takes is not known: {why}")
         elif not kernel.binary and not subject.problems and doubts:
             subject = subject.updated(reason=f"its template arguments are not evident without the host code: {why}")
+        elif not kernel.binary and subject.pins and cut.missing:
+            subject = subject.updated(reason=f"{why}, and in the rest {kernel.reason}")
         found.append(subject.updated(signature=kernel.signature.replace(PLACEHOLDER, "?")))
     return [*found, *_refused(found, cut)]

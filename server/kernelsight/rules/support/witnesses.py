@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import prod
 
+from kernelsight.binary.symbols import without_file_prefix
 from kernelsight.frontends.api import Subject
 from kernelsight.frontends.layouts import element_bytes
 from kernelsight.model.dry_run import Action, DryRun, Event, Fault, FaultKind, Index, Memory
@@ -97,8 +98,9 @@ class Witness:
         arrays = list(
             dict.fromkeys(each.variable for each in self._nodes if each.variable and each.variable.role != "parameter")
         )
+        symbol = without_file_prefix(memory.symbol)
         for each in arrays if not memory.dynamic else ():
-            if re.fullmatch(rf"(?:_Z.*{len(each.name)})?{re.escape(each.name)}(?:_\d+|E)?", memory.symbol):
+            if re.fullmatch(rf"(?:_Z.*{len(each.name)})?{re.escape(each.name)}(?:_\d+|E)?", symbol):
                 return each
         arrays = [
             each

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Sequence
 from kernelsight.model.tree import BOOL, FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64, UNKNOWN, Type
 from kernelsight.syntax.cpp import types
 
+SYNCHRONISES = re.compile(r"(?:\b__sync\w+|\bsync|_sync)\s*[(<]")
+"""A call of a barrier, a shuffle, a vote or a warp's matrix operation."""
 _MATHS = """sqrt rsqrt cbrt rcbrt exp exp2 exp10 expm1 log log2 log10 log1p sin cos tan asin acos atan atan2 sinh cosh
     tanh asinh acosh atanh sinpi cospi erf erfc erfinv normcdf lgamma tgamma pow fabs fmin fmax fdim fmod remainder
     floor ceil round rint nearbyint trunc fma hypot copysign""".split()

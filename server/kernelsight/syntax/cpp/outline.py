@@ -82,8 +82,22 @@ def _is_whole_call(code: str, start: int, close: int) -> bool:
     return _ALONE.match(code, close + 1) is not None and "__" not in code[start:close].partition("(")[0]
 
 
+def _rival_branches(code: str) -> Iterator[tuple[int, int]]:
+    """Each `#else` or `#elif` that opens or closes a bracket again, as the branch before it did."""
+    starts: list[int | None] = []
+    for directive in DIRECTIVE.finditer(code):
+        if directive[1].startswith("if"):
+            starts.append(None)
+        elif starts and directive[1].startswith(("el", "endif")):
+            if (start := starts.pop()) is not None:
+                branch = code[start : directive.start()]
+                if branch.count("{") != branch.count("}") or branch.count("(") != branch.count(")"):
+                    yield start, directive.start()
+            starts += [] if directive[1] == "endif" else [directive.end()]
+
+
 def outline(text: str) -> list[Item]:
     """Namespaces are looked through."""
     code = masked(text)
-    code = blank(code, (found.span() for found in DIRECTIVE.finditer(code)))
+    code = blank(code, [*(found.span() for found in DIRECTIVE.finditer(code)), *_rival_branches(code)])
     return list(_items(code, 0, len(code)))
