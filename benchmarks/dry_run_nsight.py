@@ -34,6 +34,8 @@ from kernelsight.model.snapshot import Snapshot
 SECTORS = "l1tex__t_sectors_pipe_lsu_mem_global_op_{}.sum"
 REQUESTS = "l1tex__t_requests_pipe_lsu_mem_global_op_{}.sum"
 WAVEFRONTS = "l1tex__data_pipe_lsu_wavefronts_mem_shared_op_{}.sum"
+OWN_WAVEFRONTS = "memory_l1_wavefronts_shared"
+"""Those that the instructions ask for. The counters above also have the replays that other traffic in L1 causes."""
 ACTIONS = {"ld": "read", "st": "write"}
 Counters = dict[str, str]
 
@@ -41,6 +43,7 @@ Counters = dict[str, str]
 def profile(command: list[str], kernels: str, launches: int) -> dict[str, Counters]:
     """The first launch of each kernel, by its symbol."""
     metrics = ",".join(each.format(op) for each in (SECTORS, REQUESTS, WAVEFRONTS) for op in ACTIONS)
+    metrics += f",{OWN_WAVEFRONTS}"
     options = ["--csv", "--page=raw", "--print-units=base", "--print-kernel-base=mangled", f"--metrics={metrics}"]
     options += [f"--kernel-name=regex:{kernels}", f"--launch-count={launches}", "--kill=yes"]
     with tempfile.NamedTemporaryFile("r") as log:
@@ -75,6 +78,8 @@ def figures(run: DryRun, counters: Counters) -> Iterator[tuple[str, float, float
             yield f"Sectors per {action} request", ours, sectors / requests
         if wavefronts:
             yield f"Wavefronts of {action}s", sum(e.cost for e in own if e.memory.space == "shared"), wavefronts
+    if wavefronts := float(counters[OWN_WAVEFRONTS].replace(",", "")):
+        yield "Wavefronts without replays", sum(e.cost for e in run.accesses if e.memory.space == "shared"), wavefronts
 
 
 async def compare(options: argparse.Namespace, profiled: dict[str, Counters]) -> list[float]:

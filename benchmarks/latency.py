@@ -30,6 +30,14 @@ from latency_clients import (
 from latency_kernels import Case
 from lsprotocol import types
 
+from kernelsight.engine.dry_running import with_dry_runs
+from kernelsight.engine.engine import Engine
+from kernelsight.engine.jobs.compiler import JobCompiler
+from kernelsight.engine.report import Stage
+from kernelsight.frontends.api import Outcome
+from kernelsight.model.settings import Settings
+from kernelsight.model.snapshot import Snapshot
+from kernelsight.rules.registry import OF_DRY_RUNS
 from kernelsight.toolchain import tools
 
 # clangd cannot read this toolkit's headers, so it gets only the keywords: less to parse than in real use.
@@ -143,6 +151,24 @@ async def fix(options: argparse.Namespace, folder: Path) -> None:
             )
 
 
+async def dry(options: argparse.Namespace, folder: Path) -> None:
+    """The dry run of an edited kernel, against its warm compile."""
+    engine = Engine({"arch": ARCH, "flags": FLAGS, "rules": dict.fromkeys(OF_DRY_RUNS, "off")})
+    for case in (kernels.small(kind, folder) for kind in options.kinds):
+        times = []
+        for _ in range(options.edits + 1):
+            case.path.write_text(case.edited())
+            snapshot = Snapshot()
+            report = await engine.analyse(snapshot.read(case.path), snapshot, until=Stage.CHECKED)
+            began = time.monotonic()
+            outcome, _ = await with_dry_runs(Outcome(report.subjects), JobCompiler(engine.runner, Settings()))
+            times.append(time.monotonic() - began)
+            assert all(each.kernel.dry_runs for each in outcome.subjects)
+        seconds, base = median(times[1:]), await baseline(case, options.samples)
+        say("dry run", case.label, f"{ms(seconds)}; {seconds / base.warm:.2f} warm compiles of {ms(base.warm)}")
+    await engine.close()
+
+
 async def comment(options: argparse.Namespace, folder: Path) -> None:
     """Edits that no kernel sees. Each finished compile would leave a file in the cache."""
     results = folder / "cache" / "kernelsight" / "results"
@@ -241,7 +267,7 @@ async def footprint(options: argparse.Namespace, folder: Path) -> None:
         say("memory", label, f"{old:.0f} MB at edit {first}, {new:.0f} MB at edit {10 * first} ({new / old - 1:+.1%})")
 
 
-ROWS = {row.__name__: row for row in (edit, scale, fix, comment, requests, check, footprint)}
+ROWS = {row.__name__: row for row in (edit, scale, fix, dry, comment, requests, check, footprint)}
 
 
 def main() -> None:
