@@ -16,13 +16,13 @@ def test_warnings_of_the_device_code_that_a_kernel_reaches_and_of_no_other(check
     assert [(each.kernel, each.severity) for each in report.findings] == [("first", "warning")]
 
 
-def test_a_warning_in_a_header_shows_at_the_kernel_and_a_flag_silences_it(checker):
+def test_a_warning_in_a_header_stands_there_names_the_kernel_and_a_flag_silences_it(checker):
     header = checker.write(
         "util.h", "inline int base() { return 1; }\n__host__ __device__ int f() { return base(); }\n"
     )
     text = '#include "util.h"\n__global__ void k(int* a) { *a = f(); }\n'
     (finding,) = checker.report("k.cu", text).findings
-    assert (finding.span.text, finding.related[0].span.path) == ("k", header)
+    assert (finding.span.path, finding.related[0].span.text) == (header, "k")
     assert "`base()`" in finding.message and "dropped" in finding.message
     assert not checker.report("k.cu", f"// kernelsight: flags --diag-suppress=20011,20014\n{text}").findings
 

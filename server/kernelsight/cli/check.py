@@ -25,7 +25,7 @@ from kernelsight.gate import baseline
 from kernelsight.gate.matching import Matcher
 from kernelsight.gate.regressions import with_regressions
 from kernelsight.model.patterns import names_kernel
-from kernelsight.model.results import FileResult
+from kernelsight.model.results import FileResult, by_file, without_repeats
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import LINE_END, Source
 from kernelsight.rules.registry import NAMES
@@ -106,6 +106,7 @@ class _Printer:
     def __init__(self, show: Callable[[FileResult], None]) -> None:
         self._show, self._last = show, asyncio.Event()
         self._last.set()
+        self._seen: set[object] = set()
 
     def turn(self) -> Callable[[FileResult], Awaitable[None]]:
         earlier, own = self._last, asyncio.Event()
@@ -114,7 +115,7 @@ class _Printer:
         async def show(result: FileResult) -> None:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(earlier.wait(), 0 if sys.stdout.isatty() else ORDER_SECONDS)
-            self._show(result)
+            self._show(without_repeats(result, self._seen))
             sys.stdout.flush()
             own.set()
 
@@ -144,7 +145,7 @@ async def _analyse(
                 await turn(result)
             return result
 
-        return await together(map(analyse, sources))
+        return by_file(await together(map(analyse, sources)))
 
 
 async def run(

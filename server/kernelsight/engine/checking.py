@@ -17,7 +17,7 @@ from kernelsight.engine.trials import Attempt, Trials
 from kernelsight.frontends.api import Compiler, Context, Outcome, Subject
 from kernelsight.model.crashes import crashed
 from kernelsight.model.findings import TOOL_ERROR, Experiment, Finding
-from kernelsight.model.kernel import Kernel
+from kernelsight.model.kernel import Kernel, Related
 from kernelsight.model.settings import Settings
 from kernelsight.model.snapshot import Cancelled, Snapshot
 from kernelsight.rules import compile_error
@@ -41,9 +41,16 @@ def _ignored(finding: Finding, subjects: Sequence[Subject]) -> bool:
     return any(finding.rule in comment.text.replace(",", " ").split() for comment in comments)
 
 
-def _attributed(finding: Finding, kernel: Kernel) -> Finding:
-    """What rests on an assumption is labelled, and is no error. Nor is it a warning, if something was made up."""
+def attributed(finding: Finding, kernel: Kernel) -> Finding:
+    """What rests on an assumption is labelled, and is no error. Nor is it a warning, if something was made up.
+
+    What stands in another file than its kernel names that.
+    """
     finding = replace(finding, kernel=kernel.name, signature=kernel.signature)
+    if finding.span.path != kernel.span.path:
+        name = kernel.label if kernel.passing in ("converted", "bytes") else kernel.name
+        message = f"{finding.message} (For the kernel `{name}` of {kernel.span.path.name}.)"
+        finding = replace(finding, message=message, related=(*finding.related, Related(kernel.span, "the kernel")))
     if not kernel.rests_on:
         return finding
     severity = ("information" if kernel.is_assumed else "warning") if finding.serious else finding.severity
@@ -109,7 +116,7 @@ def _run_on(subject: Subject, rules: Sequence[str]) -> list[Said]:
     for rule in rules:
         try:
             said += (
-                _attributed(each, subject.kernel) if isinstance(each, Finding) else each
+                attributed(each, subject.kernel) if isinstance(each, Finding) else each
                 for each in CHECKS[rule](subject)
             )
         except Exception as error:  # one rule's fault must not cost the counts and the other findings
@@ -170,7 +177,7 @@ async def _conclude(kernel: Kernel, experiment: Experiment, trials: Trials) -> l
     if len(compiled) < len(variants):
         log.info("%s: an experiment on %s does not compile, and so gives no finding", kernel.span.path, kernel.name)
         return []
-    return [_attributed(each, kernel) for each in experiment.conclude(compiled)]
+    return [attributed(each, kernel) for each in experiment.conclude(compiled)]
 
 
 async def run_experiments(

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kernelsight.engine import analysis, checking
+from kernelsight.engine import analysis, checking, helper_files
 from kernelsight.engine.configuration import settings_for, valid_settings
 from kernelsight.engine.editing import previews
 from kernelsight.engine.editing.versions import Attention, PreviousVersion, PreviousVersions
@@ -41,6 +41,8 @@ class Engine:
         """An interactive engine verifies fixes at low priority, and previews the kernel that is being edited."""
         self._interactive = interactive
         self.other_files = True
+        """See `Context`."""
+        self.calling_into: Path | None = None
         """See `Context`."""
         self.lenient = interactive
         """Whether it goes on without a setting that is not valid."""
@@ -83,7 +85,7 @@ class Engine:
         target = Target(settings.arch, "setting") if settings.arch else Target(DEFAULT_ARCH, "default")
         if not settings.arch and self._detected:
             target = await asyncio.shield(self._detected)
-        return Context(snapshot, settings, target, self.other_files)
+        return Context(snapshot, settings, target, self.other_files, self.calling_into)
 
     async def _read(self, source: Source, context: Context) -> list[Build]:
         """A thread cannot be cancelled. So that fast typing piles none up, a file has one at a time."""
@@ -129,6 +131,8 @@ class Engine:
         """Calls `publish` as results arrive. Cancelling kills its compiles. Raises SettingsError."""
         snapshot = snapshot.cancellable()
         try:
+            if self.other_files and until == Stage.DONE:
+                return await self._with_users(source, snapshot, publish, attention or Attention(), ledger)
             return await self._analyse(source, snapshot, publish, until, attention, ledger)
         except SettingsError:
             raise
@@ -139,6 +143,46 @@ class Engine:
             crash = crashed("its analysis", source.line_span(0), error)
             publish(report := Report(source, Stage.DONE, findings=(crash,), dependencies=snapshot.consulted))
             return report
+
+    async def _with_users(
+        self,
+        source: Source,
+        snapshot: Snapshot,
+        publish: Callable[[Report], None],
+        attention: Attention,
+        ledger: Ledger | None,
+    ) -> Report:
+        """A file's own analysis, and then what other files' kernels say of its device functions."""
+
+        def early(report: Report) -> None:
+            """A file with no kernel counts as checked only once its users are, lest its findings flicker."""
+            if report.stage < Stage.DONE:
+                publish(report if report.kernels else replace(report, stage=min(report.stage, Stage.COMPILED)))
+
+        own = await self._analyse(source, snapshot, early, Stage.DONE, attention, ledger)
+        users = await asyncio.to_thread(helper_files.users_of, own, await self._context(source, snapshot))
+        if not users:
+            publish(own := replace(own, stage=Stage.DONE))
+            return own
+        own = replace(own, dependencies=snapshot.consulted)
+        publish(replace(own, stage=Stage.CHECKED if own.kernels else Stage.COMPILED))
+        other = copy.copy(self)
+        other.other_files, other.calling_into = False, source.path
+        picks = [attention.picked_in(each.path) for each in users]
+        verifiers = await analysis.together(
+            other._verifier(user, snapshot.branch(), Attention(signatures=picked), self._interactive)
+            for user, picked in zip(users, picks, strict=True)
+        )
+
+        def gathered(reports: Sequence[Report], stage: Stage) -> Report:
+            settings = self.settings_for(source.path, snapshot)
+            shares = [helper_files.share_of(each, own, settings) for each in reports]
+            return helper_files.joined(own, shares, stage, attention.signatures.union(*picks))
+
+        publish(await asyncio.to_thread(gathered, [each.report for each in verifiers], Stage.CHECKED))
+        verified = await analysis.together(_verified(each, None, publish, source.path) for each in verifiers)
+        publish(done := await asyncio.to_thread(gathered, verified, Stage.DONE))
+        return done
 
     def _compilers(self, context: Context, ledger: Ledger | None = None) -> tuple[JobCompiler, JobCompiler]:
         """One for what someone is waiting for, and one for the rest."""
@@ -189,10 +233,12 @@ class Engine:
         publish(done)
         return done
 
-    async def _verifier(self, source: Source, snapshot: Snapshot) -> Verifier:
-        report = await self.analyse(source, snapshot, until=Stage.CHECKED)
+    async def _verifier(
+        self, source: Source, snapshot: Snapshot, attention: Attention | None = None, background: bool = False
+    ) -> Verifier:
+        report = await self.analyse(source, snapshot, until=Stage.CHECKED, attention=attention)
         context = await self._context(source, snapshot)
-        return Verifier(report, context, JobCompiler(self.runner, context.settings))
+        return Verifier(report, context, JobCompiler(self.runner, context.settings, background))
 
     async def first_fix(self, source: Source, snapshot: Snapshot, rules: Collection[str] | None) -> Fix | None:
         """The preferred fix of the first finding that has one: of these rules, or else of any that keeps results."""
@@ -235,10 +281,13 @@ def _explain_silence(report: Report, builds: Sequence[Build]) -> None:
         log.info("%s:%d: %s has no counts: %s", report.source.path, kernel.span.line + 1, kernel.name, kernel.reason)
 
 
-async def _verified(verifier: Verifier, cursor: Span | None, publish: Callable[[Report], None]) -> Report:
-    """The finding at the cursor gets its fixes first."""
+async def _verified(
+    verifier: Verifier, cursor: Span | None, publish: Callable[[Report], None], only_in: Path | None = None
+) -> Report:
+    """The finding at the cursor gets its fixes first. With `only_in`, those of other files get none."""
     report = verifier.report
     findings, waiting = list(report.findings), [each for each in report.findings if each.proposals]
+    waiting = [each for each in waiting if only_in in (None, each.span.path)]
     first = nearest(waiting, cursor) if len(waiting) > 1 else None
     for group in filter(None, ([first] if first else [], [each for each in waiting if each is not first])):
         verified = dict(zip(map(id, group), await verifier.with_all_fixes(group), strict=True))

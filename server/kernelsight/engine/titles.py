@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from kernelsight.engine.verdicts import verdict_for
 from kernelsight.frontends.api import Subject
-from kernelsight.model.findings import Fix, Proposal
+from kernelsight.model.findings import Finding, Fix, Proposal
 from kernelsight.model.kernel import Kernel
+from kernelsight.model.text import Edit
 from kernelsight.rules.support.unrolling import fates
 
 
@@ -34,7 +37,15 @@ def _unrolling(before: Subject, after: tuple[str, ...]) -> str:
     return ""
 
 
-def fix_of(proposal: Proposal, before: Subject, proof: Proof, one_of_several: bool = False) -> Fix:
+def edited_files(edits: Iterable[Edit], *here: Path) -> str:
+    """Such as `edits a.cuh, b.cu`. Empty if the edits, and the places that they are offered `here`, share one file."""
+    paths = sorted({edit.span.path for edit in edits})
+    return f"edits {', '.join(path.name for path in paths)}" if paths and len({*paths, *here}) > 1 else ""
+
+
+def fix_of(
+    proposal: Proposal, before: Subject, proof: Proof, one_of_several: bool = False, finding: Finding | None = None
+) -> Fix:
     """What rests on assumed types or values must be asked for."""
     old, new, assumed = before.kernel.binary, proof.after.binary, before.kernel.rests_on
     assert new
@@ -54,6 +65,7 @@ def fix_of(proposal: Proposal, before: Subject, proof: Proof, one_of_several: bo
     notes = (
         f"{instructions} instructions, {registers} registers"
         + (f" in {before.kernel.label}" if one_of_several else ""),
+        edited_files(proposal.edits, before.kernel.span.path, (finding or before.kernel).span.path),
         _unrolling(before, proof.loops),
         proposal.assumes,
         f"with {assumed}" if assumed else "",

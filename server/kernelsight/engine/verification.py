@@ -257,7 +257,13 @@ class Verifier:
         def conclude() -> list[Fix | str]:
             self._remember(unknown)
             return [
-                fix_of(each.proposals[each.proof.spelling], each.subject, each.proof, self._has_siblings(each.subject))
+                fix_of(
+                    each.proposals[each.proof.spelling],
+                    each.subject,
+                    each.proof,
+                    self._has_siblings(each.subject),
+                    each.finding,
+                )
                 if each.proof
                 else each.rejection.why
                 for each in contests

@@ -31,6 +31,8 @@ class Context:
     target: Target
     other_files: bool = True
     """Whether other files' kernels are wanted too. Only hovers and hints, on device functions, show them."""
+    calling_into: Path | None = None
+    """If set, a front end may leave out the kernels that call no function of this file."""
 
 
 class Compiler(Protocol):
@@ -401,6 +403,9 @@ Frontend = Callable[[Source, Context], Sequence[Build]]
 
 Companions = Callable[[Source, Context], Iterable[Path]]
 """The other files that hold kernels of a file, and so are checked along with it."""
+
+Users = Callable[[Source, Context, Collection[str]], Iterable[Source]]
+"""The other files whose kernels may call a file's device functions, given the names of its own kernels."""
 
 Configuration = Callable[[Source, Context], object]
 """What a file's plan rests on, beyond the texts of files: flags that were found, and tools that are missing."""

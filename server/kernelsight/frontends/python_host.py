@@ -22,13 +22,15 @@ from kernelsight.model.text import Source, Span
 from kernelsight.syntax.python.module import PythonSyntaxError
 from kernelsight.toolchain import libraries
 
+_DEVICE_FUNCTION = re.compile(r"\b(?:cuda\.jit|rawkernel)\([^@]{0,400}?device\s*=\s*True")
+
 
 def unparsed(source: Source, context: Context, error: PythonSyntaxError, pattern: str) -> list[NoCompile]:
     """The kernels of a file that does not parse, found by a pattern whose one group is the name."""
     reason = f"the file has a syntax error on line {error.problem.span.line + 1}"
     spans = [Span(source, *found.span(1)) for found in re.finditer(pattern, source.plain)]
     kernels = [Kernel(span.text, span, context.target, reason=reason) for span in spans]
-    return [NoCompile(kernels, [error.problem])] if kernels else []
+    return [NoCompile(kernels, [error.problem])] if kernels or _DEVICE_FUNCTION.search(source.text) else []
 
 
 async def choose_python(_compiler: Compiler, context: Context, library: str) -> tuple[str, tuple[str, ...]]:
@@ -83,4 +85,5 @@ def plan_python(frontends: Sequence[PythonFrontend], source: Source, context: Co
     except PythonSyntaxError as error:
         return [build for each in concerned for build in unparsed(source, context, error, each.named)]
     builds = [build for each in concerned for build in isolated(source, partial(each.builds, source, run, context))]
-    return [*builds, NoCompile(problems=problems)] if builds and (problems := malformed(source)) else builds
+    problems = [*malformed(source), *dict.fromkeys(run.unparsed.values())] if builds else []
+    return [*builds, NoCompile(problems=problems)] if problems else builds

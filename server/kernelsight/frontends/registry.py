@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from kernelsight.frontends.api import AloneCompiler, Build, Companions, Configuration, Context, Frontend
+from kernelsight.frontends.api import AloneCompiler, Build, Companions, Configuration, Context, Frontend, Users
 from kernelsight.frontends.cuda_cpp import plan as cuda_cpp
 from kernelsight.frontends.cuda_cpp.alone import compile_alone
 from kernelsight.frontends.limits import limited
@@ -22,9 +22,19 @@ def _python(source: Source, context: Context) -> Sequence[Build]:
     return plan_python((numba.FRONTEND, cupy.FRONTEND), source, context)
 
 
+def _python_users(source: Source, context: Context, kernels: Collection[str]) -> Sequence[Source]:
+    if source.path.suffix != ".py":
+        return []
+    from kernelsight.frontends.python_users import users
+
+    return users(source, context, kernels)
+
+
 SUFFIXES = (".py", *cuda_cpp.SUFFIXES)
 FRONTENDS: tuple[Frontend, ...] = (limited((_python, cuda_cpp.plan), SUFFIXES),)
 COMPANIONS: tuple[Companions, ...] = (cuda_cpp.kernel_headers,)
+USERS: tuple[Users, ...] = (_python_users,)
+"""A C++ header needs none, as its own plan compiles the files that include it."""
 CONFIGURATIONS: tuple[Configuration, ...] = (cuda_cpp.configuration,)
 COMPILE_ALONE: AloneCompiler = compile_alone
 """For the kernels that have a recipe."""

@@ -23,7 +23,7 @@ from kernelsight.gate.revision import Revision
 from kernelsight.model.budgets import Figures
 from kernelsight.model.findings import TOOL_ERROR
 from kernelsight.model.kernel import Kernel
-from kernelsight.model.results import FileResult
+from kernelsight.model.results import FileResult, by_file
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import Place
 
@@ -128,9 +128,8 @@ def compare(
         for result, lines, _ in before
         for kernel, own in zip(result.kernels, lines, strict=True)
     }
-    findings = [
-        each for result, _, _ in before for f in result.findings for each in EarlierFinding.of(result.source.path, f)
-    ]
+    found = (finding for file in by_file(each.result for each in before) for finding in file.findings)
+    findings = [each for finding in found for each in EarlierFinding.of(finding.span.path.resolve(), finding)]
     matcher, changes, results, taken = Matcher(list(earlier), findings, now), [], [], set()
     for result, lines, _ in after:
         paired, settings = matcher.kernels(result), settings_for(result.source.path, now, engine.overrides)
@@ -150,5 +149,8 @@ def compare(
         if old not in taken and old.path not in outside and (old.path, old.name) not in broken:
             changes.append(Change(old, kernel, removed=True))
     return Comparison(
-        revision, changes, results, list(dict.fromkeys(f for each in before for f in _failures(each, revision)))
+        revision,
+        changes,
+        by_file(results),
+        list(dict.fromkeys(f for each in before for f in _failures(each, revision))),
     )

@@ -51,6 +51,7 @@ class EarlierFinding:
 
     @classmethod
     def of(cls, path: Path, finding: Finding) -> list[EarlierFinding]:
+        """`path` is that of the file in which it stands."""
         about = finding.kernel, finding.rule, finding.severity, finding.message
         spans = [finding.span, *(each.span for each in finding.related if isinstance(each, SameFault))]
         return [

@@ -187,7 +187,12 @@ class Matcher:
                 for each in self._findings[home]
                 if each.kernel == old
             )
-        now = [EarlierFinding.of(path, each) for each in result.findings]
+        # A finding in a shared function was reported once, for whichever kernel came first.
+        shared = {
+            (each.span.path.resolve(), each.kernel) for each in result.findings if each.span.path != result.source.path
+        }
+        earlier += (replace(each, kernel=name) for file, name in shared for each in self._findings[file])
+        now = [EarlierFinding.of(each.span.path, each) for each in result.findings]
         known = _known(
             [each for each in earlier if each.rule != TOOL_ERROR],
             [each for own in now for each in own],

@@ -15,6 +15,7 @@ from kernelsight.engine.editing.ignoring import ignore_here
 from kernelsight.engine.editing.workspace import Document
 from kernelsight.engine.engine import offers_at
 from kernelsight.engine.report import Report, Stage
+from kernelsight.engine.titles import edited_files
 from kernelsight.lsp.session import Session
 from kernelsight.model.findings import TOOL_ERROR, Finding
 from kernelsight.model.text import Edit, Source, Span
@@ -72,10 +73,11 @@ def _of_finding(server: Session, finding: Finding) -> Iterator[types.CodeAction]
         yield from _disabled(server, finding.proposals[0].title, _QUICK_FIX, finding.proposals[0].refusal)
 
 
-def _findings_at(report: Report, asked: Span) -> list[Finding]:
+def _findings_at(server: Session, report: Report, asked: Span) -> list[Finding]:
+    elsewhere = (each for each in report.findings if each.span.path != report.source.path)
     return [
         finding
-        for finding in report.findings
+        for finding in (*server.findings_in(report.source), *elsewhere)
         if any(span.places & asked.places for span in (finding.span, *(each.span for each in finding.related)))
     ]
 
@@ -84,13 +86,13 @@ def _listed(server: Session, report: Report, asked: Span) -> Iterator[types.Code
     def here(*spans: Span) -> bool:
         return any(span.places & asked.places for span in spans)
 
-    findings = _findings_at(report, asked)
+    findings = _findings_at(server, report, asked)
     for finding in findings:
         yield from _of_finding(server, finding)
     pins = {
         pin.edits: pin
         for subject in report.subjects
-        if here(subject.kernel.span, *subject.kernel.extent)
+        if subject.listed and here(subject.kernel.span, *subject.kernel.extent)
         for pin in subject.pins
     }
     for pin in pins.values():
@@ -102,6 +104,14 @@ def _listed(server: Session, report: Report, asked: Span) -> Iterator[types.Code
             yield types.CodeAction(
                 f"Ignore {finding.rule} here", _QUICK_FIX, diagnostics, edit=workspace_edit(server, [edit])
             )
+
+
+def _fix_all_title(report: Report) -> str:
+    """Empty if it would do nothing. It mends the file's own kernels."""
+    first = (fix for finding in report.findings for fix in finding.fixes[:1])
+    fixes = [fix for fix in first if fix.in_fix_all and fix.before.span.path == report.source.path]
+    files = edited_files((edit for fix in fixes for edit in fix.edits), report.source.path)
+    return "Apply the Kernelsight fixes that keep results" + (f" ({files})" if files else "") if fixes else ""
 
 
 def _as_commands(actions: Iterable[types.CodeAction], data: dict[str, Any]) -> Iterator[types.Command]:
@@ -167,9 +177,10 @@ def register(server: Session) -> None:
         )
         document.cursor = asked.start
         found, only = list(_listed(server, report, asked)), params.context.only
-        fixed = {fix.action for finding in _findings_at(report, asked) for fix in finding.fixes}
+        fixed = {fix.action for finding in _findings_at(server, report, asked) for fix in finding.fixes}
         for offer in await asyncio.to_thread(offers_at, report, asked.start):
-            title = f"{offer.title} in {offer.kernel}"
+            files = edited_files((edit for each in offer.proposals for edit in each.edits), asked.path)
+            title = f"{offer.title} in {offer.kernel}" + (f" ({files})" if files else "")
             if offer.refusal:
                 found += _disabled(server, title, _REWRITE, offer.refusal)
             elif offer.title not in fixed:
@@ -178,8 +189,8 @@ def register(server: Session) -> None:
                         server, title, _REWRITE, data | {"offset": asked.start, "offer": [offer.title, offer.kernel]}
                     )
                 )
-        if only and any(fix.in_fix_all for finding in report.findings for fix in finding.fixes[:1]):
-            found.append(_deferred(server, "Apply the Kernelsight fixes that keep results", FIX_ALL, data))
+        if only and (title := _fix_all_title(report)):
+            found.append(_deferred(server, title, FIX_ALL, data))
         kinds = [getattr(kind, "value", kind) for kind in only or [""]]
         current = document.report is not None and document.version == data["version"]
         wanted = (each for each in found if str(getattr(each.kind, "value", each.kind)).startswith(tuple(kinds)))

@@ -107,7 +107,8 @@ class Converter:
         return types.Diagnostic(self.range(span), message, _SEVERITIES["error"], "settings", source="kernelsight")
 
     def diagnostics(self, report: Report) -> Iterator[types.Diagnostic]:
-        yield from map(self.diagnostic, report.findings)
+        """Those that stand in the report's own file."""
+        yield from (self.diagnostic(each) for each in report.findings if each.span.path == report.source.path)
         failures = {kernel.failure.message: kernel for kernel in reversed(report.kernels) if kernel.failure}
         for why, kernel in failures.items():
             yield self.diagnostic(

@@ -13,11 +13,12 @@ from kernelsight.views.hover import Hover, hover, stale_hover
 def _hover(document: Document, offset: int) -> Hover | None:
     """The present text's, unless only an earlier version has figures there."""
     point, report = Span(document.source, offset, offset), document.report
-    now = hover(report, offset) if report else None
+    picked = {each.kernel.name: each.kernel.signature for each in document.shown() if each.is_picked}
+    now = hover(report, offset, picked) if report else None
     on_name = report is not None and any(kernel.span.contains(point) for kernel in report.kernels)
     stale = [each for each in document.shown(listing=not on_name) if each.stale and each.kernel.binary]
     for each in [each for each in stale if each.holds(point.line)] or ([] if now else stale):
-        if then := stale_hover(each.definition.report, document.source, offset):
+        if then := stale_hover(each.definition.report, document.source, offset, picked):
             failed = now and each.present and each.present.kernel.reason
             return Hover(then.span, f"{now.markdown}\n\n---\n\n{then.markdown}") if now and failed else then
     return now

@@ -17,7 +17,6 @@ from kernelsight.measuring.inputs import UnmeasurableError
 from kernelsight.measuring.measurer import Measurer
 from kernelsight.measuring.results import Measurement
 from kernelsight.model.kernel import Kernel
-from kernelsight.model.settings import SettingsError
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import Place
 
@@ -82,7 +81,7 @@ def register(server: Session) -> None:
                 async for each in _measure(server, document, line):
                     about = f"{each.kernel.name}: {each.fix.title}" if each.fix else each.kernel.name
                     said.append(tell(f"{about}. {' '.join(each.sentences())}", bool(each.error)))
-        except (UnmeasurableError, SettingsError) as error:
+        except UnmeasurableError as error:
             return [tell(f"{error}.", True)]
         server.open_files.refresh()
         return said

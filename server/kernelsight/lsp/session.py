@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import signal
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -13,10 +14,14 @@ from pygls.exceptions import JsonRpcInvalidRequest
 from pygls.lsp.server import LanguageServer
 from pygls.protocol import LanguageServerProtocol, lsp_method
 
+from kernelsight.engine.checking import identity
 from kernelsight.engine.editing.workspace import Document, Workspace
 from kernelsight.engine.engine import Engine
-from kernelsight.engine.report import Stage
+from kernelsight.engine.report import Report, Stage
 from kernelsight.lsp.convert import Converter
+from kernelsight.model.findings import Finding
+from kernelsight.model.snapshot import Snapshot
+from kernelsight.model.text import Source
 from kernelsight.views.markdown import plain
 
 
@@ -34,12 +39,25 @@ class _Protocol(LanguageServerProtocol):
             super().handle_message(message)
 
 
+def _standing_in(source: Source, reports: Iterable[Report]) -> tuple[Finding, ...]:
+    """Each once, and none that was found in another version of the text."""
+    found: dict[object, Finding] = {}
+    for report in reports:
+        for each in (each for each in report.findings if each.span.path == source.path):
+            if report.source is source or each.span.source == source:
+                known = found.setdefault(identity(each), each)
+                found[identity(each)] = each if each.fixes and not known.fixes else known
+    return tuple(found.values())
+
+
 class Session(LanguageServer):
     def __init__(self) -> None:
         super().__init__("kernelsight", version("kernelsight"), protocol_cls=_Protocol)
         self.convert = Converter()
         self.open_files = Workspace(Engine(interactive=True), self._reported, self._complain)
         self._published: dict[Path, object] = {}
+        self._checked: dict[Path, tuple[Report, int]] = {}
+        """For each document, the last report whose findings were shown, with the version that it is of."""
         self._complaints: set[str] = set()
         self._mistakes: dict[Path, list[types.Diagnostic]] = {}
         self.listeners: list[Callable[[Document], None]] = []
@@ -89,7 +107,7 @@ class Session(LanguageServer):
         path = self.convert.path(uri)
         self.open_files.close(path)
         self._published.pop(path, None)
-        self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, []))
+        self._publish(path, self._checked.pop(path, None))
         self.convert.close(uri)
         self._publish_mistakes()
 
@@ -110,20 +128,44 @@ class Session(LanguageServer):
                 self.text_document_publish_diagnostics(found)
         self._mistakes = now
 
+    def findings_in(self, source: Source) -> tuple[Finding, ...]:
+        """What the present reports of all documents have found in a text. A finding with fixes is preferred."""
+        own = self.open_files.documents.get(source.path)
+        reports = (each.report for each in (own, *self.open_files.documents.values()) if each and each.report)
+        return _standing_in(source, reports)
+
+    def _publish_file(self, path: Path) -> None:
+        """A file's own findings, and those that other documents' kernels have in it."""
+        own, version = self._checked.get(path, (None, None))
+        document = self.open_files.documents.get(path)
+        if document and document.version != version:
+            return  # its own report is still to come
+        source = own.source if own else Snapshot().peek(path)
+        reports = filter(None, (own, *(report for report, _ in self._checked.values())))
+        findings = _standing_in(source, reports) if source else ()
+        whole = replace(own, findings=findings) if own else None
+        diagnostics = list(self.convert.diagnostics(whole) if whole else map(self.convert.diagnostic, findings))
+        # Editors ask for actions anew when diagnostics arrive, so verified fixes count as a change.
+        state = version, diagnostics, [len(finding.fixes) for finding in findings]
+        if self._published.get(path) != state:
+            self._published[path] = state
+            params = types.PublishDiagnosticsParams(self.convert.uri(path), diagnostics, version)
+            self.text_document_publish_diagnostics(params)
+
+    def _publish(self, path: Path, before: tuple[Report, int] | None) -> None:
+        """For a document, and for each file in which it has findings, or had `before`."""
+        reports = (each[0] for each in (before, self._checked.get(path)) if each)
+        for each in dict.fromkeys([*(finding.span.path for report in reports for finding in report.findings), path]):
+            self._publish_file(each)
+
     def _reported(self, document: Document) -> None:
         """Diagnostics wait for the rules, so that they do not flicker; an error is shown at once."""
         report = document.report
         assert report
-        uri = self.convert.uri(report.source.path)
         self._publish_mistakes()
         checked = report.stage >= Stage.CHECKED or report.provisional
         if checked or any(finding.severity == "error" for finding in report.findings):
-            diagnostics = list(self.convert.diagnostics(report))
-            # Editors ask for actions anew when diagnostics arrive, so verified fixes count as a change.
-            state = document.version, diagnostics, [len(finding.fixes) for finding in report.findings]
-            if self._published.get(report.source.path) != state:
-                self._published[report.source.path] = state
-                self.text_document_publish_diagnostics(
-                    types.PublishDiagnosticsParams(uri, diagnostics, document.version)
-                )
+            before = self._checked.get(path := report.source.path)
+            self._checked[path] = report, document.version
+            self._publish(path, before)
         self.announce(document)

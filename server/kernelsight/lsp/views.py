@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from dataclasses import asdict
 from typing import Any
 
 from lsprotocol import types
@@ -18,10 +17,10 @@ from kernelsight.engine.engine import offers_at
 from kernelsight.lsp.actions import workspace_edit
 from kernelsight.lsp.session import Session
 from kernelsight.model.jobs import ToolError
-from kernelsight.model.settings import SettingsError
+from kernelsight.model.snapshot import Snapshot
 from kernelsight.views import summary
 from kernelsight.views.lens import fixes_of
-from kernelsight.views.machine_code import before_and_after, machine_code
+from kernelsight.views.machine_code import Links, MachineCode, before_and_after, machine_code
 from kernelsight.views.page import page
 
 Params = Mapping[str, Any]
@@ -42,16 +41,24 @@ def find(document: Document, params: Params) -> ShownKernel | None:
 
 
 async def code_view(server: Session, document: Document, shown: ShownKernel, params: Params) -> dict[str, Any]:
-    found = await machine_code(shown, params.get("kind") == "ptx", server.open_files.compiler_for(document))
-    return asdict(found) | {"live": sorted(found.live.items())}
+    files = server.open_files
+    now = Snapshot({path: each.source for path, each in files.documents.items()})
+    found = await machine_code(shown, params.get("kind") == "ptx", files.compiler_for(document), now)
+
+    def links(code: Links | MachineCode) -> dict[str, Any]:
+        return {"lines": code.lines, "live": sorted(code.live.items())}
+
+    others = [{"uri": server.convert.uri(path)} | links(each) for path, each in found.others.items()]
+    return {"text": found.text, "others": others} | links(found)
 
 
 async def report_view(server: Session, document: Document, shown: ShownKernel, params: Params) -> dict[str, Any]:
     others = []
     if params.get("architectures") and shown.kernel.binary and not shown.stale:
         compiler = server.open_files.compiler_for(document, background=True)
-        others = await across(shown.kernel, document.source, document.snapshot, compiler)
-    return {"html": page(shown.kernel, others, shown.stale, shown.subject)}
+        source = document.source if shown.subject.listed else shown.kernel.span.source
+        others = await across(shown.kernel, source, document.snapshot, compiler)
+    return {"html": page(shown.kernel, others, shown.stale, shown.subject, shown.title)}
 
 
 async def fixes_view(server: Session, document: Document, shown: ShownKernel, params: Params) -> dict[str, Any]:
@@ -68,7 +75,7 @@ async def fixes_view(server: Session, document: Document, shown: ShownKernel, pa
             raise _failure(verified.rstrip("."))
         fixes = [verified]
     return {
-        "fixes": [{"title": each.title} | before_and_after(each) for each in fixes],
+        "fixes": [{"title": each.title} | before_and_after(each, document.snapshot) for each in fixes],
         "offers": [title for title in possible if not any(each.action == title for each in fixes)],
     }
 
@@ -93,7 +100,6 @@ async def signatures_view(server: Session, _document: Document, shown: ShownKern
 
 def choose_signature(server: Session, document: Document, key: str, signature: str) -> None:
     server.open_files.choose(document, key, signature)
-    server.announce(document)
 
 
 @contextlib.contextmanager
@@ -101,7 +107,7 @@ def explained() -> Iterator[None]:
     """Turns what the user can mend into an error response that says just that."""
     try:
         yield
-    except (ToolError, SettingsError, OSError) as error:
+    except (ToolError, OSError) as error:
         raise _failure(str(error)) from None
 
 
@@ -112,7 +118,8 @@ def _serve(server: Session, method: str, view: View) -> None:
         document = server.document(params["uri"])
         if document is None or (shown := find(document, params)) is None:
             return None
-        head = {"kernel": shown.definition.key, "line": shown.line, "version": document.version, "stale": shown.stale}
+        head: dict[str, Any] = {"kernel": shown.definition.key, "title": shown.title, "line": shown.line}
+        head |= {"version": document.version, "stale": shown.stale}
         with explained():
             return head | await view(server, document, shown, params)
 

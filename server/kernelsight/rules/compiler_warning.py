@@ -41,8 +41,8 @@ from collections.abc import Iterator
 
 from kernelsight.frontends.api import Subject
 from kernelsight.model.findings import Finding, Severity
-from kernelsight.model.kernel import CompilerWarning, Related
-from kernelsight.rules.support import in_file, written
+from kernelsight.model.kernel import CompilerWarning
+from kernelsight.rules.support import written
 
 NAME = "compiler-warning"
 
@@ -65,10 +65,9 @@ def _severity(warning: CompilerWarning) -> Severity:
 def check(subject: Subject) -> Iterator[Finding]:
     for warning in subject.kernel.warnings:
         instruction = written(subject, rf"\b{warning.about}\b") if warning.about else None
-        span = in_file(subject, warning.span, instruction)
+        span = warning.span or instruction or subject.kernel.span
         number = f" #{warning.number}" if warning.number and warning.tool == "nvcc" else ""
         message = f"{warning.tool} warns{number}: {warning.message}"
         if warning.tool == "nvcc" and warning.number in _DROPPED_CALLS:
             message += " Where the device reaches this call it is dropped, with all that depends on it."
-        related = (Related(warning.span, "the warning is here"),) if warning.span and warning.span != span else ()
-        yield Finding(NAME, _severity(warning), span, message, related)
+        yield Finding(NAME, _severity(warning), span, message)

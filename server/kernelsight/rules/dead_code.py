@@ -37,7 +37,7 @@ from kernelsight.model.findings import Experiment, Finding, Proposal
 from kernelsight.model.kernel import Kernel
 from kernelsight.model.text import Edit
 from kernelsight.model.tree import Function, Node, Variable
-from kernelsight.rules.support import either, own_span
+from kernelsight.rules.support import either, is_in_file, own_span
 from kernelsight.syntax import flow, liveness
 
 NAME = "dead-code"
@@ -120,7 +120,7 @@ def _conclude(
             f" The whole kernel is empty ({len(listing.instructions)} instructions are left), so timing it means "
             "nothing."
         )
-    shown = [node for node in statements if own_span(subject, node) == node.span]
+    shown = [node for node in statements if node.span]
     main = max(shown, key=lambda node: (node.kind == "loop", node.start), default=None)
     rest = (
         Finding(NAME, "hint", own_span(subject, node), f"Removed: nothing observes {names}.", faded=True)
@@ -148,7 +148,7 @@ def check(subject: Subject) -> Iterator[Experiment]:
         results = [each for each in _results(dead) if _is_storable(each)]
         if (
             not results
-            or own_span(subject, dead[-1]) != dead[-1].span
+            or not is_in_file(subject, dead[-1])
             or sum(_operations(n) for n in dead if not flow.in_loop_header(n)) < FEWEST_OPERATIONS
         ):
             continue

@@ -41,13 +41,14 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from kernelsight.binary.ptx.listing import read_ptx
 from kernelsight.frontends.api import Dialect, Naming, Subject
 from kernelsight.model.findings import Finding, Proposal
 from kernelsight.model.kernel import SameFault
 from kernelsight.model.machine import Listing, Target
-from kernelsight.model.text import Edit
+from kernelsight.model.text import Edit, Place
 from kernelsight.model.tree import COMPARISONS, FLOAT32, FLOAT64, Function, Node, Type, Variable
-from kernelsight.rules.support import naming, own_span, powers, precision, propose, quote
+from kernelsight.rules.support import is_in_file, naming, own_span, powers, precision, propose, quote
 from kernelsight.rules.support.conditions import Prover
 from kernelsight.syntax import flow
 
@@ -136,12 +137,22 @@ def _singles(chain: Sequence[Node]) -> list[Node]:
     return [node for node in around if node.type.kind == "float" and node.type.bits < 64]
 
 
-def _made(chain: Sequence[Node], listing: Listing) -> int:
+def _calling_lines(subject: Subject, lines: set[Place]) -> set[Place]:
+    """ptxas may give all of a short inlined function the line of its call. The PTX still has both."""
+    binary = subject.kernel.binary
+    statements = read_ptx(binary.ptx, binary.symbol, subject.locate) if binary else ()
+    doubles = (each.places for each in statements if ".f64" in each.text and not lines.isdisjoint(each.places[:1]))
+    return {place for places in doubles for place in places[1:]}
+
+
+def _made(chain: Sequence[Node], subject: Subject, listing: Listing) -> int:
     """The FP64 instructions on the lines where a chain computes."""
     work = [
         each for each in chain if each.value is None and each.kind in ("binary", "call", "assign") and each.op != "="
     ]
-    made = [each for each in listing.at({place for node in work for place in node.places}) if each.category == "FP64"]
+    places = {place for node in work for place in node.places}
+    there = listing.at(places) or listing.at(_calling_lines(subject, places))
+    made = [each for each in there if each.category == "FP64"]
     # The float32 sine and cosine have FP64 instructions of their own, but never widen a float.
     lines = (node.span.source.line_span(node.span.line).text for node in work if node.span)
     borrowed = any(re.search(r"(sin|cos|tan)f?\s*\(", line) for line in lines)
@@ -277,10 +288,10 @@ def _finding(subject: Subject, dialect: Dialect, program: Function, cause: _Caus
     if declared:
         first, text = declared[0].declaration, f"`{declared[0].name}` is declared `double`"
     else:
-        first = next((node for node in starters if own_span(subject, node) == node.span), starters[0])
+        first = next((node for node in starters if is_in_file(subject, node)), starters[0])
         text = _role(first, program)
     assert subject.kernel.listing
-    made, title = _made(cause.chain, subject.kernel.listing), "Compute in float32"
+    made, title = _made(cause.chain, subject, subject.kernel.listing), "Compute in float32"
     fix = (
         Proposal(title, (), refusal=objection)
         if objection
@@ -334,7 +345,7 @@ def check(subject: Subject) -> Iterator[Finding]:
             (starters or cause.declared)
             and _singles(chain)
             and not any(map(_is_meant, chain))
-            and _made(chain, listing)
+            and _made(chain, subject, listing)
         ):
             objection = _objection(prover, cause)
             groups.setdefault((bool(objection), bool(cause.declared)), []).append((cause, objection))

@@ -43,7 +43,7 @@ from kernelsight.model.findings import Finding
 from kernelsight.model.kernel import SameFault
 from kernelsight.model.text import Edit
 from kernelsight.model.tree import INT64, UINT32, UINT64, Function, Node, Type
-from kernelsight.rules.support import own_span, propose, quote
+from kernelsight.rules.support import is_in_file, own_span, propose, quote
 from kernelsight.syntax import flow
 
 NAME = "index-overflow"
@@ -162,7 +162,7 @@ def _overflows(subject: Subject, program: Function, python: bool) -> Iterator[_O
 
 
 def _finding(subject: Subject, dialect: Dialect, program: Function, found: Sequence[_Overflow]) -> Finding:
-    top, wide, why = next((each for each in found if own_span(subject, each.top) == each.top.span), found[0])
+    top, wide, why = next((each for each in found if is_in_file(subject, each.top)), found[0])
     if dialect.language == "python":
         message = f"{quote(top)} has 32 bits, but {why}."
         fix = propose("Keep this index in 64 bits", partial(dialect.cast, [(each.top, INT64) for each in found]))

@@ -46,7 +46,7 @@ from collections.abc import Iterator
 from kernelsight.frontends.api import Subject
 from kernelsight.model.findings import Finding
 from kernelsight.model.tree import Node
-from kernelsight.rules.support import either, own_span, quote
+from kernelsight.rules.support import either, is_in_file, own_span, quote
 from kernelsight.rules.support.local_arrays import in_local_memory
 from kernelsight.rules.support.unrolling import fates
 from kernelsight.syntax import flow
@@ -76,7 +76,7 @@ def check(subject: Subject) -> Iterator[Finding]:
             continue
         arrays = [each.array.name for each in spilt if loop in each.loops]
         span = own_span(subject, loop.detail)
-        if arrays or span != subject.kernel.span:
+        if arrays or (loop.detail and is_in_file(subject, loop.detail)):
             cost = f" Its counter indexes {either(arrays)}, which therefore lives in local memory." if arrays else ""
             message = f"This loop is {outcomes[loop].label}, not fully unrolled, because {_why(loop)}.{cost}"
             yield Finding(NAME, "warning" if arrays else "hint", span, message)

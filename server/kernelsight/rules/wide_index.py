@@ -46,7 +46,7 @@ from kernelsight.model.findings import Finding, Proposal
 from kernelsight.model.kernel import SameFault
 from kernelsight.model.machine import Listing
 from kernelsight.model.tree import Function
-from kernelsight.rules.support import either, index_arrays, own_span, quote
+from kernelsight.rules.support import either, index_arrays, is_in_file, own_span, quote
 from kernelsight.rules.support.conditions import Prover
 from kernelsight.rules.support.divisions import Division, index_arithmetic, wide_divisions
 from kernelsight.rules.support.narrowing import Narrowing
@@ -77,9 +77,7 @@ def _emulated(listing: Listing, program: Function, indexing: Sequence[Division],
 
 
 def _finding(subject: Subject, group: Sequence[Division], count: int, fix: Proposal) -> Finding:
-    first = min(
-        group, key=lambda each: (own_span(subject, each.node) != each.node.span, each.node.start, each.node.end)
-    )
+    first = min(group, key=lambda each: (not is_in_file(subject, each.node), each.node.start, each.node.end))
     node, span = first.node, own_span(subject, first.node)
     if span == node.span and any(each.op in ("/", "//", "%") for each in first.dividend.walk()):
         # The division inside it may have a finding of its own.

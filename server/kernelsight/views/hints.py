@@ -78,7 +78,7 @@ _KINDS: dict[str, tuple[Callable[[ShownKernel], Iterator[_Fact]], Callable[[list
 
 def _tooltip(shown: ShownKernel, fact: _Fact) -> str:
     notes = filter(None, (shown.kernel.rests_on, "stale" if shown.stale else ""))
-    return f"{code(shown.kernel.name)}{''.join(f' ({note})' for note in notes)}: {sentence(fact.detail)}"
+    return f"{code(shown.title)}{''.join(f' ({note})' for note in notes)}: {sentence(fact.detail)}"
 
 
 def _of_kind(kind: str, kernels: Sequence[ShownKernel]) -> Iterator[Hint]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from kernelsight.engine.report import Report
@@ -95,12 +95,15 @@ def _near(subjects: Sequence[Subject], point: Span) -> list[Subject]:
     return [each for each in subjects if is_at(each.kernel) or (each.kernel.span in callers and calls_it(each))]
 
 
-def hover(report: Report, offset: int) -> Hover | None:
-    point = Span(report.source, offset, offset)
+def hover(report: Report, offset: int, picked: Mapping[str, str] | None = None) -> Hover | None:
+    """`picked` has the signatures that the user chose, by kernel. A line then speaks of those alone."""
+    point, picked = Span(report.source, offset, offset), picked or {}
     if named := [kernel for kernel in report.kernels if kernel.span.contains(point)]:
-        return Hover(named[0].span, _kernels(named))
-    near = _near(report.subjects, point)[:MAX_LISTED]
+        return Hover(named[0].span, _kernels(sorted(named, key=lambda each: each.signature != picked.get(each.name))))
+    near = _near(report.subjects, point)
     names = Counter(subject.kernel.name for subject in near)
+    chosen = {each.kernel.name: each for each in near if each.kernel.signature == picked.get(each.kernel.name)}
+    near = [each for each in near if chosen.get(each.kernel.name, each) is each][:MAX_LISTED]
     parts = list(dict.fromkeys(text for each in near for text in _inside(each, point, names[each.kernel.name] > 1)))
     for finding in (each for each in report.findings if point.place in each.span.places):
         parts += (f"Fix: {sentence(fix.title)}" for fix in finding.fixes if fix.measured)
@@ -110,10 +113,10 @@ def hover(report: Report, offset: int) -> Hover | None:
     return Hover(report.source.line_span(point.line), "\n\n".join(parts)) if parts else None
 
 
-def stale_hover(report: Report, source: Source, offset: int) -> Hover | None:
+def stale_hover(report: Report, source: Source, offset: int, picked: Mapping[str, str] | None = None) -> Hover | None:
     """What an earlier version's report says of the same text."""
     then = Move(source, report.source).offset(offset)
-    found = None if then is None else hover(report, then)
+    found = None if then is None else hover(report, then, picked)
     span = found and Move(report.source, source).span(found.span)
     return (
         Hover(span, f"_Stale: these figures are of an earlier version._\n\n{found.markdown}")

@@ -34,11 +34,15 @@ def _change(now: Kernel, saved: Kernel | None) -> str:
 
 def _signature(shown: ShownKernel) -> str:
     """Nothing where there is one signature that the user wrote down, and nothing to pick."""
-    kernel, subjects = shown.kernel, shown.definition.subjects
-    if len(subjects) > 1:
+    kernel, signatures = shown.kernel, shown.signatures
+    if len(signatures) > 1:
         text = kernel.signature if len(kernel.signature) <= MAX_SIGNATURE else kernel.signature[:MAX_SIGNATURE] + "…"
         assumed = ", assumed" if kernel.signature_source == "assumed" else ""
-        return f"{text} ({[each.kernel for each in subjects].index(kernel) + 1} of {len(subjects)}{assumed})"
+        if kernel.signature not in signatures:  # a preview, of an edit to its parameters
+            return text
+        siblings = [each.kernel for each in shown.definition.subjects]
+        at = signatures.index(kernel.signature) if kernel.preview else siblings.index(kernel)
+        return f"{text} ({at + 1} of {len(signatures)}{assumed})"
     if not kernel.binary:
         return "Pick types" if shown.subject.pins else ""
     if kernel.value_source != "known" and kernel.signature_source != "assumed":
@@ -72,6 +76,6 @@ def lenses(shown: ShownKernel, saved: Kernel | None, findings: tuple[Finding, ..
     if fixes_of(shown, findings):
         found.append(Lens("Compare fix", "fixDiff"))
     if signature := _signature(shown):
-        is_long = len(shown.definition.subjects) > 1  # it would push the others out of sight
+        is_long = len(shown.signatures) > 1  # it would push the others out of sight
         found.insert(len(found) if is_long else commands, Lens(signature, "signature"))
     return found

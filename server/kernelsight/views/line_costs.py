@@ -17,6 +17,7 @@ from kernelsight.views.markdown import count
 
 WORTH_SAYING = 8
 """Instructions that must hang on a use for the hover to mention it."""
+_MERGED = "The compiler removed its work, or folded or merged it into other lines, so it need not be free."
 
 
 def _assignments(function: Function, nodes: set[Node]) -> set[Place]:
@@ -54,13 +55,16 @@ def _as_function(program: Function, listing: Listing, point: Span, where: str) -
         whole, parameters = function.definition.span, function.parameter_list.span
         if whole and parameters and Span(whole.source, whole.start, parameters.start).contains(point):
             instructions = listing.at(function.definition.places)
+            if not instructions:
+                yield f"No instruction of {where} carries a line of `{function.name}`. {_MERGED}"
+                return
             how = (
                 "called, not inlined"
                 if any(each.function for each in instructions)
                 else f"inlined at {count(len(function.calls), 'call')}"
             )
-            mix = f": {summary.instruction_mix(instructions, zeros=False)}" if instructions else ""
-            yield f"`{function.name}` costs {count(len(instructions), 'instruction')} in {where} ({how}){mix}."
+            mix = summary.instruction_mix(instructions, zeros=False)
+            yield f"`{function.name}` costs {count(len(instructions), 'instruction')} in {where} ({how}): {mix}."
             return
 
 
@@ -77,8 +81,7 @@ def sentences(subject: Subject, point: Span, where: str) -> list[str]:
             n.kind in ("assign", "binary", "call") and n.span and n.span.place == line
             for n in (program.nodes() if program else ())
         )
-        merged = "The compiler removed its work, or folded or merged it into other lines, so it need not be free."
-        return [f"No instruction of {where} carries this line. {merged}"] if computes else []
+        return [f"No instruction of {where} carries this line. {_MERGED}"] if computes else []
     text = f"{count(len(instructions), 'instruction')} on this line in {where}"
     if inlined := sum(each.places[0] != line for each in instructions):
         text += f", {inlined} of them from inlined calls"

@@ -135,12 +135,14 @@ def _body(kernel: Kernel, others: Sequence[Kernel], stale: bool, subject: Subjec
     )
 
 
-def page(kernel: Kernel, others: Sequence[Kernel] = (), stale: bool = False, subject: Subject | None = None) -> str:
+def page(
+    kernel: Kernel, others: Sequence[Kernel] = (), stale: bool = False, subject: Subject | None = None, title: str = ""
+) -> str:
     """`others` is the same kernel on each architecture, once that is known. `subject` gives arrays their names."""
     style = files("kernelsight.views").joinpath("page.css").read_text(encoding="utf-8")
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'sha256-{digest}'; base-uri 'none'; form-action 'none'"
-    name = escape(kernel.name)
+    name = escape(title or kernel.name)
     return (
         f'<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">'

@@ -36,6 +36,9 @@ def status(report: Report, shown: Sequence[ShownKernel], mistakes: Sequence[Mist
         return Status("stale", f"The figures of {', '.join(stale)} are of an earlier version.")
     if kernels and not any(kernel.binary for kernel in kernels):
         return Status("no counts", f"{kernels[0].name}: {kernels[0].reason}")
-    if assumed := dict.fromkeys(k.name for k in kernels if k.binary and k.signature_source == "assumed"):
+    callers = [each.kernel for each in report.subjects if not kernels]
+    if callers and not any(kernel.binary for kernel in callers):
+        return Status("no counts", f"{callers[0].name}, of {callers[0].span.path.name}: {callers[0].reason}")
+    if assumed := dict.fromkeys(k.name for k in kernels or callers if k.binary and k.signature_source == "assumed"):
         return Status("assumed types", f"The argument types of {', '.join(assumed)} are a guess.")
     return Status("ready")

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from pathlib import Path
 
 from kernelsight.engine.report import Report, Stage
 from kernelsight.frontends.api import Subject
@@ -24,6 +25,8 @@ class Definition:
     """Its name, with a number if the name repeats: what it is known by across edits."""
     report: Report
     subjects: tuple[Subject, ...]
+    snapshot: Snapshot = field(default_factory=Snapshot, compare=False)
+    """The texts that it was compiled from."""
 
     @property
     def span(self) -> Span:
@@ -43,6 +46,14 @@ class ShownKernel:
     stale: bool
     present: Subject | None
     """What is known of the present text, if anything."""
+    signatures: tuple[str, ...] = ()
+    """Of all its instantiations. A preview has only one, so for it they are those of the last whole compile."""
+    is_picked: bool = False
+
+    @property
+    def title(self) -> str:
+        """Its name, with the instantiation if it has several."""
+        return self.kernel.label if len(self.signatures) > 1 else self.kernel.name
 
     @property
     def kernel(self) -> Kernel:
@@ -63,16 +74,16 @@ class ShownKernel:
         return line == self.line or (then is not None and Place(self.move.old.path, then) in places)
 
 
-def _definitions(report: Report) -> dict[str, Definition]:
+def _definitions(report: Report, snapshot: Snapshot) -> dict[str, Definition]:
     groups: dict[tuple[str, Span], list[Subject]] = {}
-    for subject in report.subjects:
+    for subject in sorted(report.subjects, key=lambda each: not each.listed):
         groups.setdefault((subject.kernel.name, subject.kernel.span), []).append(subject)
     seen: Counter[str] = Counter()
     found = {}
     for (name, _), subjects in groups.items():
         seen[name] += 1
         key = name if seen[name] == 1 else f"{name} ({seen[name]})"
-        found[key] = Definition(key, report, tuple(subjects))
+        found[key] = Definition(key, report, tuple(subjects), snapshot)
     return found
 
 
@@ -103,6 +114,8 @@ def _have_same_lines(saved: Source, source: Source) -> bool:
 class History:
     chosen: dict[str, str] = field(default_factory=dict)
     """The signature that the user picked, by kernel."""
+    chosen_in: Callable[[Path], Mapping[str, str]] = field(default=lambda _: {}, kw_only=True)
+    """The same for another file, whose kernels call this one's functions."""
     renamed: dict[str, str] = field(default_factory=dict, kw_only=True)
     """From a key that no kernel has any more, to that of the kernel in its place."""
     _latest: dict[str, Definition] = field(default_factory=dict)
@@ -136,7 +149,8 @@ class History:
 
     def note(self, report: Report, snapshot: Snapshot | None = None) -> None:
         """`snapshot` is that which the report was made from."""
-        self._follow_renames(latest := _definitions(report))
+        snapshot = snapshot or Snapshot()
+        self._follow_renames(latest := _definitions(report, snapshot))
         self._latest = latest
         counted = {key: each for key, each in self._latest.items() if _has_true_counts(each)}
         self._counted |= counted
@@ -145,22 +159,42 @@ class History:
             self._counted = {key: each for key, each in self._counted.items() if key in self._latest}
             self._listed = {key: each for key, each in self._listed.items() if key in self._latest}
         if counted:
-            self._note_saved(report, counted, snapshot or Snapshot())
+            self._note_saved(report, counted, snapshot)
+
+    def home_of(self, key: str) -> tuple[Path, str] | None:
+        """For another file's kernel, that file and the kernel's key there."""
+        found = self._latest.get(key) or self._counted.get(key)
+        return (found.span.path, found.subjects[0].kernel.name) if found and not found.subjects[0].listed else None
+
+    def _picked(self, key: str) -> str | None:
+        home = self.home_of(key)
+        return self.chosen_in(home[0]).get(home[1]) if home else self.chosen.get(key)
+
+    def _signatures(self, definition: Definition) -> tuple[str, ...]:
+        is_preview = any(each.kernel.preview for each in definition.subjects)
+        whole = self._counted.get(definition.key, definition) if is_preview else definition
+        return tuple(each.kernel.signature for each in whole.subjects)
 
     def shown(self, source: Source, report: Report | None, *, listing: bool = False) -> list[ShownKernel]:
         """`report` is that of the present text. With `listing`, figures count only once the machine code is read."""
         earlier = self._listed if listing else self._counted
         found = []
         for key, latest in (earlier | self._latest).items():
-            subject = latest.choose(self.chosen.get(key))
+            picked, definition = self._picked(key), latest
+            subject = latest.choose(picked)
             present = subject if latest.report is report else None
-            shown = ShownKernel(latest, subject, Move(latest.report.source, source), present is None, present)
-            if not (subject.kernel.listing if listing else subject.kernel.binary) and key in earlier:
-                old = earlier[key]
-                if old.report is not report:
-                    subject = old.choose(self.chosen.get(key))
-                    shown = ShownKernel(old, subject, Move(old.report.source, source), True, present)
-            found.append(shown)
+            is_ready = subject.kernel.listing if listing else subject.kernel.binary
+            is_other = (
+                subject.kernel.preview and picked != subject.kernel.signature and picked in self._signatures(latest)
+            )
+            if (is_other or not is_ready) and key in earlier and earlier[key].report is not report:
+                definition = earlier[key]
+                subject = definition.choose(picked)
+            move, stale = Move(definition.report.source, source), definition.report is not report
+            is_picked = subject.kernel.signature == picked
+            found.append(
+                ShownKernel(definition, subject, move, stale, present, self._signatures(definition), is_picked)
+            )
         return [each for each in found if each.present or _survives(each)]
 
     def saved(self, shown: ShownKernel) -> Kernel | None:

@@ -23,6 +23,8 @@ class Attention(NamedTuple):
     cursor: Callable[[], int | None] = lambda: None
     signatures: frozenset[str] = frozenset()
     """Those that were picked in lenses."""
+    picked_in: Callable[[Path], frozenset[str]] = lambda _: frozenset()
+    """The same for another file."""
 
 
 class CompiledKernel(NamedTuple):

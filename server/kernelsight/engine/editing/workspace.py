@@ -59,6 +59,7 @@ class Workspace:
         self.documents: dict[Path, Document] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._folders: dict[Path, Engine] = {}
+        self._picks: dict[Path, dict[str, str]] = {}
 
     def configure(self, overrides: Mapping[str, Any], folders: Mapping[Path, Mapping[str, Any]]) -> None:
         """The editor's settings, and those that stand in for them in some folders."""
@@ -82,18 +83,29 @@ class Workspace:
         opened = source.path not in self.documents
         document = self.documents.setdefault(source.path, Document(source, version))
         if opened:
-            document.history.chosen = store.get(_picks_key(source.path)) or {}
+            document.history = History(self._picks_of(source.path), chosen_in=self._picks_of)
         document.source, document.version, document.cursor = source, version, None
         self._restart(document, 0 if opened else DEBOUNCE_SECONDS)
         if not opened or Snapshot().peek(source.path) != source:
             self.changed(source.path)
 
+    def _picks_of(self, path: Path) -> dict[str, str]:
+        """The signatures that were picked for a file's kernels. All documents share the one dictionary."""
+        if path not in self._picks:
+            self._picks[path] = store.get(_picks_key(path)) or {}
+        return self._picks[path]
+
     def choose(self, document: Document, kernel: str, signature: str) -> None:
-        """Show this instantiation of a kernel from now on, also after a restart."""
-        document.history.chosen[kernel] = signature
-        store.put(_picks_key(document.source.path), document.history.chosen)
-        if document.report is None or document.report.findings:  # their messages and fixes follow the pick
-            self._restart(document, 0)
+        """Show this instantiation of a kernel from now on: in each file that holds its code, and after a restart."""
+        path, key = document.history.home_of(kernel) or (document.source.path, kernel)
+        self._picks_of(path)[key] = signature
+        store.put(_picks_key(path), self._picks_of(path))
+        for each in self.documents.values():
+            if each is document or path == each.source.path or path in each.dependencies:
+                if each.report is None or each.report.findings:  # their messages and fixes follow the pick
+                    self._restart(each, 0)
+                else:
+                    self._reported(each)
 
     def saved(self, path: Path) -> None:
         for document in self.documents.values():
@@ -161,7 +173,10 @@ class Workspace:
         task, source = asyncio.current_task(), document.source
         document.snapshot = Snapshot({path: each.source for path, each in self.documents.items()})
 
-        attention = Attention(lambda: document.cursor, frozenset(document.history.chosen.values()))
+        def picked_in(path: Path) -> frozenset[str]:
+            return frozenset(self._picks_of(path).values())
+
+        attention = Attention(lambda: document.cursor, picked_in(source.path), picked_in)
 
         def publish(report: Report) -> None:
             if document.task is task and self.documents.get(source.path) is document:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
+from pathlib import Path
 from typing import cast
 
 from kernelsight.agent.messages.numba import NumbaDetails, NumbaError, NumbaRequest
@@ -52,6 +53,9 @@ class NumbaBuild:
     @property
     def _slice(self) -> Slice:
         return self.dialect.globals.slice
+
+    def calls_into(self, path: Path) -> bool:
+        return any(each.scope.source.path == path for each in self._slice.functions)
 
     def _locate(self, file: str, line: int) -> Place | None:
         span = self._slice.units[file].locate_line(line - 1) if file in self._slice.units and line else None

@@ -6,6 +6,7 @@ import ast
 import itertools
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from kernelsight.agent.messages import Position
@@ -109,13 +110,14 @@ def read_error(error: NumbaError, cut: Slice, fallback: Span) -> Failure:
     if said.node:
         chain[0] = span_of(chain[0].source, said.node)
     own = next((span for span in chain if span.path == fallback.path), fallback)
-    message = said.message
+    problem = Problem(own, said.message, tuple(_related(chain, own, cut)), memory_limit(text))
     if chain and own != chain[0]:
-        message = f"In `{_function_at(cut, chain[0])}` ({chain[0].path.name}, line {chain[0].line + 1}): {message}"
+        file, line = chain[0].path.name, chain[0].line + 1
+        message = f"In `{_function_at(cut, chain[0])}` ({file}, line {line}): {said.message}"
+        problem = replace(problem, message=message, elsewhere=(file, line), detail=said.message)
     lines = " ".join(span.source.line_span(span.line).text for span in chain)
     callee = node.func if isinstance(node, ast.Call) else node
     last = getattr(callee, "attr", None) or getattr(callee, "id", None)
-    problem = Problem(own, message, tuple(_related(chain, own, cut)), memory_limit(text))
     undefined = chain[0] if chain and re.search(rf"name '{re.escape(chain[0].text)}' is not defined", text) else None
     names = frozenset(re.findall(r"\w+", lines))
     return Failure(problem, names, (last,) if last else (), said.for_any_types, undefined)

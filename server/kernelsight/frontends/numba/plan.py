@@ -103,6 +103,8 @@ class _Planner:
                 merged = replace(same.build, kernel=replace(same.build.kernel, launches=launches))
                 planned[key] = same._replace(build=merged)
         kept = _most_telling(planned.values()) if planned else refused[:1]
+        if (wanted := self._context.calling_into) and planned:
+            kept = kept if any(each.build.calls_into(wanted) for each in planned.values()) else []
         problems = [problem for found in made for problem in miscounted(found)]
         return [*kept, *([NoCompile(problems=problems)] if problems else [])]
 

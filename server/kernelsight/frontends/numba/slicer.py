@@ -233,6 +233,8 @@ class Slicer:
         if isinstance(value, slice):
             return f"slice(*{self._data((value.start, value.stop, value.step))})"
         if isinstance(value, Symbol) and value.op == "unknown":
+            if value in self._run.unparsed:
+                raise UnsliceableError(f"it needs {self._needed_for.what}, but {value.name}")
             raise self._refuse(value.name)
         if name := allowed.standing_for(library_name(value)):
             if not allowed.is_data(name):

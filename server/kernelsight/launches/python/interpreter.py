@@ -48,6 +48,7 @@ from kernelsight.launches.python.values import (
     join,
     unknown,
 )
+from kernelsight.model.kernel import Problem
 from kernelsight.model.text import Source
 from kernelsight.syntax.python.module import PythonSyntaxError, parse
 
@@ -79,6 +80,8 @@ class Interpreter:
         """Functions that lead to kernels."""
         self.scopes: dict[Path, Scope] = {}
         self.trees = project.trees
+        self.unparsed: dict[Symbol, Problem] = {}
+        """The unknowns that stand for a name of a module which does not parse, each with that module's error."""
         self.conditions = Conditions()
         self.losses: list[int] = []
         """For each time that something which outlives a branch stopped being known, when that thing was made."""
@@ -263,6 +266,18 @@ class Interpreter:
             seen = {each.site.node: each for each in self.events if each.site and each.site.node in inside}
             self.events += [with_any_arguments(each) for each in seen.values() if not each.callee]
 
+    def _behind_syntax_error(self, source: Source, name: str) -> Value:
+        """MISSING unless the module seems to bind the name."""
+        try:
+            parse(source)
+        except PythonSyntaxError as error:
+            word = re.escape(name)
+            if re.search(rf"\b(?:def|class)\s+{word}\b|^{word}\s*[:=]|\bimport .*\b{word}\b", source.text, re.M):
+                found = unknown(f"{source.path.name} has a syntax error on line {error.problem.span.line + 1}")
+                self.unparsed[found] = error.problem
+                return found
+        return MISSING
+
     def member(self, module: Module, name: str, time: int | None = None) -> Value:
         """`module.name`, now or at an earlier time; MISSING if there is none."""
         found = MISSING
@@ -275,5 +290,7 @@ class Interpreter:
                 self._resolving.remove((module, name))
             if isinstance(found, Symbol) and found.op == "name" and name not in scope.values and not scope.stars:
                 found = MISSING  # a builtin
+            if found is MISSING and scope.source.path not in self.trees:
+                found = self._behind_syntax_error(scope.source, name)
         guessed = found is MISSING or (isinstance(found, Symbol) and found.op == "unknown")
         return submodule if guessed and self.project.exists(submodule := Module(module.location / name)) else found

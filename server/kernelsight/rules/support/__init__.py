@@ -19,8 +19,13 @@ def quote(node: Node) -> str:
 
 
 def own_span(subject: Subject, node: Node | None) -> Span:
-    """A node's place if that is in the kernel's file, and otherwise the kernel's name."""
-    return in_file(subject, node.span if node else None)
+    """A node's place, in whichever file. The kernel's name stands in for one that has none."""
+    return (node.span if node else None) or subject.kernel.span
+
+
+def is_in_file(subject: Subject, node: Node) -> bool:
+    """Whether a node stands in the kernel's file. A finding that has several causes prefers such a one."""
+    return in_file(subject, node.span) == node.span
 
 
 def either(names: Sequence[str]) -> str:
