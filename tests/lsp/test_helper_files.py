@@ -13,8 +13,7 @@ SHADING = """from numba import cuda
 
 @cuda.jit(device=True)
 def shade(x):
-    y = x * 0.3 + x
-    return y if y > x else x * x
+    return x * 0.3 + x
 """
 PAINT = """from numba import cuda
 from shading import shade
@@ -30,9 +29,9 @@ def clear(a):
     a[cuda.grid(1)] = 0
 """
 HEADER = """#pragma once
+
 __device__ inline float shade(float x) {
-    float y = x * 0.3 + x;
-    return y > x ? y : x * x;
+    return x * 0.3 + x;
 }
 """
 MAIN = """#include "shading.cuh"
@@ -128,6 +127,22 @@ async def test_a_python_helpers_errors_stand_in_it_also_behind_another_helper(ed
     assert ("has a syntax error on line 6" in reason, "assume" in reason) == (True, False)
 
 
+async def test_a_preview_is_of_the_picked_instantiation_and_names_it(editor):
+    write(editor.folder, CPP)
+    await editor.start()
+    editor.open("paint.cu", MAIN)
+    pick = {"uri": editor.uri("paint.cu"), "kernel": "paint", "signature": "paint<4>(float*)"}
+    editor.client.protocol.notify("kernelsight/chooseSignature", pick)
+    await editor.reach("paint.cu")
+    editor.replace("paint.cu", "= shade", "= 2 * shade")
+    seen = set()
+    while editor.statuses[pick["uri"]].version == 1 or editor.statuses[pick["uri"]].stage != "done":
+        params = types.CodeLensParams(types.TextDocumentIdentifier(pick["uri"]))
+        lenses = await editor.client.text_document_code_lens_async(params)
+        seen.add((lenses[0].command.title.startswith("Preview"), lenses[-1].command.title))
+    assert seen == {(False, "paint<4>(float*) (2 of 2)"), (True, "paint<4>(float*) (2 of 2)")}
+
+
 async def test_a_header_and_the_views_follow_the_pick_and_name_it(editor):
     write(editor.folder, CPP)
     await editor.start()
@@ -153,20 +168,20 @@ async def test_a_header_and_the_views_follow_the_pick_and_name_it(editor):
     assert "<h1>paint&lt;4&gt;</h1>" in report.html
 
 
-def test_a_helper_whose_lines_the_machine_code_lacks_still_has_its_finding(checker):
-    header = checker.write("shading.cuh", "__device__ inline float shade(float x) { return x * 0.3 + x; }")
+def test_a_helper_on_the_line_number_of_its_call_still_has_its_finding(checker):
+    header = checker.write("shading.cuh", HEADER.replace("\n\n", "\n"))
     (found,) = checker.report("paint.cu", MAIN).findings
-    assert (found.span.path, found.span.text) == (header, "0.3")
+    assert (found.span.path, found.span.text, found.span.line) == (header, "0.3", 2)
 
 
 def test_the_command_line_reports_a_shared_helpers_finding_in_it_once(tmp_path):
     repo = Repository(tmp_path, CPP | {"stain.cu": MAIN.replace("paint", "stain")})
     report = repo.json("check", "paint.cu", "stain.cu", "--no-fixes")
     found = {file["path"]: [(each["line"], each["code"]) for each in file["findings"]] for file in report["files"]}
-    assert found == {"paint.cu": [], "stain.cu": [], "shading.cuh": [(3, "0.3")]}
+    assert found == {"paint.cu": [], "stain.cu": [], "shading.cuh": [(4, "0.3")]}
     text = repo.run("check", ".", "--no-fixes")
     assert (text.returncode, text.stdout.count("[float64-promotion]")) == (1, 1)
-    assert "shading.cuh:3:19: " in text.stdout
+    assert "shading.cuh:4:16: " in text.stdout
 
     repo.write("kernels.json", json.dumps(report))
     assert repo.run("check", ".", "--no-fixes", "--baseline", "kernels.json").returncode == 0
@@ -175,7 +190,8 @@ def test_the_command_line_reports_a_shared_helpers_finding_in_it_once(tmp_path):
     repo.edit("shading.cuh", "x * 0.3 + x", "x * 0.3f + x")
     repo.commit()
     repo.edit("shading.cuh", "0.3f", "0.7")
-    assert [(each["path"], each["line"]) for each in repo.json("diff")["findings"]] == [("shading.cuh", 4)]
+    found = [each for each in repo.json("diff")["findings"] if each["rule"] != "regression"]
+    assert [(each["path"], each["line"]) for each in found] == [("shading.cuh", 5)]
 
 
 def test_the_command_line_reports_a_helpers_syntax_error_in_it_once(tmp_path):

@@ -138,7 +138,7 @@ def _singles(chain: Sequence[Node]) -> list[Node]:
 
 
 def _calling_lines(subject: Subject, lines: set[Place]) -> set[Place]:
-    """ptxas may give all of a short inlined function the line of its call. The PTX still has both."""
+    """ptxas loses an inlined line whose number is that of the call, in another file. The PTX still has both."""
     binary = subject.kernel.binary
     statements = read_ptx(binary.ptx, binary.symbol, subject.locate) if binary else ()
     doubles = (each.places for each in statements if ".f64" in each.text and not lines.isdisjoint(each.places[:1]))

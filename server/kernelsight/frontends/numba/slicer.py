@@ -332,7 +332,9 @@ class Slicer:
         if function in self._names:
             return self._names[function]
         name, file = self._name(function), f"/kernelsight/{len(self._slice.units)}/{node.name}.py"
-        text = self._slice.units[file] = function_text(function.scope.source, node)
+        # No two functions share a line number, as ptxas drops a step from one file to the same line of another.
+        before = "\n" * next(reversed(self._slice.units.values()), "").count("\n")
+        text = self._slice.units[file] = MappedText.concat([before, function_text(function.scope.source, node)])
         self._slice.functions.append(function)
         self._definitions.append({"function": str(text), "file": file, "variable": name})
         if defaults := tuple(function.defaults[each] for each in parameters(node) if each in function.defaults):
