@@ -1,10 +1,11 @@
+import { readFile } from "node:fs/promises";
 import * as vscode from "vscode";
 import { linkMachineCode } from "./links";
 import { MachineCode, SCHEME } from "./machineCode";
 import { describe, log, plain } from "./messages";
 import type { Place } from "./protocol";
 import { onInterpreterChange } from "./python";
-import { Report } from "./report";
+import { REPORT, Report } from "./report";
 import { Server } from "./server";
 import { pickSignature } from "./signatures";
 import { selectTarget, statusItem } from "./statusItem";
@@ -19,6 +20,13 @@ async function explained(work: () => unknown): Promise<void> {
   } catch (error) {
     void vscode.window.showWarningMessage(plain(`Kernelsight: ${describe(error)}.`));
   }
+}
+
+/** As a new file that is not saved anywhere. */
+async function openExample(context: vscode.ExtensionContext): Promise<void> {
+  const content = await readFile(context.asAbsolutePath("client/walkthrough/example.py"), "utf8");
+  const document = await vscode.workspace.openTextDocument({ language: "python", content });
+  await vscode.window.showTextDocument(document, vscode.ViewColumn.Beside);
 }
 
 function commands(context: vscode.ExtensionContext, server: Server, code: MachineCode, report: Report) {
@@ -58,6 +66,7 @@ function commands(context: vscode.ExtensionContext, server: Server, code: Machin
     }),
     record: withProgram((program) => record(program, context.workspaceState)),
     doctor: withProgram(doctor),
+    openExample: () => openExample(context),
     selectTarget,
     restart: () => server.restart(),
     showLog: () => {
@@ -92,12 +101,13 @@ function wakeOnKernels(context: vscode.ExtensionContext, server: Server): void {
 export function activate(context: vscode.ExtensionContext): void {
   const server = (running = new Server(context));
   const code = new MachineCode(server);
-  const report = new Report(server);
+  const report = new Report(server, context.workspaceState);
   context.subscriptions.push(
     log,
     statusItem(server),
     linkMachineCode(code),
     vscode.workspace.registerTextDocumentContentProvider(SCHEME, code),
+    vscode.window.registerWebviewPanelSerializer(REPORT, report),
     server.onChange((status) => {
       if (!status || status.stage === "compiled") return;
       code.refresh(status);

@@ -2,14 +2,23 @@
 
 import * as vscode from "vscode";
 import type { Listing, MachineCode } from "./machineCode";
+import type { Links } from "./protocol";
 
 function rows(numbers: Iterable<number>): vscode.Range[] {
   return [...numbers].map((line) => new vscode.Range(line, 0, line, 0));
 }
 
-function liveRegisters({ code }: Listing, source: vscode.TextDocument): vscode.DecorationOptions[] {
-  const suffix = code.stale || code.version !== source.version ? " (stale)" : "";
-  return code.live
+/** Nothing for a file that has no part in a listing. */
+function linksTo({ request, code }: Listing, source: vscode.TextDocument): (Links & { stale: boolean }) | undefined {
+  const isIt = (uri: string) => vscode.Uri.parse(uri).toString() === source.uri.toString();
+  if (isIt(request.uri)) return { ...code, stale: code.stale || code.version !== source.version };
+  const other = code.others?.find(({ uri }) => isIt(uri));
+  return other && { ...other, stale: code.stale };
+}
+
+function liveRegisters({ live, stale }: Links & { stale: boolean }, source: vscode.TextDocument): vscode.DecorationOptions[] {
+  const suffix = stale ? " (stale)" : "";
+  return live
     .filter(([line]) => line < source.lineCount)
     .map(([line, registers]) => {
       const end = source.lineAt(line).range.end;
@@ -34,9 +43,11 @@ export function linkMachineCode(machineCode: MachineCode): vscode.Disposable {
     const registers = new Map<vscode.TextEditor, vscode.DecorationOptions[]>();
     const cursor = active?.selection.active.line ?? -1;
     for (const [view, listing] of machineCode.visible()) {
-      const { lines } = listing.code;
-      for (const source of editors.filter((editor) => editor.document.uri.toString() === listing.request.uri)) {
-        registers.set(source, [...(registers.get(source) ?? []), ...liveRegisters(listing, source.document)]);
+      for (const source of editors) {
+        const links = linksTo(listing, source.document);
+        if (!links) continue;
+        const { lines } = links;
+        registers.set(source, [...(registers.get(source) ?? []), ...liveRegisters(links, source.document)]);
         if (active === view) marks.set(source, lines[cursor] ?? []);
         if (active === source)
           marks.set(

@@ -26,8 +26,20 @@ export class MachineCode implements vscode.TextDocumentContentProvider {
   constructor(private readonly server: Server) {}
 
   provideTextDocumentContent(uri: vscode.Uri): string {
-    const text = this.listings.get(uri.toString())?.code.text ?? this.fixedTexts.get(uri.toString());
-    return text ?? "// Open the machine code again from the lens above its kernel.\n";
+    const text = this.fixedTexts.get(uri.toString()) ?? (this.listings.get(uri.toString()) ?? this.restore(uri))?.code.text;
+    return text ?? "// Compare the fix again from the lens above its kernel.\n";
+  }
+
+  /** A listing that the window had before a reload. Its address says what to ask for. */
+  private restore(uri: vscode.Uri): Listing | undefined {
+    if (!uri.fragment) return undefined;
+    const kind = uri.path.endsWith(SUFFIXES.sass) ? "sass" : "ptx";
+    const request = { uri: uri.query, kernel: uri.fragment, kind } as const;
+    const text = "// Waiting for the kernel to be compiled.\n";
+    const code = { kernel: request.kernel, line: null, version: 0, stale: true, text, lines: [], live: [] };
+    this.listings.set(uri.toString(), { request, code });
+    void this.server.follow(request.uri);
+    return { request, code };
   }
 
   /** The editors that show a listing now. */
@@ -43,7 +55,7 @@ export class MachineCode implements vscode.TextDocumentContentProvider {
       { location: vscode.ProgressLocation.Window, title: "Reading the machine code" },
       () => this.server.kernelView("machineCode", { ...place, kind }),
     );
-    const uri = address(`${code.kernel}.${SUFFIXES[kind]}`, place);
+    const uri = address(`${code.kernel}.${SUFFIXES[kind]}`, place).with({ fragment: code.kernel });
     this.listings.set(uri.toString(), { request: { uri: place.uri, kernel: code.kernel, kind }, code });
     const viewColumn = this.visible()[0]?.[0].viewColumn ?? vscode.ViewColumn.Beside;
     await vscode.window.showTextDocument(await this.open(uri, kind), {
@@ -59,7 +71,7 @@ export class MachineCode implements vscode.TextDocumentContentProvider {
   }
 
   async compareFix(place: Place): Promise<void> {
-    const { kernel, fixes, offers } = await this.server.kernelView("fixes", place);
+    const { kernel, title: name = kernel, fixes, offers } = await this.server.kernelView("fixes", place);
     const items = [
       ...fixes.map((fix) => ({ label: fix.title, get: () => Promise.resolve(fix) })),
       ...offers.map((offer) => ({
@@ -78,14 +90,15 @@ export class MachineCode implements vscode.TextDocumentContentProvider {
       this.fixedTexts.set(uri.toString(), fix[side]);
       return (await this.open(uri, "sass")).uri;
     });
-    const title = `${kernel}: now ↔ ${fix.title.replace(/ \(.*/, "")}`;
+    const title = `${name}: now ↔ ${fix.title.replace(/ \(.*/, "")}`;
     await vscode.commands.executeCommand("vscode.diff", ...(await Promise.all(sides)), title);
   }
 
   /** Brings the listings in sight up to date: those of one document, or all. */
   refresh(status?: Status): void {
     for (const [editor, listing] of this.visible()) {
-      if (this.server.life !== "running" || (status && status.uri !== listing.request.uri)) continue;
+      if (status && status.uri !== listing.request.uri) continue;
+      if (!this.server.statuses.has(listing.request.uri)) continue;
       this.fetch(editor.document.uri, listing).catch((error: unknown) => {
         log.debug(`The machine code was not refreshed: ${describe(error)}`);
       });
@@ -106,7 +119,7 @@ export class MachineCode implements vscode.TextDocumentContentProvider {
     if (asking.token.isCancellationRequested) return;
     this.asked.delete(listing);
     const text = `// ${listing.request.kernel} is no longer in an open file.\n`;
-    listing.code = code ?? { ...listing.code, text, lines: [], live: [] };
+    listing.code = code ?? { ...listing.code, text, lines: [], live: [], others: [] };
     this.changes.fire(uri);
   }
 

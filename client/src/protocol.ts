@@ -26,12 +26,21 @@ interface Answer {
   /** Of its name; null for a kernel of another file. */
   line: number | null;
   kernel: string;
+  /** With the instantiation, if it has several. A server of an earlier release gives none. */
+  title?: string;
   version: number;
   stale: boolean;
 }
 
+/** What ties a listing to one source file. */
+export interface Links {
+  /** For each row of the listing. */
+  lines: number[][];
+  live: [line: number, registers: number][];
+}
+
 export interface Views {
-  machineCode: Answer & { text: string; lines: number[][]; live: [line: number, registers: number][] };
+  machineCode: Answer & Links & { text: string; others?: (Links & { uri: string })[] };
   report: Answer & { html: string };
   fixes: Answer & { fixes: { title: string; before: string; after: string }[]; offers: string[] };
   signatures: Answer & {

@@ -2,27 +2,48 @@
 
 import * as vscode from "vscode";
 import { describe, log } from "./messages";
-import type { Place, Status } from "./protocol";
+import type { Place, Status, Views } from "./protocol";
 import type { Server } from "./server";
 
-export class Report {
+export const REPORT = "kernelsight.report";
+
+export class Report implements vscode.WebviewPanelSerializer {
   private shown: { panel: vscode.WebviewPanel; place: Place } | undefined;
   private asking: vscode.CancellationTokenSource | undefined;
 
-  constructor(private readonly server: Server) {}
+  /** The page has no script that could keep its own state, so `memory` has the kernel that was shown last. */
+  constructor(
+    private readonly server: Server,
+    private readonly memory: vscode.Memento,
+  ) {}
 
   async show(place: Place): Promise<void> {
-    const { kernel, html } = await this.server.kernelView("report", place);
-    const panel = this.shown?.panel ?? this.newPanel();
-    this.shown = { panel, place: { uri: place.uri, kernel } };
-    panel.title = `${kernel} report`;
-    panel.webview.html = html;
+    const found = await this.server.kernelView("report", place);
+    const where = { viewColumn: vscode.ViewColumn.Beside, preserveFocus: true };
+    const panel = this.shown?.panel ?? this.watch(vscode.window.createWebviewPanel(REPORT, "", where, OPTIONS));
+    this.shown = { panel, place: { uri: place.uri, kernel: found.kernel } };
+    draw(panel, found);
     panel.reveal(undefined, true);
+    this.refresh();
+    await this.memory.update(REPORT, this.shown.place);
+  }
+
+  async deserializeWebviewPanel(panel: vscode.WebviewPanel): Promise<void> {
+    const place = this.memory.get<Place>(REPORT);
+    if (!place || this.shown) {
+      panel.dispose();
+      return;
+    }
+    panel.webview.options = OPTIONS;
+    panel.webview.html = notice("Waiting for the kernel to be compiled.");
+    this.shown = { panel: this.watch(panel), place };
+    await this.server.follow(place.uri);
     this.refresh();
   }
 
   refresh(status?: Status): void {
     if (!this.shown?.panel.visible || (status && status.uri !== this.shown.place.uri)) return;
+    if (!this.server.statuses.has(this.shown.place.uri)) return;
     this.asking?.cancel();
     this.asking = new vscode.CancellationTokenSource();
     this.fill(this.shown.panel, this.shown.place, this.asking.token).catch((error: unknown) => {
@@ -37,14 +58,12 @@ export class Report {
       for (const architectures of [false, true]) {
         const found = await this.server.view("report", { ...place, architectures }, token);
         if (token.isCancellationRequested) return;
-        panel.webview.html = found?.html ?? GONE;
+        draw(panel, found);
       }
     });
   }
 
-  private newPanel(): vscode.WebviewPanel {
-    const where = { viewColumn: vscode.ViewColumn.Beside, preserveFocus: true };
-    const panel = vscode.window.createWebviewPanel("kernelsight.report", "", where, { localResourceRoots: [] });
+  private watch(panel: vscode.WebviewPanel): vscode.WebviewPanel {
     let visible = true;
     panel.onDidChangeViewState(() => {
       if (panel.visible && !visible) this.refresh();
@@ -58,4 +77,13 @@ export class Report {
   }
 }
 
-const GONE = `<meta http-equiv="Content-Security-Policy" content="default-src 'none'"><p>The kernel is no longer in an open file.</p>`;
+const OPTIONS = { localResourceRoots: [] };
+
+function notice(sentence: string): string {
+  return `<meta http-equiv="Content-Security-Policy" content="default-src 'none'"><p>${sentence}</p>`;
+}
+
+function draw(panel: vscode.WebviewPanel, found: Views["report"] | null): void {
+  if (found) panel.title = `${found.title ?? found.kernel} report`;
+  panel.webview.html = found?.html ?? notice("The kernel is no longer in an open file.");
+}

@@ -67,6 +67,16 @@ export class Server {
     await this.queue;
   }
 
+  /** Has a file analysed though no editor may show it, as after a reload that left only a view of it in sight. */
+  async follow(uri: string): Promise<void> {
+    try {
+      await vscode.workspace.openTextDocument(vscode.Uri.parse(uri));
+      await this.wake();
+    } catch (error) {
+      log.warn(`The source of a view could not be opened: ${describe(error)}`);
+    }
+  }
+
   restart(): Promise<void> {
     if (this.life === "installing") return Promise.resolve();
     this.become("starting");

@@ -8,6 +8,6 @@ const PYTHON_KERNEL =
 export function mayHoldKernels(document: vscode.TextDocument): boolean {
   if (!["file", "untitled"].includes(document.uri.scheme)) return false;
   if (document.languageId === "python") return PYTHON_KERNEL.test(document.getText());
-  if (document.languageId === "cpp" && /\b__global__\b/.test(document.getText())) return true;
+  if (["cpp", "c"].includes(document.languageId) && /\b__(global|device)__\b/.test(document.getText())) return true;
   return document.languageId === "cuda-cpp" || /\.cuh?$/.test(document.fileName);
 }

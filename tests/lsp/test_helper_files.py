@@ -29,7 +29,7 @@ def clear(a):
     a[cuda.grid(1)] = 0
 """
 HEADER = """#pragma once
-
+#define SHADED 1
 __device__ inline float shade(float x) {
     return x * 0.3 + x;
 }
@@ -169,7 +169,7 @@ async def test_a_header_and_the_views_follow_the_pick_and_name_it(editor):
 
 
 def test_a_helper_on_the_line_number_of_its_call_still_has_its_finding(checker):
-    header = checker.write("shading.cuh", HEADER.replace("\n\n", "\n"))
+    header = checker.write("shading.cuh", HEADER.replace("#define SHADED 1\n", ""))
     (found,) = checker.report("paint.cu", MAIN).findings
     assert (found.span.path, found.span.text, found.span.line) == (header, "0.3", 2)
 

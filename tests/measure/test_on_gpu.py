@@ -85,6 +85,15 @@ OFFSETS = """
         amplify<<<3000, 16>>>(a);
     }
 """
+PAINT = """
+    #include "shading.cuh"
+    // kernelsight: launch <<<1, 32>>>(random(128))
+    template <int N> __global__ void paint(float* a) {
+        for (int k = 0; k < N; ++k) a[threadIdx.x + 32 * k] = shade(a[threadIdx.x + 32 * k]);
+    }
+    template __global__ void paint<1>(float*);
+    template __global__ void paint<4>(float*);
+"""
 GENERATED = """
     import cupy as cp
     from cupyx import jit
@@ -119,6 +128,23 @@ async def test_the_div_mod_fix_is_faster_and_its_title_says_so(editor):
     (diagnostic, *_) = await editor.reach("a.py")
     where = editor.texts["a.py"].split("\n")[diagnostic.range.start.line].strip()
     assert any("x faster on" in action.title for action in await editor.actions("a.py", where))
+
+
+async def test_the_lens_measures_a_headers_fix_in_the_picked_instantiation(editor):
+    (editor.folder / "shading.cuh").write_text("__device__ inline float shade(float x) { return x * 0.3 + x; }\n")
+    await editor.start({})
+    editor.open("a.cu", PAINT)
+    await editor.reach("a.cu")
+    pick = {"uri": editor.uri("a.cu"), "kernel": "paint", "signature": "paint<4>(float*)"}
+    editor.client.protocol.notify("kernelsight/chooseSignature", pick)
+    params = types.CodeLensParams(types.TextDocumentIdentifier(pick["uri"]))
+    commands = [each.command for each in await editor.client.text_document_code_lens_async(params)]
+    (lens,) = (each for each in commands if each.title == "Measure")
+    (said,) = await editor.client.workspace_execute_command_async(
+        types.ExecuteCommandParams(lens.command, lens.arguments)
+    )
+    assert said.startswith("paint<4>: Compute in float32") and "edits shading.cuh" in said and "middle half" in said
+    assert editor.client.messages[-1].message == f"Kernelsight: {said}"
 
 
 async def test_the_server_outlives_a_fault(editor):

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from kernelsight.binary.ptx.text import line_marks
 from kernelsight.engine import checking
 from kernelsight.engine.report import Report, Stage
 from kernelsight.frontends.api import Context, Outcome, Subject
@@ -25,11 +26,17 @@ def _calls_into(subject: Subject, path: Path) -> bool:
     return any(span and span.path == path for span in spans)
 
 
+def _has_code_from(subject: Subject, path: Path) -> bool:
+    """By its PTX, which is quicker to read than its source."""
+    binary = subject.kernel.binary
+    places = (subject.locate(*mark) for mark in (set(line_marks(binary.ptx, binary.symbol)) if binary else ()))
+    return any(place and place.path == path for place in places)
+
+
 def users_of(report: Report, context: Context) -> list[Source]:
     """The other files whose kernels may call a file's functions. Those that are open come first."""
     source, snapshot = report.source, context.snapshot
-    listings = ((each.kernel.span.path, each.kernel.listing) for each in report.subjects if not each.listed)
-    paths = [path for path, code in listings if code and any(place.path == source.path for place in code.by_place)]
+    paths = [each.kernel.span.path for each in report.subjects if not each.listed and _has_code_from(each, source.path)]
     paths += (each.path for find in USERS for each in find(source, context, {k.name for k in report.kernels}))
     nearest = sorted(dict.fromkeys(paths), key=lambda path: path not in snapshot.overlays)
     return list(filter(None, map(snapshot.read, nearest[:MAX_USERS])))

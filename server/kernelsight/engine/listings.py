@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Sequence
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from kernelsight.binary.opcodes import mix
@@ -31,7 +32,8 @@ def _wanted(subject: Subject, binary: Binary, tool: str) -> _Wanted:
     locate, numbers = cache(subject.locate), dict[Place | None, int]({None: -1})
     marks = line_marks(binary.ptx, binary.symbol)
     pattern = [numbers.setdefault(locate(*mark), len(numbers)) for mark in marks]
-    key = store.key(tool, subject.kernel.target.arch, binary.symbol, binary.digest, pattern) if marks else ""
+    lost = [a[1] == b[1] for a, b in pairwise(marks)]  # ptxas drops a step to the same line number of another file
+    key = store.key(tool, subject.kernel.target.arch, binary.symbol, binary.digest, pattern, lost) if marks else ""
     return _Wanted(subject, binary, key, list(filter(None, numbers)))
 
 

@@ -13,7 +13,7 @@ from kernelsight.views.hover import Hover, hover, stale_hover
 def _hover(document: Document, offset: int) -> Hover | None:
     """The present text's, unless only an earlier version has figures there."""
     point, report = Span(document.source, offset, offset), document.report
-    picked = {each.kernel.name: each.kernel.signature for each in document.shown() if each.is_picked}
+    picked = document.picked()
     now = hover(report, offset, picked) if report else None
     on_name = report is not None and any(kernel.span.contains(point) for kernel in report.kernels)
     stale = [each for each in document.shown(listing=not on_name) if each.stale and each.kernel.binary]

@@ -48,12 +48,15 @@ def _is_at(kernel: Kernel, place: Place) -> bool:
 
 
 async def _measure(server: Session, document: Document, line: int | None) -> AsyncIterator[Measurement]:
-    """Of the text as it is now, saved or not. Later edits do not disturb it."""
+    """Of the text as it is now, saved or not. Of a kernel whose instantiation was picked, only that one."""
     files, source = server.open_files, document.source
     snapshot = Snapshot({path: each.source for path, each in files.documents.items()})
+    picked = document.picked()
     async with _progress(server) as say:
-        measurer = await Measurer.start(files.engine_for(source.path), source, snapshot)
+        measurer = await Measurer.start(files.engine_for(source.path), source, snapshot, picked=picked.values())
         kernels = [each for each in measurer.report.kernels if line is None or _is_at(each, Place(source.path, line))]
+        chosen = {each.name: each for each in kernels if each.signature == picked.get(each.name)}
+        kernels = [each for each in kernels if chosen.get(each.name, each) is each]
         if not kernels:
             raise UnmeasurableError("there is no kernel here to measure")
         async for measurement in measurer.all_of(kernels, say):
@@ -79,7 +82,8 @@ def register(server: Session) -> None:
         try:
             async with gpu:
                 async for each in _measure(server, document, line):
-                    about = f"{each.kernel.name}: {each.fix.title}" if each.fix else each.kernel.name
+                    name = each.kernel.label if each.kernel.passing == "converted" else each.kernel.name
+                    about = f"{name}: {each.fix.title}" if each.fix else name
                     said.append(tell(f"{about}. {' '.join(each.sentences())}", bool(each.error)))
         except UnmeasurableError as error:
             return [tell(f"{error}.", True)]

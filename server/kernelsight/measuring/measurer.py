@@ -6,11 +6,12 @@ import copy
 import json
 import re
 import sys
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from kernelsight.agent.messages.measure import MeasureReply, MeasureRequest
 from kernelsight.engine import verdicts
+from kernelsight.engine.editing.versions import Attention
 from kernelsight.engine.engine import Engine
 from kernelsight.engine.report import Report, Stage
 from kernelsight.frontends.api import Subject
@@ -85,15 +86,21 @@ class Measurer:
     patience: float = PATIENCE
 
     @staticmethod
-    async def start(engine: Engine, source: Source, snapshot: Snapshot, patience: float = PATIENCE) -> Measurer:
-        """Compiles for the local GPU, whatever `arch` is set. Raises UnmeasurableError and SettingsError."""
+    async def start(
+        engine: Engine, source: Source, snapshot: Snapshot, patience: float = PATIENCE, picked: Iterable[str] = ()
+    ) -> Measurer:
+        """Compiles for the local GPU, whatever `arch` is set. Fixes are of the `picked` signatures.
+
+        Raises UnmeasurableError and SettingsError.
+        """
         target = await detect_target()
         if target.origin != "gpu":
             raise UnmeasurableError(NO_GPU)
         if family(engine.settings_for(source.path, snapshot).arch or target.arch) != target.arch:
             engine = copy.copy(engine)
             engine.overrides = engine.overrides | {"arch": target.arch}
-        return Measurer(engine, snapshot, await engine.analyse(source, snapshot), patience)
+        report = await engine.analyse(source, snapshot, attention=Attention(signatures=frozenset(picked)))
+        return Measurer(engine, snapshot, report, patience)
 
     def fixes(self, kernel: Kernel) -> list[Fix]:
         """Its verified fixes, those that were measured slower too."""

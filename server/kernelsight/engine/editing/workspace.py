@@ -42,6 +42,10 @@ class Document:
     def shown(self, *, listing: bool = False) -> list[ShownKernel]:
         return self.history.shown(self.source, self.report, listing=listing)
 
+    def picked(self) -> dict[str, str]:
+        """The signatures that the user has picked, by the kernel's name."""
+        return {each.kernel.name: each.kernel.signature for each in self.shown() if each.is_picked}
+
 
 def _differs_from_disk(snapshot: Snapshot, paths: Iterable[Path]) -> bool:
     disk = Snapshot()
