@@ -4,10 +4,9 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import path from "node:path";
 import { test } from "node:test";
-import { Workbench, which } from "./workbench.mjs";
+import { pythonExtension } from "./standIns.mjs";
+import { FIGURES, Workbench, instructions, which } from "./workbench.mjs";
 
-const FIGURES = /^\d+\sregisters\s·\s\d+\sinstructions\s·\s\d+%\soccupancy/;
-const instructions = (text) => Number(/(\d+)\sinstructions/.exec(text)[1]);
 const STRINGS = `import cupy as cp
 scale = cp.ElementwiseKernel("float32 x", "float32 y", "y = fabsf(x) + 1", "scale")
 BROKEN = """
@@ -16,31 +15,12 @@ __global__ void open(float* a) { if (a) { return;
 while False: pass
 `;
 
-/** Stands in for the Python extension, which conda-forge and npm do not have: the calls of its API that we use. */
-function selectInterpreter(bench, python) {
-  const folder = path.join(bench.extensions, "ms-python.python-1.0.0");
-  const manifest = { publisher: "ms-python", name: "python", version: "1.0.0", main: "main.js", activationEvents: [] };
-  bench.write(path.join(folder, "package.json"), { ...manifest, engines: { vscode: "^1.91.0" } });
-  bench.write(
-    path.join(folder, "main.js"),
-    `const vscode = require("vscode");
-    exports.activate = () => ({ environments: {
-      getActiveEnvironmentPath: () => ({ path: ${JSON.stringify(python)} }),
-      resolveEnvironment: async ({ path }) => ({ executable: { uri: vscode.Uri.file(path) } }),
-      onDidChangeActiveEnvironmentPath: new vscode.EventEmitter().event,
-    } });`,
-  );
-}
-
 test("editing kernels, with the server in the selected Python environment", async (t) => {
   const bench = new Workbench();
   t.after(() => bench.stop());
-  selectInterpreter(bench, path.join(path.dirname(which("kernelsight")), "python"));
+  pythonExtension(bench, path.join(path.dirname(which("kernelsight")), "python"));
   bench.write("strings.py", STRINGS);
-  bench.write("../older/turing.cu", "__global__ void one(float* a) { *a = 1; }\n");
-  bench.write("../older/.vscode/settings.json", { "kernelsight.arch": "sm_75" });
-  bench.write("../two.code-workspace", { folders: [{ path: "kernels" }, { path: "older" }] });
-  await bench.start({ workspace: path.join(bench.home, "two.code-workspace") });
+  await bench.start();
   const { page } = bench;
   const colour = (line, text) => bench.line(line).locator("span span", { hasText: text }).first().getAttribute("class");
   let before;
@@ -142,25 +122,26 @@ test("editing kernels, with the server in the selected Python environment", asyn
     await bench.squiggles.first().waitFor({ state: "detached" });
   });
 
-  await bench.step(t, "the status item changes the target, and another root keeps its own", async () => {
+  await bench.step(t, "the status item changes the target, for this workspace alone", async () => {
     await bench.status("sm_90").click();
     await bench.choice("sm_80").click();
     await bench.status("sm_80").waitFor();
     await bench.hover("gain(float", /sm_80/);
     await bench.command("File: Revert File");
-    await bench.open("turing.cu");
-    await bench.status("sm_75").waitFor();
+    const arch = (file) => JSON.parse(readFileSync(file, "utf8"))["kernelsight.arch"];
+    assert.equal(arch(path.join(bench.folder, ".vscode/settings.json")), "sm_80");
+    assert.equal(arch(path.join(bench.data, "User/settings.json")), "sm_90");
   });
 
   await bench.step(t, "restart, doctor and record", async () => {
     await bench.command("Kernelsight: Restart Server");
-    await bench.hover("one(float", /registers/);
+    await bench.hover("gain(float", /registers/);
     await bench.command("Kernelsight: Record Launches");
     await page.locator(".quick-input-widget", { hasText: "Record launches" }).waitFor();
     await page.keyboard.type(`printf %s 'a  "b" $c' > 'it ran'; echo fini''shed`);
     await page.keyboard.press("Enter");
     await page.locator(".xterm-rows", { hasText: "finished" }).waitFor();
-    assert.equal(readFileSync(path.join(bench.home, "older", "it ran"), "utf8"), 'a  "b" $c');
+    assert.equal(readFileSync(path.join(bench.folder, "it ran"), "utf8"), 'a  "b" $c');
     await bench.command("Kernelsight: Doctor");
     await page.locator(".xterm-rows", { hasText: /ok\s+nvdisasm/ }).waitFor();
   });

@@ -2,6 +2,7 @@
 
 import { mkdirSync } from "node:fs";
 import path from "node:path";
+import { FILES } from "./project.mjs";
 import { ROOT, Workbench, which } from "./workbench.mjs";
 
 const IMAGES = path.join(ROOT, "docs/images");
@@ -21,6 +22,7 @@ const SETTINGS = {
 async function photograph(theme) {
   const bench = new Workbench();
   try {
+    for (const [name, text] of Object.entries(FILES)) bench.write(name, text);
     const settings = { ...SETTINGS, "workbench.colorTheme": THEMES[theme] };
     await bench.start({
       programs: [path.dirname(which("kernelsight"))],
@@ -60,9 +62,19 @@ async function photograph(theme) {
     await bench.until(() => bench.click("partial[threadIdx.x] = i"), bench.marks(bench.group(1)));
     await shoot("sass");
 
+    await bench.open("paint.cu");
+    await bench.lens(/registers/).click();
+    await bench.line("SR_TID", bench.group(1)).waitFor();
+    await bench.open("shading.cuh", { alone: false });
+    await bench.until(() => bench.click("x * 0.3"), bench.marks(bench.group(1)));
+    await bench.hover("0.3", /For the kernel.*Fix/s);
+    await shoot("header");
+
+    await bench.open("transpose.cu");
     await bench.lens(/^Report/).click();
+    await bench.report.getByText("Roofline").waitFor();
     await bench.report.locator("tr", { hasText: "sm_120" }).waitFor();
-    await page.setViewportSize({ width: 1720, height: 860 });
+    await page.setViewportSize({ width: 1720, height: 960 });
     await page.mouse.move(0, 0);
     await shoot("report");
   } catch (error) {

@@ -23,10 +23,15 @@ const SETTINGS = {
   "extensions.autoCheckUpdates": false,
   "files.autoSave": "off",
   "git.enabled": false,
+  "security.workspace.trust.startupPrompt": "never",
+  "workbench.welcomePage.walkthroughs.openOnInstall": false,
   "telemetry.telemetryLevel": "off",
   "terminal.integrated.gpuAcceleration": "off",
   "kernelsight.arch": "sm_90",
 };
+
+export const FIGURES = /^\d+\sregisters\s·\s\d+\sinstructions\s·\s\d+%\soccupancy/;
+export const instructions = (text) => Number(/(\d+)\sinstructions/.exec(text)[1]);
 
 export function which(name) {
   const found = process.env.PATH.split(path.delimiter)
@@ -58,7 +63,7 @@ export class Workbench {
   }
 
   /** `programs` are the folders on the editor's PATH, beside the system's. */
-  async start({ programs = [], settings = {}, viewport = { width: 1400, height: 900 }, workspace } = {}) {
+  async start({ programs = [], settings = {}, viewport = { width: 1400, height: 900 }, workspace, trusted = true } = {}) {
     const codeServer = process.env.CODE_SERVER ?? which("code-server");
     // Its own Node must come first, or extensions never start.
     const PATH = [path.dirname(codeServer), ...programs, "/usr/bin", "/bin"].join(path.delimiter);
@@ -69,7 +74,8 @@ export class Workbench {
     this.write(config, "bind-addr: 127.0.0.1:0\nauth: none\n");
     this.write(path.join(this.data, "User/settings.json"), { ...SETTINGS, ...settings });
     execFileSync(codeServer, [...places, "--install-extension", path.join(ROOT, "kernelsight.vsix")], { env });
-    const quiet = ["workspace-trust", "telemetry", "update-check", "proxy"].map((name) => `--disable-${name}`);
+    const quiet = ["telemetry", "update-check", "proxy"].map((name) => `--disable-${name}`);
+    if (trusted) quiet.push("--disable-workspace-trust");
     this.server = spawn(codeServer, [...places, ...quiet], {
       env,
       detached: true,
@@ -138,12 +144,24 @@ export class Workbench {
     await this.#quickOpen(`>${title}`, title);
   }
 
-  /** As the only editor. */
-  async open(name) {
-    if (await this.page.locator(".tab").count()) await this.command("View: Close All Editor Groups");
+  /** As the only editor, or else `beside` the others, or in the group that has the focus. */
+  async open(name, { beside = false, alone = !beside } = {}) {
+    if (beside) await this.command("View: New Editor Group to the Right");
+    if (alone && (await this.page.locator(".tab").count())) await this.command("View: Close All Editor Groups");
     await this.#quickOpen(name, name);
     await this.page.locator(".tab.active", { hasText: name }).waitFor();
     await this.source.locator(".view-line").first().waitFor();
+  }
+
+  async reload() {
+    const loaded = this.page.waitForEvent("load");
+    await this.command("Developer: Reload Window");
+    await loaded;
+  }
+
+  async walkthrough() {
+    await this.command("Welcome: Open Walkthrough");
+    await this.choice("Get started with Kernelsight").click();
   }
 
   group(index) {
@@ -171,8 +189,8 @@ export class Workbench {
     return group.locator(".view-overlays [class*=ced-]");
   }
 
-  lens(pattern) {
-    return this.source.locator(".codelens-decoration a:visible", { hasText: pattern }).first();
+  lens(pattern, group = this.source) {
+    return group.locator(".codelens-decoration a:visible", { hasText: pattern }).first();
   }
 
   status(text) {
@@ -200,11 +218,11 @@ export class Workbench {
     await this.page.mouse.click(...(await this.#point(text, group)));
   }
 
-  async hover(text, expected) {
+  async hover(text, expected, group) {
     const hover = this.page.locator(".monaco-hover:visible", { hasText: expected });
     await this.until(async () => {
       await this.page.mouse.move(0, 0);
-      await this.page.mouse.move(...(await this.#point(text)), { steps: 2 });
+      await this.page.mouse.move(...(await this.#point(text, group)), { steps: 2 });
     }, hover);
     return hover.first().innerText();
   }

@@ -35,7 +35,7 @@ def percent_curve(points: Mapping[int, int], present: tuple[int, int], ticks: Se
     parts += [
         f'<path class="curve" d="M{_LEFT} {y(next(iter(points.values()))):.1f}{steps}"/>',
         f'<circle class="present" cx="{at[0]:.1f}" cy="{at[1]:.1f}" r="4.5"/>',
-        text(min(max(at[0], _LEFT + 36), _RIGHT - 28), at[1] - 10, label, style="mark"),
+        text(min(max(at[0], _LEFT + 36), _RIGHT - 40), at[1] - 10, label, style="mark"),
         text((_LEFT + _RIGHT) / 2, _HEIGHT - 4, unit),
     ]
     return svg(_HEIGHT, f"Occupancy by {unit}: now {label}", parts)

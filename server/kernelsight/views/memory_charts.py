@@ -40,6 +40,7 @@ def lanes(access: Access) -> str:
             for row in range(min(depth, MAX_WAYS))
         )
         rows, caption = min(most, MAX_WAYS), f"banks 0 to 31: up to {most} different words in one"
+        legend = "served at once", "waiting" + f" ({MAX_WAYS} rows are drawn)" * (most > MAX_WAYS)
     else:
         sectors = sorted({offset // _SECTOR for offset in offsets.values()})
         target = {lane: sectors.index(offset // _SECTOR) for lane, offset in offsets.items()}
@@ -52,9 +53,12 @@ def lanes(access: Access) -> str:
             ]
         share = used.total() * access.width / (_SECTOR * len(sectors))
         rows, caption = 2, f"{len(sectors)} sectors of 32 bytes, of which {share:.0%} is used"
+        legend = "used", "moved for nothing"
     parts += (f'<path class="link" d="M{_x(a + 0.4):.1f} 28L{_x(b + 0.4):.1f} 83"/>' for a, b in target.items())
     bottom = 84 + _CELL * rows + 14
-    return svg(bottom + 6, f"A warp's lanes against {caption}", [*parts, text(_LEFT, bottom, caption, "start")])
+    for position, style, meaning in zip((0, 11), ("bar", "waste"), legend, strict=True):
+        parts += [_cell(position, bottom + 9, style), text(_x(position + 1.3), bottom + 18, meaning, "start")]
+    return svg(bottom + 24, f"A warp's lanes against {caption}", [*parts, text(_LEFT, bottom, caption, "start")])
 
 
 def roofline(device: Device, intensities: dict[str, float]) -> str:
@@ -74,11 +78,11 @@ def roofline(device: Device, intensities: dict[str, float]) -> str:
     corners = "L".join("{:.1f} {:.1f}".format(*point(each)) for each in (0.01, peak / bandwidth, 1000))
     parts.append(f'<path class="curve" d="M{corners}"/>')
     for row, (name, intensity) in enumerate(intensities.items()):
-        x, y = point(intensity)
-        label = text(
-            min(max(x, left + 70), right - 70), y + (-10 if row else 20), f"{name}: {intensity:.3g}", style="mark"
-        )
-        parts += [f'<circle class="present" cx="{x:.1f}" cy="{y:.1f}" r="4.5"/>', label]
+        # The legend stands in the lower right corner, which the roof never enters.
+        style, line = "present hollow" if row else "present", bottom - 52 + 16 * row
+        dots = (point(intensity), (right - 170, line - 4))
+        parts += (f'<circle class="{style}" cx="{x:.1f}" cy="{y:.1f}" r="4.5"/>' for x, y in dots)
+        parts.append(text(right - 160, line, f"{name}: {intensity:.3g}", "start", "mark"))
     parts.append(text((left + right) / 2, 186, f"FLOP per byte, against FLOP/s in FP32 ({device.name})"))
     return svg(
         190, "Roofline: " + ", ".join(f"{value:.3g} FLOP per byte {name}" for name, value in intensities.items()), parts

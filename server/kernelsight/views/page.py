@@ -124,12 +124,12 @@ def _body(kernel: Kernel, others: Sequence[Kernel], stale: bool, subject: Subjec
         note = _paragraph("Instructions in the code, not how often they run.", "note")
         panels += _section("Instruction mix", charts.bars(amounts) + note)
     details = "".join(f"<dt>{label}</dt><dd>{_sentence(text)}</dd>" for label, text in rows if label != "Mix")
-    panels += _section("Details", f"<dl>{details}</dl>")
     return "".join(
         [
             _paragraph(summary.headline(kernel), "headline"),
             *(_paragraph(each, "warning") for each in (*warnings, *kernel.notes)),
             f'<div class="panels">{panels}</div>',
+            _section("Details", f"<dl>{details}</dl>"),
             _section("Across architectures", _architectures(kernel, others, stale)),
         ]
     )
