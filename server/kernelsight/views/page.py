@@ -124,23 +124,25 @@ def _body(kernel: Kernel, others: Sequence[Kernel], stale: bool, subject: Subjec
         note = _paragraph("Instructions in the code, not how often they run.", "note")
         panels += _section("Instruction mix", charts.bars(amounts) + note)
     details = "".join(f"<dt>{label}</dt><dd>{_sentence(text)}</dd>" for label, text in rows if label != "Mix")
-    panels += _section("Details", f"<dl>{details}</dl>")
     return "".join(
         [
             _paragraph(summary.headline(kernel), "headline"),
             *(_paragraph(each, "warning") for each in (*warnings, *kernel.notes)),
             f'<div class="panels">{panels}</div>',
+            _section("Details", f"<dl>{details}</dl>"),
             _section("Across architectures", _architectures(kernel, others, stale)),
         ]
     )
 
 
-def page(kernel: Kernel, others: Sequence[Kernel] = (), stale: bool = False, subject: Subject | None = None) -> str:
+def page(
+    kernel: Kernel, others: Sequence[Kernel] = (), stale: bool = False, subject: Subject | None = None, title: str = ""
+) -> str:
     """`others` is the same kernel on each architecture, once that is known. `subject` gives arrays their names."""
     style = files("kernelsight.views").joinpath("page.css").read_text(encoding="utf-8")
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'sha256-{digest}'; base-uri 'none'; form-action 'none'"
-    name = escape(kernel.name)
+    name = escape(title or kernel.name)
     return (
         f'<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
