@@ -23,6 +23,7 @@ MODULES = {
     "engine.measuring": "measuring",
     "engine.recording": "recording",
     "frontends.cuda_cpp.preview": "retired",
+    "frontends.cupy.options": "frontends.embedded.options",
     "frontends.cupy.holes": "frontends.embedded.holes",
     "frontends.numba.assumed": "frontends.signatures.guessing",
     "frontends.numba.kinds": "frontends.signatures.kinds",
@@ -46,8 +47,14 @@ NAMES = {
     "frontends.cupy.compiling": {
         "MAX_HEADERS": "frontends.cuda_cpp.includes.",
         "excused": "frontends.outcomes.",
+        "failure": "frontends.outcomes.",
         "unit_of": "frontends.embedded.text.",
     },
+    "frontends.cupy.definitions": {
+        **dict.fromkeys(("MAX_VARIANTS", "UnreadableError", "anchor_of"), "frontends.embedded.definitions."),
+        "standing_for": "frontends.embedded.text.",
+    },
+    "frontends.cupy.raw": {"MAX_INSTANTIATIONS": "frontends.embedded.name_expressions."},
     "frontends.numba.discovery": {"parameters": "syntax.python.module."},
     "launches.python.interpreter": dict.fromkeys(("TOTAL_STEPS",), "launches.python.budget."),
     "launches.python.statements": dict.fromkeys(

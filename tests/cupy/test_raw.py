@@ -2,8 +2,9 @@
 
 import json
 
-from kernelsight.engine.report import Stage
 from kernelsight.frontends.cupy.options import sift
+
+from kernelsight.engine.report import Stage
 
 SCALE = 'extern "C" __global__ void scale(float* a) {\n    a[threadIdx.x] *= FACTOR;\n}\n'
 

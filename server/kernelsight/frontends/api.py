@@ -49,8 +49,24 @@ def required(edits: Iterable[Edit | None]) -> list[Edit]:
     return [edit for edit in given if edit]
 
 
+class Packing(NamedTuple):
+    """How a library makes bytes of a launch's arguments."""
+
+    host_array: str = "which CuPy refuses. Copy it to the GPU with `cupy.asarray`."
+    """What follows the statement that an argument is a NumPy array."""
+    host_structures: bool = False
+    """A NumPy array of any size is passed by value, and so is wrong only for a pointer."""
+    python_number: str = ""
+    """What follows the statement that an argument is a Python number, if that is refused."""
+    padded: bool = False
+    """The arguments share one buffer, in which zeros may follow an integer that is too narrow."""
+
+
 class RawArguments(Protocol):
     """A launch copies each argument's bytes, and checks nothing."""
+
+    @property
+    def packing(self) -> Packing: ...
 
     def convert_argument(self, launch: Launch, index: int, dtype: str | None, written_to: bool) -> list[Edit]:
         """Give an argument a dtype, or with None make it contiguous; one that is written to, where it is made."""

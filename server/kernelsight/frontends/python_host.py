@@ -24,9 +24,9 @@ from kernelsight.toolchain import libraries
 
 
 def unparsed(source: Source, context: Context, error: PythonSyntaxError, pattern: str) -> list[NoCompile]:
-    """The kernels of a file that does not parse, found by a pattern whose one group is the name."""
+    """The kernels of a file that does not parse, found by patterns whose one group is the name."""
     reason = f"the file has a syntax error on line {error.problem.span.line + 1}"
-    spans = [Span(source, *found.span(1)) for found in re.finditer(pattern, source.plain)]
+    spans = [Span(source, *found.span(found.lastindex or 0)) for found in re.finditer(pattern, source.plain)]
     kernels = [Kernel(span.text, span, context.target, reason=reason) for span in spans]
     return [NoCompile(kernels, [error.problem])] if kernels else []
 
@@ -81,6 +81,6 @@ def plan_python(frontends: Sequence[PythonFrontend], source: Source, context: Co
     try:
         run = trace(source, context.snapshot, lambda name: any(each.watches(name) for each in concerned), words)
     except PythonSyntaxError as error:
-        return [build for each in concerned for build in unparsed(source, context, error, each.named)]
+        return unparsed(source, context, error, "|".join(each.named for each in concerned))
     builds = [build for each in concerned for build in isolated(source, partial(each.builds, source, run, context))]
     return [*builds, NoCompile(problems=problems)] if builds and (problems := malformed(source)) else builds

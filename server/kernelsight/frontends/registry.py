@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from kernelsight.frontends.api import AloneCompiler, Build, Companions, Configuration, Context, Frontend
 from kernelsight.frontends.cuda_cpp import plan as cuda_cpp
+from kernelsight.frontends.cuda_cpp import site_headers
 from kernelsight.frontends.cuda_cpp.alone import compile_alone
 from kernelsight.frontends.limits import limited
 from kernelsight.model.text import Source
@@ -15,16 +16,21 @@ def _python(source: Source, context: Context) -> Sequence[Build]:
     """These are imported only for a file that needs them, as that is a third of a command's start."""
     if source.path.suffix != ".py":
         return []
+    from kernelsight.frontends.cuda_core import plan as cuda_core
     from kernelsight.frontends.cupy import plan as cupy
     from kernelsight.frontends.numba import plan as numba
+    from kernelsight.frontends.pycuda import plan as pycuda
     from kernelsight.frontends.python_host import plan_python
+    from kernelsight.frontends.torch_inline import plan as torch_inline
+    from kernelsight.frontends.unread import plan as unread
 
-    return plan_python((numba.FRONTEND, cupy.FRONTEND), source, context)
+    libraries = (numba, cupy, pycuda, cuda_core, torch_inline)
+    return [*plan_python([each.FRONTEND for each in libraries], source, context), *unread.plan(source, context)]
 
 
 SUFFIXES = (".py", *cuda_cpp.SUFFIXES)
 FRONTENDS: tuple[Frontend, ...] = (limited((_python, cuda_cpp.plan), SUFFIXES),)
 COMPANIONS: tuple[Companions, ...] = (cuda_cpp.kernel_headers,)
-CONFIGURATIONS: tuple[Configuration, ...] = (cuda_cpp.configuration,)
+CONFIGURATIONS: tuple[Configuration, ...] = (cuda_cpp.configuration, site_headers.configuration)
 COMPILE_ALONE: AloneCompiler = compile_alone
 """For the kernels that have a recipe."""

@@ -20,7 +20,7 @@ or a comment's, or made up."""
 Passing = Literal["converted", "bytes", "numba", "generated", "unknown"]
 """How a launch's arguments reach a kernel: converted as in C++, copied as they are, as numba types them, or through
 code that CuPy generates for their types."""
-ArrayLibrary = Literal["numpy", "cupy", "numba", "torch", "unknown"]
+ArrayLibrary = Literal["numpy", "cupy", "numba", "torch", "pycuda", "unknown"]
 Guard = Literal["caught", "limits", "types"]
 """What protects a launch: a handler that goes on after its failure, a test of its sizes or of the device's limits, or
 a test of its arguments' types."""

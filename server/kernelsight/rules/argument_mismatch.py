@@ -6,6 +6,8 @@ CuPy checks nothing: it copies each argument's bytes. A Python float is passed a
 parameter reads garbage. An array is passed as a bare pointer, so its dtype and strides are lost. A Python int for
 an integer parameter is harmless as long as it fits. A CuPy array of no dimensions, such as `x.max()`, is a pointer too.
 
+`cuda.core` does the same. PyCUDA refuses a Python number, and passes the bytes of a NumPy array that is not wrapped.
+
 A NumPy array is refused by every kind of CuPy kernel, when the launch is reached. numba copies one to the GPU and back,
 so there it is no finding.
 
@@ -49,7 +51,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from kernelsight.frontends.api import RawArguments, Subject
+from kernelsight.frontends.api import Packing, RawArguments, Subject
 from kernelsight.model.findings import Finding, Severity
 from kernelsight.model.kernel import Argument, Launch, Related
 from kernelsight.model.tree import Function, Node, Variable
@@ -119,12 +121,14 @@ def _host_arrays(subject: Subject, launch: Launch) -> Iterator[Finding]:
     """One whose size is not known may have a single element, which no pointer parameter can use either."""
     is_raw, program = subject.kernel.passing == "bytes", subject.program
     parameters = program.parameters if is_raw and program else []
+    packing = subject.can.raw_arguments.packing if subject.can.raw_arguments else Packing()
     for index, argument in enumerate(launch.arguments or ()):
         pointer = any(each.type.kind == "array" for each in parameters[index : index + 1])
         has_axes = argument.library == "numpy" and bool(argument.shape)
-        if _is_host_array(argument) or (has_axes and pointer and not argument.size):
+        may_be_structure = packing.host_structures and not pointer
+        if (_is_host_array(argument) and not may_be_structure) or (has_axes and pointer and not argument.size):
             name = f"`{' '.join(argument.span.text.split())}`" if argument.span else f"Argument {index + 1}"
-            message = f"{name} is a NumPy array, which CuPy refuses. Copy it to the GPU with `cupy.asarray`."
+            message = f"{name} is a NumPy array, {packing.host_array}"
             yield Finding(NAME, "error", in_file(subject, argument.span, launch.span), message)
 
 
@@ -136,7 +140,7 @@ def _fault(argument: Argument, parameter: Variable) -> str:
         _is_host_array(argument) or (argument.shape and parameter.type.kind == "array")
     ):
         return ""  # `_host_arrays` has it
-    may_be_by_value = argument.library not in ("cupy", "torch", "numba") and all(
+    may_be_by_value = argument.library not in ("cupy", "torch", "numba", "pycuda") and all(
         n in (1, None) for n in argument.shape or ()
     )
     if not (argument.library or argument.shape) or (may_be_by_value and parameter.type.kind != "array"):
@@ -211,6 +215,10 @@ def _arguments(subject: Subject, raw: RawArguments, program: Function, launch: L
         scalar, wanted = argument.is_scalar, parameter.type.element or parameter.type
         fault = _fault(argument, parameter)
         excuse = _excuse(subject, program, launch, index) if fault else ""
+        if argument.python and raw.packing.python_number:
+            fault, excuse = f"is a Python number, {raw.packing.python_number}".rstrip("."), ""
+        elif fault and raw.packing.padded and scalar and wanted.integer and "int" in str(argument.dtype):
+            excuse = excuse or "That works only where padding supplies the other bytes."
         severity: Severity = "warning" if excuse else "error"
         dtype, title = str(wanted) if fault else None, f"Pass {parameter.name} as {wanted}"
         if (
@@ -229,7 +237,7 @@ def _arguments(subject: Subject, raw: RawArguments, program: Function, launch: L
             continue
         written = not scalar and not _only_read(parameter)
         convertible = scalar != (parameter.type.kind == "array") and not _overflows(argument, parameter)
-        convertible &= argument.library != "numpy" and wanted != BFLOAT16
+        convertible &= argument.library != "numpy" and wanted != BFLOAT16 and bool(wanted.bits)
         truncates = wanted.integer and parse_type(argument.dtype or "").kind == "float"
         may_be_meant = not scalar and (severity == "warning" or truncates)
         convert = partial(raw.convert_argument, launch, index, dtype, written)

@@ -305,7 +305,8 @@ def _finding(subject: Subject, dialect: Dialect, program: Function, cause: _Caus
 
 def _powers(subject: Subject, dialect: Dialect, program: Function, listing: Listing) -> Iterator[Finding]:
     """NVRTC has an overload that stays in float32. The work of nvcc's stands at no line, as it is a subroutine."""
-    found = powers.mixed_powers(program) if subject.kernel.passing == "converted" else ()
+    by_nvcc = dialect.language == "cpp" and not subject.can.no_host_headers
+    found = powers.mixed_powers(program) if by_nvcc else ()
     calls = [call for call in found if any("F64" in each.opcode for each in listing.at(call.places))]
     if calls:
         made = sum(each.category == "FP64" for each in listing.instructions)

@@ -1,4 +1,4 @@
-"""CuPy is asked for a kernel by a name that the compiled module does not have.
+"""Python asks for a kernel by a name that the compiled module does not have.
 
 ## Why it matters
 

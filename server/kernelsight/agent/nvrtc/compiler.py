@@ -35,10 +35,12 @@ def _reporting_options() -> list[str]:
 def _build(request: NvrtcRequest, reporting: Sequence[str]) -> tuple[Any, bool]:
     headers = request["headers"]
     texts, names = ([each.encode(errors="replace") for each in part] for part in (headers.values(), headers))
-    program = nvrtc.nvrtcCreateProgram(
-        request["source"].encode(errors="replace"), b"main.cu", len(names), texts, names
-    )[1]
-    given = [f"-arch={request['arch']}", "-lineinfo", "-default-device", *reporting, *request["options"]]
+    source, file = request["source"].encode(errors="replace"), request.get("file", "main.cu").encode()
+    program = nvrtc.nvrtcCreateProgram(source, file, len(names), texts, names)[1]
+    for name in request.get("name_expressions", ()):
+        nvrtc.nvrtcAddNameExpression(program, name.encode(errors="replace"))
+    given = [f"-arch={request['arch']}", "-lineinfo", *reporting, *request["options"]]
+    given += [] if "file" in request else ["-default-device"]
     options = [each.encode(errors="surrogateescape") for each in (*given, *_toolkit_options())]
     return program, not nvrtc.nvrtcCompileProgram(program, len(options), options)[0]
 

@@ -61,6 +61,8 @@ def _limited(site: LaunchSite) -> Launch:
 
 def _assert_header(source: Source) -> list[Edit]:
     """Above the first `#include` that no `#if` holds but the file's guard, or else above the first line of code."""
+    if source.path.suffix == ".py":
+        return []  # a string that nvcc compiles has `assert` through CUDA's own headers
     if re.search(r"#\s*include\s*<(?:cassert|assert\.h)>", source.plain):
         return []
     code = masked(source.plain)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import re
-import sys
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
+
+from kernelsight.frontends.cuda_cpp import site_headers
 
 STAND_IN = "kernelsight-torch.h"
 IN_USE = "#warning kernelsight-stand-in"
@@ -61,11 +61,7 @@ def stand_in(headers: Iterable[str]) -> str:
 
 def installed(python: str | None) -> Path | None:
     """The include folder of the torch in the user's environment, or else in ours. `python` is the setting."""
-    prefixes = [Path(python).parent.parent] if python else []
-    prefixes += (Path(prefix) for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if (prefix := os.environ.get(name)))
-    sites = [site for prefix in prefixes[:1] for site in sorted(prefix.glob("lib/python3*/site-packages"))]
-    folders = ((site / "torch" / "include").absolute() for site in [*sites, *map(Path, filter(None, sys.path))])
-    return next((folder for folder in folders if (folder / "ATen").is_dir()), None)
+    return site_headers.installed(python, site_headers.TORCH)
 
 
 def flags_for(folder: Path) -> list[str]:

@@ -11,20 +11,20 @@ from pathlib import Path
 from typing import cast
 
 from kernelsight.agent.messages.cupy import CompileRequest, Details, PrepareRequest
-from kernelsight.frontends.api import Compiler, Context, Outcome, Subject
+from kernelsight.frontends.api import Compiler, Context, Outcome
 from kernelsight.frontends.cuda_cpp import flags
 from kernelsight.frontends.cuda_cpp.guard import compile_guarded
 from kernelsight.frontends.cuda_cpp.kernels import Entry, Reader
 from kernelsight.frontends.cuda_cpp.unit import Unit
 from kernelsight.frontends.cupy.edits import CupyDialect, Host
-from kernelsight.frontends.cupy.lasting import with_lasting
-from kernelsight.frontends.embedded.placing import placed_kernel, placed_problem
+from kernelsight.frontends.embedded import name_expressions
+from kernelsight.frontends.embedded.lasting import with_lasting
+from kernelsight.frontends.embedded.placing import nul_character, placed_kernel, placed_outcome
 from kernelsight.frontends.embedded.text import FILE
-from kernelsight.frontends.outcomes import failure, noted
+from kernelsight.frontends.outcomes import noted
 from kernelsight.frontends.python_host import choose_python, run_agent
-from kernelsight.frontends.reasons import reason as worded
 from kernelsight.model.jobs import AgentJob, Job, NvccJob
-from kernelsight.model.kernel import Kernel, Launch, Problem
+from kernelsight.model.kernel import Kernel, Launch
 from kernelsight.model.text import Span
 from kernelsight.syntax.cpp.declarations import Declared
 
@@ -61,7 +61,7 @@ class Code:
             owns=lambda span: True,
             launches=self.launches,
             dialect=lambda declared: CupyDialect(self.unit, self.context.snapshot, declared, host=self.host),
-            uninstantiated="no entry of `name_expressions` instantiates this template",
+            uninstantiated=name_expressions.UNINSTANTIATED,
         )
 
     def _source(self, unit: Unit) -> str:
@@ -102,34 +102,24 @@ class Code:
 
     async def run(self, compiler: Compiler, pending: Sequence[Kernel]) -> Outcome:
         """`pending` stands in where the text is so broken that it shows no kernel."""
-        if (at := (text := self.unit.texts[FILE]).find("\0")) >= 0:
-            message = "This is a NUL character, which NVRTC takes for the end of the source."
-            problem = self._placed_problem(Problem(text.locate(at, at + 1) or self.anchor, message))
-            return Outcome([Subject(replace(kernel, reason=failure(problem))) for kernel in pending], [problem])
+        if refused := nul_character(self.unit.texts[FILE], self.anchor):
+            return placed_outcome(refused, pending, self.anchor, _GENERATED, self.placed)
         python, notes = await choose_python(compiler, self.context, "cupy")
         job_of = await self._job_maker(compiler, python)
         # NVRTC gives no remarks on loops, so nvcc is the probe here too.
-        taken = "".join(f"\nauto* kernelsight_{at} = &{name};" for at, name in enumerate(self.name_expressions))
+        taken = name_expressions.references(self.name_expressions)
         probe = job_of(self.unit)
         probe = probe if isinstance(probe, NvccJob) else self._nvcc_job(self.unit, self.unit.flags, after=taken)
         guarded = await compile_guarded(compiler, self.unit, self.context.target, job_of, replace(probe, stage="probe"))
         outcome = await asyncio.to_thread(self.reader.outcome, guarded)
-        problems = list(outcome.problems)
         if not guarded.result.cubin:
-            problems = with_lasting(problems, guarded.result, text, self.anchor)
-        problems = [self._placed_problem(each) for each in problems]
-        empty = worded("its source defines no kernel", self.anchor, "declare one `__global__`")
-        reason = failure(problems[0]) if problems else empty
-        subjects = outcome.subjects or [Subject(replace(kernel, reason=reason)) for kernel in pending]
-        if problems:
-            subjects = [replace(each, problems=tuple(problems)).updated(reason=reason) for each in subjects]
-        return Outcome([noted(replace(each, kernel=self.placed(each.kernel)), notes) for each in subjects], problems)
-
-    def _placed_problem(self, problem: Problem) -> Problem:
-        return placed_problem(problem, self.anchor, _GENERATED)
+            problems = with_lasting(outcome.problems, guarded.result, self.unit.texts[FILE], self.anchor)
+            outcome = replace(outcome, problems=problems)
+        outcome = placed_outcome(outcome, pending, self.anchor, _GENERATED, self.placed)
+        return replace(outcome, subjects=[noted(each, notes) for each in outcome.subjects])
 
     def placed(self, kernel: Kernel) -> Kernel:
         """Only a raw kernel has a place of its own: the others are named and placed by their constructors."""
-        if self.host.kind.startswith("Raw"):
+        if self.host.is_raw:
             return replace(placed_kernel(kernel, self.anchor), passing="bytes")
         return replace(kernel, passing="generated")

@@ -8,10 +8,8 @@ from functools import partial
 
 from kernelsight.agent.messages.cupy import Generated, GenerateRequest
 from kernelsight.frontends.api import Build, Compiler, Context, NoCompile, Outcome, Subject
-from kernelsight.frontends.cupy import options
 from kernelsight.frontends.cupy.assembly import assemble
 from kernelsight.frontends.cupy.compiling import Code, ask
-from kernelsight.frontends.cupy.definitions import Definition
 from kernelsight.frontends.cupy.edits import Host
 from kernelsight.frontends.cupy.elementwise_launch import with_geometry
 from kernelsight.frontends.cupy.parameters import BadParameterError, Parameters, read_parameters
@@ -26,6 +24,8 @@ from kernelsight.frontends.cupy.signatures import (
     read_pin,
     recorded_calls,
 )
+from kernelsight.frontends.embedded import options
+from kernelsight.frontends.embedded.definitions import Definition
 from kernelsight.frontends.embedded.text import unit_of
 from kernelsight.frontends.outcomes import failure, noted
 from kernelsight.frontends.reasons import PIN_SIGNATURE, reason

@@ -14,10 +14,9 @@ from kernelsight.agent.messages.cupy import OPEN, Details, TranspileRequest
 from kernelsight.frontends.api import Build, Compiler, Context, NoCompile, Outcome, Subject
 from kernelsight.frontends.cupy import jit_types
 from kernelsight.frontends.cupy.compiling import Code, ask
-from kernelsight.frontends.cupy.definitions import UnreadableError
 from kernelsight.frontends.cupy.edits import Host
 from kernelsight.frontends.cupy.jit_slice import JitSlice, jit_function
-from kernelsight.frontends.cupy.launch import read_launch
+from kernelsight.frontends.cupy.raw import read_launch
 from kernelsight.frontends.cupy.signatures import (
     Call,
     Signature,
@@ -27,6 +26,7 @@ from kernelsight.frontends.cupy.signatures import (
     read_pin,
     recorded_calls,
 )
+from kernelsight.frontends.embedded.definitions import UnreadableError
 from kernelsight.frontends.embedded.text import standing_for, unit_of
 from kernelsight.frontends.outcomes import failure
 from kernelsight.frontends.reasons import RECORD, reason

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kernelsight.agent.messages.cupy import JitFunction
-from kernelsight.frontends.cupy.definitions import UnreadableError
+from kernelsight.frontends.embedded.definitions import UnreadableError
 from kernelsight.launches import recording
 from kernelsight.launches.python.calls import wrapped_function
 from kernelsight.launches.python.dtypes import dtype_of

@@ -10,15 +10,16 @@ from functools import cached_property
 
 from kernelsight.frontends.api import RefusedError
 from kernelsight.frontends.cuda_cpp import project
+from kernelsight.frontends.embedded.addresses import inserted
+from kernelsight.frontends.embedded.calling import Calling
 from kernelsight.frontends.embedded.fields import Field, literal_around
-from kernelsight.frontends.embedded.formatting import Formatting, grouped
+from kernelsight.frontends.embedded.formatting import Formatting
 from kernelsight.frontends.embedded.sources import SourceFlow, Stage
 from kernelsight.frontends.hostcode import expressions
 from kernelsight.frontends.hostcode.expressions import Expression
 from kernelsight.frontends.hostcode.following import Use
 from kernelsight.frontends.hostcode.modules import Modules, uneditable
 from kernelsight.frontends.hostcode.naming import Speller
-from kernelsight.frontends.python_names import append_argument, is_primary
 from kernelsight.frontends.spelling import line_before
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import Edit, Span
@@ -48,6 +49,7 @@ class PythonLaunches:
     """Its source has no other kernel."""
     inputs: int = 0
     """How many inputs a kernel has whose outputs follow them. None of a raw kernel's arguments is an output."""
+    calling: Calling = field(default_factory=Calling)
     _flows: dict[object, SourceFlow] = field(default_factory=dict, compare=False)
 
     def _starts(self, span: Span, waiting: Field | None) -> Iterator[Use]:
@@ -64,19 +66,19 @@ class PythonLaunches:
                 elif re.fullmatch(rf"(?:\S*/)?(?:{names})", text) and not _is_built(file, node):
                     yield Use(file, node, stage=Stage("path", waiting))
 
-    def _flow_from(self, span: Span) -> SourceFlow:
+    def flow_from(self, span: Span) -> SourceFlow:
         starts = list(self._starts(span, None))
         if (key := tuple(starts)) not in self._flows:
-            self._flows[key] = SourceFlow(self.modules, self.kernel, self.sole).run(starts)
+            self._flows[key] = SourceFlow(self.modules, self.kernel, self.sole, self.calling).run(starts)
         return self._flows[key]
 
     @cached_property
     def flow(self) -> SourceFlow:
-        return self._flow_from(self.head)
+        return self.flow_from(self.head)
 
     def filling(self, hole: Field) -> SourceFlow:
         """What becomes of the text around a field, with the value that fills it."""
-        flow = SourceFlow(self.modules, self.kernel, self.sole)
+        flow = SourceFlow(self.modules, self.kernel, self.sole, self.calling)
         if hole.style != "f-string":
             return flow.run(list(self._starts(hole.span, hole)))
         (start,) = self._starts(hole.span, None)
@@ -89,7 +91,7 @@ class PythonLaunches:
         if not self.flow.launches:
             raise RefusedError("no launch of it was found")
         for span in (self.head, *spans):
-            flow = self._flow_from(span)
+            flow = self.flow_from(span)
             differing = flow.constructions.keys() ^ self.flow.constructions.keys()
             for use in ((flow.constructions | self.flow.constructions)[key] for key in differing):
                 raise RefusedError(f"{use.file.where(use.node)} makes a kernel from only a part of the same source")
@@ -112,25 +114,18 @@ class PythonLaunches:
             if not isinstance(options, tuple | list) or defining(options) != defining(flags):
                 raise RefusedError(f"the options on {use.file.where(call)} may give it another value")
 
-    def _appended(self, launch: Use, text: str) -> Iterator[Edit]:
+    def _appended(self, launch: Use, text: str) -> list[Edit]:
         call, file = launch.node, launch.file
         assert isinstance(call, ast.Call)
-        position = self.inputs or 3
-        if any(isinstance(each, ast.Starred) for each in call.args[:position]):
-            raise uneditable(file, call, f"`{self.kernel}`")
-        if self.inputs and len(call.args) >= self.inputs:
-            later = [*(grouped(file, each) for each in call.args[self.inputs :]), *map(file.span, call.keywords)]
-            yield later[0].prepend(f"{text}, ") if later else append_argument(file.span(call), text)
-            return
-        listed = next(iter([*call.args[2:3], *(each.value for each in call.keywords if each.arg == "args")]), None)
-        if listed is None or self.inputs:
-            raise uneditable(file, call, f"`{self.kernel}`")
-        span = file.span(listed)
-        if isinstance(listed, ast.Tuple | ast.List):
-            yield append_argument(span, text)
+        if not self.inputs:
+            edits = self.calling.appended(file, call, text)
+        elif len(call.args) < self.inputs or any(isinstance(each, ast.Starred) for each in call.args[: self.inputs]):
+            edits = []
         else:
-            plain = is_primary(span.text)
-            yield from (span.prepend("(*" if plain else "(*("), span.append(f", {text})" if plain else f"), {text})"))
+            edits = [inserted(file, call, self.inputs, text)]
+        if not edits:
+            raise uneditable(file, call, f"`{self.kernel}`")
+        return edits
 
     def passing(
         self,
@@ -144,7 +139,9 @@ class PythonLaunches:
         dtype = "bool_" if kind.kind == "bool" else str(kind)
 
         def scalar(launch: Use, name: str) -> str:
-            return speller.library(launch, [f"cupy.{name}", f"numpy.{name}"], ("import numpy as np", f"np.{name}"))
+            return speller.library(
+                launch, [f"{home}.{name}" for home in self.calling.scalars], ("import numpy as np", f"np.{name}")
+            )
 
         for launch, text in speller.at_each(launches):
             if condition:
@@ -169,6 +166,8 @@ def _is_built(file: Scopes, node: ast.AST) -> bool:
 
 def loaded_by_python(snapshot: Snapshot, head: Span, kernel: str) -> PythonLaunches | None:
     """The launches of a kernel in a C++ file, if strings of Python code name both the kernel and such a file."""
+    if head.path.suffix == ".py":
+        return None
     modules = Modules(snapshot, head.path)
     asking = [each for each in modules.sources_holding([kernel]) if re.search(rf"['\":]{kernel}['\"<]", each.text)]
     if not asking:

@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from kernelsight.frontends.api import RefusedError
+from kernelsight.frontends.embedded.calling import Calling
 from kernelsight.frontends.embedded.fields import Field
 from kernelsight.frontends.embedded.formatting import Formatting, formatting_at
 from kernelsight.frontends.hostcode import expressions
 from kernelsight.frontends.hostcode.following import Flow, Use
 from kernelsight.frontends.hostcode.modules import Modules, uneditable
 
-_CONSTRUCTOR = re.compile(r"cupy\.(?:\w+\.)*(RawKernel|RawModule|ElementwiseKernel|ReductionKernel)")
 _PATHS = re.compile(r"os\.path\.\w+|os\.fspath|pathlib\.\w*Path|builtins\.str")
 _PATH_METHODS = ("resolve", "absolute", "with_name", "joinpath", "as_posix", "expanduser")
 _TEXTS = ("textwrap.dedent", "textwrap.indent", "inspect.cleandoc", "string.Template", "builtins.str")
@@ -34,9 +34,9 @@ class Stage:
 class SourceFlow:
     """What becomes of one piece of source."""
 
-    def __init__(self, modules: Modules, kernel: str, sole: bool) -> None:
+    def __init__(self, modules: Modules, kernel: str, sole: bool, calling: Calling) -> None:
         """`sole` says that the source has no other kernel, so that any name which is looked up means this one."""
-        self._modules, self._kernel, self._sole = modules, kernel, sole
+        self._modules, self._kernel, self._sole, self._calling = modules, kernel, sole, calling
         self._flow = Flow(modules, f"`{kernel}`", self._step)
         self.formattings: dict[ast.AST, Formatting] = {}
         self.constructions: dict[tuple[ast.AST | None, ...], Use] = {}
@@ -120,24 +120,31 @@ class SourceFlow:
         return not isinstance(name, str) or re.fullmatch(rf"(.*::)?{self._kernel}(\s*<.*)?", name) is not None
 
     def _constructed(self, use: Use, stage: Stage) -> list[Use] | None:
-        call, found = use.passed_to, _CONSTRUCTOR.fullmatch(self._library(use))
-        if call is None or found is None:
+        if isinstance(use.parent, ast.List | ast.Tuple):  # one of several pieces
+            use = replace(use, node=use.parent)
+        call, made = use.passed_to, self._calling.made(self._library(use))
+        if call is None or made is None:
             return None
         if stage.field:
             raise uneditable(use.file, call, f"`{self._kernel}`")
         self.constructions[call, *(frame.argument.passed_to for frame in use.frames)] = use
-        if found[1] == "RawKernel":
-            return [replace(use, node=call, stage=Stage("kernel"))] if self._asks_for_it(use, call, 1) else []
-        return [replace(use, node=call, stage=Stage("module" if found[1] == "RawModule" else "generated"))]
+        if made == "extension" or (made == "kernel" and not self._asks_for_it(use, call, 1)):
+            return []
+        return [replace(use, node=call, stage=Stage(made))]
 
     def _module_use(self, use: Use) -> list[Use] | None:
-        if (call := use.method_call) and use.member == "get_function":
+        call, calling = use.method_call, self._calling
+        if call and use.member == calling.lookup:
             return [replace(use, node=call, stage=Stage("kernel"))] if self._asks_for_it(use, call, 0) else []
-        return [] if use.member not in ("", "get_function", "module", "code") else None
+        if call and use.member in calling.relays:
+            return [replace(use, node=call)]
+        return [] if use.member not in ("", calling.lookup, *calling.relays, "module", "code", "handle") else None
 
     def _kernel_use(self, use: Use) -> list[Use] | None:
-        if use.called:
+        calling = self._calling
+        if launch := calling.launch_at(self._modules, use):
             self._flow.claim(use)
-            self.launches.append(replace(use, node=use.called))
+            self.launches.append(replace(use, node=launch))
             return []
-        return [] if use.member not in ("", "__call__", "kernel", "code") else None
+        leading = ("", "__call__", "kernel", "code", "handle", *calling.relays, *calling.other_launches)
+        return [] if use.member not in leading else None

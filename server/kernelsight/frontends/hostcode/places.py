@@ -94,6 +94,8 @@ class PythonPlace:
     shared: bool
     siblings: Sequence[PythonPlace] = field(repr=False, compare=False)
     """All of the kernel's places."""
+    takes_addresses: bool = False
+    """An argument for a pointer may be no array."""
 
     @property
     def span(self) -> Span:
@@ -165,7 +167,7 @@ class PythonPlace:
         given = [_argument_at(each, position) for each in self.launches]
         libraries = {each.library for each in given}
         if "torch" not in libraries and (
-            "torch" not in self.file.source.text or libraries & {"numpy", "numba", "cupy"}
+            "torch" not in self.file.source.text or libraries & {"numpy", "numba", "cupy", "pycuda"}
         ):
             return Term(f"{array}.size")
         ranks = {len(each.shape or ()) for each in given}
@@ -184,6 +186,9 @@ class PythonPlace:
         if isinstance(node, ast.Call) and called(node) == "to_device" and node.args:
             node = node.args[0]
         if not self._is_pure(node):
+            return None
+        libraries = {_argument_at(each, quantity.position).library for each in self.launches}
+        if self.takes_addresses and (not libraries or libraries & {None, "unknown"}):
             return None
         if quantity.kind == "shape":
             return Term(f"{self._text(node)}.shape[{quantity.axis}]")
@@ -229,6 +234,7 @@ def python_uses(
     parts: Callable[[ast.Call], Parts],
     seen: Sequence[SeenLaunch] = (),
     shared: Collection[Span | None] = (),
+    takes_addresses: bool = False,
 ) -> KernelUses:
     """`follow` finds the launches on every path, or refuses. Those that are `seen` have places in any case."""
     try:
@@ -248,5 +254,7 @@ def python_uses(
         (grid, block, given), span = parts(call), file.span(call)
         given = () if any(isinstance(each, ast.Starred) for each in given) else given
         here = [each for each in seen if each.launch.span == span]
-        places.append(PythonPlace(modules, file, call, grid, block, given, here, span in shared, places))
+        places.append(
+            PythonPlace(modules, file, call, grid, block, given, here, span in shared, places, takes_addresses)
+        )
     return KernelUses(places, unfollowed)

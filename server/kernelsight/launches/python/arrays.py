@@ -27,7 +27,7 @@ __all__ = ["PYTHON_INT", "as_int", "of_nested", "shape_of"]
 _TO_INT = ("builtins.len", "builtins.ord", "math.ceil", "math.floor", "math.trunc", "math.isqrt", "math.gcd")
 _TO_FLOAT = "sqrt exp log log2 log10 pow sin cos tan asin acos atan atan2 tanh hypot fabs radians degrees"
 _LIBRARIES: dict[str, ArrayLibrary] = {"numpy": "numpy", "cupy": "cupy", "torch": "torch", "numba": "numba"}
-_LIBRARIES["numba_cuda_mlir"] = "numba"
+_LIBRARIES |= {"numba_cuda_mlir": "numba", "pycuda": "pycuda"}
 _TO_HOST = ("asnumpy", "get", "copy_to_host", "numpy", "pinned_array", "pinned_array_like")
 _CONSTRUCTORS = "zeros ones empty full ndarray array asarray asanyarray ascontiguousarray asfortranarray".split()
 _UNDERSTOOD = frozenset(
@@ -37,6 +37,7 @@ _UNDERSTOOD = frozenset(
 """The keywords that are looked at, or that change nothing that is known of an array."""
 _CLASSES = frozenset(f"builtins.{name}" for name in "NoneType bool int float str tuple list dict set".split())
 _CLASSES |= {"numpy.ndarray", "cupy.ndarray"}
+_PYCUDA_COPIES = ("to_gpu", "to_gpu_async", "to_device", "In", "Out", "InOut")
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 
 
@@ -65,6 +66,20 @@ def _of_method(holder: Value, name: str, call: Symbol) -> Argument | None:
     return ndarrays.method(data, name, call.parts[1:], call.keywords) if describe(holder) or name == "astype" else None
 
 
+def _of_pycuda(name: str, call: Symbol) -> Argument | None:
+    """An allocation is an array of bytes."""
+    if name == "mem_alloc":
+        return array("uint8", (as_int(call.argument(0, "")),))
+    if name == "rand":
+        return cast(array("float32", shape_of(call.argument(0, "shape"))), call.argument(1, "dtype"))
+    if name.removesuffix("_like") in ("zeros", "ones", "empty") and ".gpuarray." in call.callee:
+        return ndarrays.function(name, call)
+    given = describe(call.argument(0, "ary")) if name in _PYCUDA_COPIES else None
+    if not given or not given.shape:
+        return None
+    return replace(given, layout=None if given.layout == "A" else given.layout, view=False)
+
+
 def _owned(data: Argument, library: ArrayLibrary | None, keeps_array: bool = False) -> Argument:
     """With no axis left, NumPy and numba give a scalar, where CuPy and torch give an array."""
     if data.python or (data.shape == () and not keeps_array and library in (None, "numpy", "numba")):
@@ -78,6 +93,8 @@ def _held(data: Argument, call: Symbol) -> Argument:
     home = _LIBRARIES.get(call.callee.partition(".")[0])
     if dtype_of(call.parts[0]):
         return _owned(data, None if data.shape == () else "numpy")
+    if home == "pycuda":
+        return _owned(data, "unknown" if name in ("mem_alloc", "to_device") else home, keeps_array=True)
     if holder is None:
         first = describe(call.argument(0, ""))
         library = "numpy" if name in _TO_HOST else home
@@ -131,6 +148,8 @@ def of_call(call: Symbol) -> Argument | None:
         made = tensors.function(last, call) if name.count(".") == 1 else None
     elif library in ("numpy", "cupy", "numba", "numba_cuda_mlir"):
         made = ndarrays.random(last, call) if ".random." in name else ndarrays.function(last, call)
+    elif library == "pycuda":
+        made = _of_pycuda(last, call)
     elif isinstance(callee, Symbol) and callee.op == "attribute":
         made = _of_method(callee.parts[0], callee.name, call)
     made = made and _held(made, call)

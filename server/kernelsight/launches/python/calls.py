@@ -47,6 +47,8 @@ _TRANSPARENT = MEMOISERS | {"staticmethod", "classmethod", "property", "wraps"}
 _OPEN = ("builtins.open", "io.open")
 _NAMESPACES = ("builtins.globals", "builtins.exec", "builtins.eval")
 _KEYED = ("pop", "setdefault", "add", "discard", "remove", "insert")
+LAUNCHERS = ("cuda.core.launch", "cuda.core.experimental.launch")
+"""Their third argument is a kernel, and they are read as a call of it."""
 MAX_DEPTH = 12
 
 
@@ -197,6 +199,9 @@ class Calls:
         run = self._run
         if (result := self._standard(callee, arguments, keywords, site)) is not MISSING:
             return result
+        launches = library_name(callee) in LAUNCHERS and arguments[2:] and not has_gap(arguments[:3])
+        if launches and (isinstance(arguments[2], OneOf) or run.is_watched(arguments[2])):
+            return self.call(arguments[2], [*arguments[:2], *arguments[3:]], keywords, site)
         wrapped, watched = wrapped_function(callee), run.is_watched(callee)
         if len(arguments) == 1 and isinstance(arguments[0], OneOf) and decorator_name(callee).endswith("jit"):
             made = [self._library(callee, [each], keywords, site) for each in arguments[0].options]
@@ -246,7 +251,8 @@ class Calls:
     def _note(self, call: Symbol) -> None:
         """A call that makes or launches a kernel."""
         run, callee = self._run, call.parts[0]
-        if run.forgetting.has_bounds and not call.callee and callee.op != "attribute" and not wrapped_function(call):
+        is_method = callee.op == "attribute" and not callee.name.startswith("prepared_")  # PyCUDA's launches
+        if run.forgetting.has_bounds and not call.callee and not is_method and not wrapped_function(call):
             run.forgetting.written(tuple(written_by(run, call)))
         if callee.op == "item":
             callee = replace(callee, parts=(callee.parts[0], as_it_is(callee.parts[1], run.wary)))

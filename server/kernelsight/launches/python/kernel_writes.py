@@ -84,7 +84,7 @@ def written_by(run: Interpreter, launch: Symbol) -> list[Value]:
     while kernel.op != "name" and not wrapped_function(kernel) and not kernel.callee:
         kernel = kernel.parts[0]
     constructor = kernel.callee.rpartition(".")[2]
-    if constructor in ("ElementwiseKernel", "ReductionKernel"):
+    if constructor in ("ElementwiseKernel", "ReductionKernel") and kernel.callee.startswith("cupy."):
         inputs = kernel.argument(0, "in_params")
         plain = isinstance(inputs, str) and "raw" not in inputs.split() and not has_gap(launch.parts)
         return given[len(inputs.split(",")) :] if plain and inputs.strip() else given

@@ -31,7 +31,7 @@ _READERS += (
 )
 _UNBOUND_METHODS = ("builtins.list.", "builtins.dict.", "builtins.set.", "builtins.object.", "builtins.type.")
 _CHANGING_BUILTINS = frozenset({"setattr", "delattr", "exec", "eval", "vars", "iter", "next"})
-_ARRAY_LIBRARIES = ("numpy.", "cupy.", "torch.", "numba.", "numba_cuda_mlir.")
+_ARRAY_LIBRARIES = ("numpy.", "cupy.", "torch.", "numba.", "numba_cuda_mlir.", "pycuda.")
 _IN_PLACE = frozenset("copyto put place putmask put_along_axis fill_diagonal at nditer nan_to_num memset".split())
 _READ_ALL = frozenset("allclose array_equal isclose save savez savetxt searchsorted isin bincount shuffle".split())
 _READING_METHODS = frozenset(

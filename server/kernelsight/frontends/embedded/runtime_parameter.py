@@ -1,4 +1,4 @@
-"""Turns a constant of a CuPy kernel, or a number that is formatted into its source, into a parameter."""
+"""Turns a constant of a kernel, or a number that is formatted into its source, into a parameter."""
 
 from __future__ import annotations
 
@@ -11,11 +11,10 @@ from kernelsight.frontends.api import RefusedError, Rewrite, required
 from kernelsight.frontends.cuda_cpp.constants import Constant
 from kernelsight.frontends.cuda_cpp.parameter import Threading, python_launch_edits, threading_of
 from kernelsight.frontends.cuda_cpp.users import Users
-from kernelsight.frontends.cupy.definitions import arguments_of
-from kernelsight.frontends.cupy.host import Host
 from kernelsight.frontends.embedded import number_types
 from kernelsight.frontends.embedded.fields import Field, literal_around, read_field
 from kernelsight.frontends.embedded.holes import Hole, values_at
+from kernelsight.frontends.embedded.host import Host
 from kernelsight.frontends.embedded.launching import PythonLaunches
 from kernelsight.frontends.embedded.passing import FormattedNumber, limits
 from kernelsight.frontends.embedded.sources import SourceFlow
@@ -46,7 +45,7 @@ def _name_for(field: Field, expression: str) -> str:
 
 
 @dataclass(frozen=True)
-class CupyParameter:
+class StringParameter:
     users: Users
     kernel: Declared
     host: Host
@@ -54,11 +53,11 @@ class CupyParameter:
 
     @property
     def _raw(self) -> bool:
-        return self.host.kind.startswith("Raw")
+        return self.host.is_raw
 
     @cached_property
     def _inputs(self) -> MappedText:
-        inputs = self.host.made[0].argument(0, "in_params")
+        inputs = self.host.given.get("in_params")
         if not isinstance(inputs, MappedText) or not inputs.strip():
             raise RefusedError("its parameters are not written out")
         return inputs
@@ -74,19 +73,21 @@ class CupyParameter:
             head, count = self._inputs.locate(end - 1, end), self._inputs.count(",") + 1
         if head is None:
             raise RefusedError("its parameters are not written out")
-        return PythonLaunches(modules, head, self.kernel.name, len(self.users.unit.declarations.kernels) == 1, count)
+        sole = len(self.users.unit.declarations.kernels) == 1
+        return PythonLaunches(modules, head, self.kernel.name, sole, count, self.host.calling)
 
     def _device_edits(self, threading: Threading, kind: Type) -> list[Edit]:
         if self._raw:
             return required([*threading.device_edits(), *threading.launch_edits()])
-        given = arguments_of(self.host.made[0])
+        given = self.host.given
         texts = (text for name in _SEE_PARAMETERS if isinstance(text := given.get(name), MappedText))
         inside = [span for text in texts for span in text.extent(0, len(text))]
         if not all(use.span and any(span.contains(use.span) for span in inside) for use in threading.uses):
             raise RefusedError("it is used in code that does not see the parameters")
         listed = re.findall(r"\w+", f"{self._inputs} {given.get('out_params')}")
         threading, end = replace(threading, reserved=(*_RESERVED, *listed)), len(self._inputs.rstrip())
-        return required([*threading.body_edits(), self._inputs.edit(end, end, f", {kind} {threading.name}")])
+        declaration = self.host.calling.declaration(kind, threading.name)
+        return required([*threading.body_edits(), self._inputs.edit(end, end, f", {declaration}")])
 
     def _mentions(self, name: str) -> int:
         return sum(len(re.findall(rf"\b{name}\b", text)) for text in self.users.unit.texts.values())
@@ -111,11 +112,11 @@ class CupyParameter:
 
     def _is_typed_alike(self, hole: Hole) -> bool:
         """Whether the code around a number has the same types in every kernel that is made with it."""
-        listed = "" if self._raw else f"{self._inputs},{arguments_of(self.host.made[0]).get('out_params')}"
+        listed = "" if self._raw else f"{self._inputs},{self.host.given.get('out_params')}"
         if self.kernel.template or _GENERIC.search(listed):
             return False
         forms = set()
-        for given in map(arguments_of, self.host.constructions):
+        for given in map(self.host.library.arguments, self.host.constructions):
             guess = assume([given.get(name) for name in ("code", "in_params", "out_params", "operation", "preamble")])
             if guess is None:
                 return False

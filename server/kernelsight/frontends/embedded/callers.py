@@ -1,4 +1,4 @@
-"""The Python code that launches a kernel of CuPy's."""
+"""The Python code that launches a kernel whose source is a string."""
 
 from __future__ import annotations
 
@@ -8,18 +8,27 @@ from functools import cached_property
 
 from kernelsight.frontends.api import KernelUses, RefusedError
 from kernelsight.frontends.cuda_cpp.callers import CppCallers
-from kernelsight.frontends.cupy.host import Host
-from kernelsight.frontends.cupy.launch import read_launch
+from kernelsight.frontends.cuda_cpp.unit import Unit
+from kernelsight.frontends.embedded.host import Host
 from kernelsight.frontends.embedded.launching import PythonLaunches
 from kernelsight.frontends.hostcode.following import Use
 from kernelsight.frontends.hostcode.modules import Modules
-from kernelsight.frontends.hostcode.places import SeenLaunch, python_uses, raw_parts
-from kernelsight.launches.python.operators import items
+from kernelsight.frontends.hostcode.places import SeenLaunch, python_uses
 from kernelsight.model.tree import Function, Node
 
 
+def defined_by_options(unit: Unit, program: Function) -> list[Node]:
+    """The uses of macros that another call may define otherwise."""
+    given = {flag[2:].partition("=")[0] for flag in unit.flags if flag.startswith("-D")}
+    return [
+        node
+        for node in program.nodes()
+        if node.variable and given & {node.op, *unit.declarations.words_behind([node.op])}
+    ]
+
+
 @dataclass(frozen=True)
-class CupyCallers(CppCallers):
+class StringCallers(CppCallers):
     host: Host
 
     @cached_property
@@ -32,7 +41,8 @@ class CupyCallers(CppCallers):
         head = self.kernel.unit.locate(listed.end_byte - 1, listed.end_byte) if listed else None
         if head is None:
             raise RefusedError("its parameters are not written out")
-        return PythonLaunches(self._modules, head, self.kernel.name, len(self.users.unit.declarations.kernels) == 1)
+        sole = len(self.users.unit.declarations.kernels) == 1
+        return PythonLaunches(self._modules, head, self.kernel.name, sole, calling=self.host.calling)
 
     def _launches(self) -> list[Use]:
         if self.users.of(self.kernel.name, self.kernel)[1]:
@@ -41,17 +51,17 @@ class CupyCallers(CppCallers):
 
     @cached_property
     def uses(self) -> KernelUses:
-        if not self.host.kind.startswith("Raw"):
-            return KernelUses((), "CuPy generates its launches")
-        own = self.host.launches(self.kernel.name)
-        seen = [SeenLaunch(read_launch(event), items(event.argument(2, "args")) or ()) for event in own]
+        if not self.host.is_raw:
+            return KernelUses((), f"{self.host.calling.title} generates its launches")
+        own, calling = self.host.launches(self.kernel.name), self.host.calling
+        seen = [SeenLaunch(calling.read(event), calling.values(event)) for event in own]
         others = {event.span for event in self.host.run.events if event not in own}
-        return python_uses(self._modules, self._launches, raw_parts, seen, others)
+        return python_uses(self._modules, self._launches, calling.parts, seen, others, calling.takes_addresses)
 
     def calls_elsewhere(self, helper: Function) -> bool:
         """Its text may also be a preamble that other sources are joined to."""
         try:
-            if not self.host.kind.startswith("Raw") or helper.definition.span is None:
+            if not self.host.is_raw or helper.definition.span is None:
                 return True
             self._from_python.check_same_source([helper.parameter_list.span or helper.definition.span], ())
         except RefusedError:
@@ -59,11 +69,5 @@ class CupyCallers(CppCallers):
         return super().calls_elsewhere(helper)
 
     def varying(self, program: Function) -> Collection[Node]:
-        """Template arguments, and the macros that options define."""
-        given = {flag[2:].partition("=")[0] for flag in self.users.unit.flags if flag.startswith("-D")}
-        named = ((node, node.variable) for node in program.nodes() if node.variable)
-        return [
-            node
-            for node, variable in named
-            if variable.role == "template" or given & {node.op, *self.users.unit.declarations.words_behind([node.op])}
-        ]
+        templates = [node for node in program.nodes() if node.variable and node.variable.role == "template"]
+        return [*templates, *defined_by_options(self.users.unit, program)]

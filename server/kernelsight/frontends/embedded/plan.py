@@ -1,0 +1,106 @@
+"""Finds the places where a Python file hands CUDA C++ to a library."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+
+from kernelsight.frontends.api import Build, Context, NoCompile
+from kernelsight.frontends.embedded.definitions import (
+    Definition,
+    Library,
+    UnreadableError,
+    anchor_of,
+    constructor_of,
+    merged,
+    variants,
+)
+from kernelsight.frontends.python_host import PythonFrontend
+from kernelsight.frontends.reasons import reason
+from kernelsight.launches.python.interpreter import Interpreter
+from kernelsight.launches.python.trace import enter_blindly
+from kernelsight.launches.python.values import Site, Symbol, library_name
+from kernelsight.model.kernel import Kernel
+from kernelsight.model.recent import recent
+from kernelsight.model.text import Source
+from kernelsight.syntax.python.module import dotted_name, span_of
+
+_NAMED = r"__global__\s+void\s+(\w+)"
+
+
+@recent(8)
+def _calls(tree: ast.Module) -> list[tuple[str, ast.Call]]:
+    return [(dotted_name(node.func), node) for node in ast.walk(tree) if isinstance(node, ast.Call)]
+
+
+class Constructions:
+    """The calls of a library's constructors in one file."""
+
+    def __init__(self, library: Library, source: Source, run: Interpreter) -> None:
+        """A function is read again if its known callers take none of the branches that make some of its kernels."""
+        self._library, self._source, self._run = library, source, run
+        for defaults in (True, False):
+            spans = [span_of(source, node) for node in self._unreached()]
+            for node, function in list(run.functions.items()) if spans else ():
+                if function.scope.source == source and any(map(span_of(source, node).contains, spans)):
+                    enter_blindly(run, function, defaults=defaults)
+
+    @property
+    def by_place(self) -> dict[ast.AST, list[Symbol]]:
+        found: dict[ast.AST, list[Symbol]] = {}
+        for event in self._run.events:
+            if self._library.calling.made(event.callee) and event.site and event.site.source == self._source:
+                found.setdefault(event.site.node, []).append(event)
+        return found
+
+    def _unreached(self) -> Iterator[ast.Call]:
+        reached, scope, calling = self.by_place, self._run.scopes[self._source.path], self._library.calling
+        for name, node in _calls(self._run.tree(self._source)):
+            if name.rpartition(".")[2] in calling.constructors and node not in reached:
+                root, _, rest = name.partition(".")
+                if calling.made(f"{library_name(self._run.evaluate.lookup(root, scope))}.{rest}".rstrip(".")):
+                    yield node
+
+    def read(
+        self, define: Callable[[Sequence[Symbol]], Iterable[Definition]], context: Context
+    ) -> tuple[list[Definition], list[Build]]:
+        """What `define` makes of each place, and a kernel with a reason for each place that cannot be read."""
+        found: list[Definition] = []
+        unread: list[Build] = []
+        for made in self.by_place.values():
+            try:
+                found += define(made)
+            except UnreadableError as error:
+                assert made[0].site
+                name = self._library.arguments(made[0]).get("name")
+                label = str(name) if isinstance(name, str) else constructor_of(made[0])
+                kernel = Kernel(label, anchor_of(made[0].site), context.target, reason=str(error))
+                unread.append(NoCompile([kernel], [error.problem] if error.problem else []))
+        for node in self._unreached():
+            anchor = anchor_of(Site(self._source, node))
+            why = reason(
+                "no path through the host code that could be read leads to it", anchor, "make it in a function"
+            )
+            unread.append(NoCompile([Kernel(anchor.text.rpartition(".")[2], anchor, context.target, reason=why)]))
+        return found, unread
+
+
+Planner = Callable[[Definition, Interpreter, Context], Iterable[Build]]
+
+
+def _builds(library: Library, plan: Planner, source: Source, run: Interpreter, context: Context) -> Sequence[Build]:
+    found, unread = Constructions(library, source, run).read(partial(variants, library, run), context)
+    return [*unread, *(build for each in merged(found) for build in plan(each, run, context))]
+
+
+def frontend(library: Library, signs: Sequence[str], plan: Planner) -> PythonFrontend:
+    """`plan` gives the builds of one source. A file that holds none of the `signs` does not use the library."""
+    calling = library.calling
+    return PythonFrontend(
+        signs,
+        lambda name: bool(calling.made(name)),
+        calling.constructors.keys(),
+        _NAMED,
+        partial(_builds, library, plan),
+    )

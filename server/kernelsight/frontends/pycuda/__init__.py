@@ -1,0 +1,1 @@
+"""PyCUDA: `SourceModule` and `ElementwiseKernel`."""

@@ -1,0 +1,1 @@
+"""PyTorch: `torch.utils.cpp_extension.load_inline`."""

@@ -1,0 +1,1 @@
+"""Kernels of libraries that Kernelsight does not read."""
