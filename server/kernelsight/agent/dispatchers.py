@@ -54,12 +54,16 @@ class DispatcherCompiler:
             variables = slices.run(request["steps"])
             stage = "signature"
             kernel = hooks.undecided(lambda: eval(request["decorator"], variables))
-            arguments = hooks.argument_types(eval(request["signature"], variables))
+            signature = eval(request["signature"], variables)
+            arguments = declared = hooks.argument_types(signature)
             details["signature"] = f"({', '.join(map(spell, arguments))})"
             code, given = kernel.py_func.__code__, len(arguments)
             if given != code.co_argcount and not code.co_flags & inspect.CO_VARARGS:
                 raise TypeError(f"`{code.co_name}` takes {code.co_argcount} arguments, but its signature has {given}")
             stage = "compile"
+            if "wrapper" in request:
+                kernel, arguments = hooks.wrapped(request["wrapper"], kernel.py_func, signature, request["layout"])
+                details["signature"] = f"({', '.join(map(spell, arguments))})"
             details["symbol"], cubin, ptx, log = hooks.build(kernel, arguments)
         except MemoryError:
             raise
@@ -69,6 +73,6 @@ class DispatcherCompiler:
             cause, chain = observer.explain(error)
             details["error"] = NumbaError(stage=stage, kind=type(cause).__name__, message=str(cause), chain=chain)
             return Reply(details=dict(details), dependencies=request["files"])
-        details["types"] = observer.types()
+        details["types"] = observer.types(declared if "wrapper" in request else None)
         encoded = base64.b64encode(cubin).decode()
         return Reply(cubin=encoded, ptx=ptx, log=log, details=dict(details), dependencies=request["files"])

@@ -124,10 +124,14 @@ class Observer:
             self._inferred.append(Typed(state))
         return result
 
-    def types(self) -> list[tuple[Position, list[str]]]:
-        """Of the kernel and what it calls. Callees are also compiled for types that inference later gives up."""
+    def types(self, given: tuple[Any, ...] | None = None) -> list[tuple[Position, list[str]]]:
+        """Of the kernel and what it calls. Callees are also compiled for types that inference later gives up.
+
+        Where numba builds the kernel around a function, `given` are the argument types to show that for.
+        """
         by_key = {each.key: each for each in self._inferred}
         used = self._inferred[-1:]
+        used = [by_key.get((each.file, given), each) for each in used] if given else used
         for each in used:
             used += (by_key[key] for key in dict.fromkeys(each.callees) if key in by_key and by_key[key] not in used)
         found: dict[Position, dict[str, None]] = defaultdict(dict)

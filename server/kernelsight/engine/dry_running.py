@@ -93,6 +93,7 @@ def _chosen(subjects: Sequence[Subject]) -> set[int]:
         return -max(map(_knowledge, _launches(subjects[at].kernel))), subjects[at].kernel.signature
 
     ready = [at for at, each in enumerate(subjects) if each.listed and each.kernel.listing and _launches(each.kernel)]
+    ready = [at for at in ready if not subjects[at].kernel.no_dry_run]
     taken, chosen = Counter[object](), set()
     for at in sorted(ready, key=rank):
         taken[subjects[at].kernel.span] += 1
@@ -108,7 +109,7 @@ async def with_dry_runs(outcome: Outcome, compiler: Compiler) -> tuple[Outcome, 
         kernel = subject.kernel
         if at not in chosen:
             many = f"only {MAX_INSTANTIATIONS} instantiations of a kernel are"
-            why = many if _launches(kernel) else "its launch cannot start"
+            why = kernel.no_dry_run or (many if _launches(kernel) else "its launch cannot start")
             return subject.updated(no_dry_run=why) if subject.listed and kernel.listing else subject
         try:
             runs = await (await asyncio.to_thread(_Subject, subject)).runs(compiler)

@@ -70,11 +70,14 @@ class PythonFrontend(NamedTuple):
     named: str
     """Finds the kernels of a file that does not parse. Its one group is the name."""
     builds: Callable[[Source, Interpreter, Context], Sequence[Build]]
+    requires: str = ""
+    """A text that such a file holds too."""
 
 
 def plan_python(frontends: Sequence[PythonFrontend], source: Source, context: Context) -> Sequence[Build]:
     """The host code is traced once, for all the libraries."""
     concerned = [each for each in frontends if any(sign in source.text for sign in each.signs)]
+    concerned = [each for each in concerned if each.requires in source.text]
     if source.path.suffix != ".py" or not concerned:
         return []
     words = {word for each in concerned for word in each.words}

@@ -22,9 +22,10 @@ def _python(source: Source, context: Context) -> Sequence[Build]:
     from kernelsight.frontends.pycuda import plan as pycuda
     from kernelsight.frontends.python_host import plan_python
     from kernelsight.frontends.torch_inline import plan as torch_inline
+    from kernelsight.frontends.ufuncs import plan as ufuncs
     from kernelsight.frontends.unread import plan as unread
 
-    libraries = (numba, cupy, pycuda, cuda_core, torch_inline)
+    libraries = (numba, ufuncs, cupy, pycuda, cuda_core, torch_inline)
     return [*plan_python([each.FRONTEND for each in libraries], source, context), *unread.plan(source, context)]
 
 

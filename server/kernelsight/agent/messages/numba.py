@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from . import Position, Step
 
@@ -16,6 +16,10 @@ class NumbaRequest(TypedDict):
     """An expression for a signature, as `cuda.jit` takes it."""
     files: list[str]
     """What the compiler will read from disk."""
+    wrapper: NotRequired[str]
+    """`vectorize`, `guvectorize` or `reduce`: the kernel is the one that this builds around the function."""
+    layout: NotRequired[str]
+    """Of a generalised ufunc, such as `(n)->()`."""
 
 
 class NumbaError(TypedDict):

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import ast
+import os
 import re
 import sys
 from collections.abc import Callable
-from types import SimpleNamespace
+from types import CodeType, SimpleNamespace
 from typing import Any
 from unittest import mock
 
-from numba.cuda import codegen, compiler, dispatcher, lowering
+from numba.cuda import codegen, compiler, dispatcher, lowering, vectorizers
 from numba.cuda.core import interpreter, ir_utils, sigutils, typed_passes, typeinfer
 from numba.cuda.cudadrv import driver
+from numba.cuda.kernels import reduction
 from numba.cuda.np.numpy_support import from_dtype
 
 from .. import linker
@@ -80,6 +83,37 @@ def undecided(decorate: Callable[[], Any]) -> Any:
 
 def argument_types(signature: Any) -> tuple[Any, ...]:
     return tuple(sigutils.normalize_signature(signature)[0])
+
+
+def _as_part_of(function: CodeType, wrapper: str) -> CodeType:
+    """numba gives inlined lines the file of their caller, so the caller is put in the function's file, on its `def`."""
+    tree = ast.parse(wrapper)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.stmt | ast.expr | ast.arg):
+            node.lineno = node.end_lineno = function.co_firstlineno
+            node.col_offset = node.end_col_offset = 0
+    tree.body[0].lineno -= 1  # with no source to read, numba takes the next line for the `def`
+    folder, name = os.path.split(function.co_filename)
+    return compile(tree, f"{folder}/./{name}", "exec")  # another spelling, as its types are not the user's to see
+
+
+def wrapped(wrapper: str, function: Any, signature: Any, layout: str) -> tuple[Any, tuple[Any, ...]]:
+    """The dispatcher that numba builds around a function, and the types that a call with contiguous arrays gives it."""
+    if wrapper == "reduce":
+        element = argument_types(signature)[0]
+        kernel = reduction._gpu_reduce_factory(function, element)
+        return kernel, (element[::1], element[::1], element, sigutils.types.boolean)
+    if wrapper == "vectorize":
+        builder = vectorizers.CUDAVectorize(function)
+        write = builder._get_kernel_source
+        builder._get_kernel_source = lambda *given: _as_part_of(function.__code__, write(*given))
+    else:
+        builder = vectorizers.CUDAGUFuncVectorize(function, layout)
+    made, compile_kernel = [], builder._compile_kernel
+    builder._compile_kernel = lambda stager, sig: made.append((undecided(lambda: compile_kernel(stager, sig)), sig))
+    builder.add(signature)
+    kernel, given = made[0]
+    return kernel, tuple(each.copy(layout="C") for each in given.args) if wrapper == "vectorize" else given
 
 
 def build(kernel: Any, arguments: tuple[Any, ...]) -> tuple[str, bytes, str, str]:

@@ -55,7 +55,7 @@ def _value_notes(found: Dispatcher, cut: Slice, filled: dict[str, Value]) -> Ite
         yield f"From the recording: {_values(filled.items())}."
 
 
-class _Planned(NamedTuple):
+class Planned(NamedTuple):
     build: NumbaBuild
     made_up: int
     """How many of its values are."""
@@ -68,7 +68,7 @@ class _Planned(NamedTuple):
         return bool(build.guesses), -build.signature.told, self.made_up, build.kernel.value_source != "known"
 
 
-def _most_telling(planned: Collection[_Planned]) -> Sequence[Build]:
+def _most_telling(planned: Collection[Planned]) -> Sequence[Build]:
     """Guesses give way to what is known. Where values are not all known, one kernel for each signature is enough."""
     known = [each.build for each in planned if each.build.kernel.value_source == "known"]
     told = [each.request["steps"] for each in known if not each.guesses]
@@ -81,14 +81,14 @@ def _most_telling(planned: Collection[_Planned]) -> Sequence[Build]:
     return [Alternatives([*(each.build for each in chosen), *chosen[0].others][:MAX_UNSURE])]
 
 
-class _Planner:
+class Planner:
     def __init__(self, run: Interpreter, context: Context, recording: Recording) -> None:
         self._run, self._context, self._recording = run, context, recording
         self._types = LaunchTypes(run)
 
     def builds(self, made: Sequence[Dispatcher]) -> list[Build]:
         """For the kernels that were made from one `def`. One that has a reason is shown only if all have."""
-        planned: dict[str, _Planned] = {}
+        planned: dict[str, Planned] = {}
         refused: list[Build] = []
         for found, entry in paired(self._run, made, self._recording):
             for signature in self._signatures(found, entry) if len(planned) < 2 * MAX_BUILDS else ():
@@ -132,7 +132,7 @@ class _Planner:
         kernel: Kernel,
         changing: Collection[str] = (),
         branch: int = 0,
-    ) -> _Planned:
+    ) -> Planned:
         """Raises UnsliceableError."""
         if found.node.args.vararg and signature.source == "assumed":
             why = "it takes any number of arguments, whose types cannot be assumed"
@@ -171,7 +171,7 @@ class _Planner:
         dialect = NumbaDialect(self._run, Globals(found, cut))
         pins = assuming(kernel.extent[0], kernel.name, stand_ins.pinnable)
         build = NumbaBuild(kernel, signature, request, guesses, changed, dialect, self._context, pins)
-        return _Planned(build, len(stand_ins.made_up) + len(stand_ins.dropped), others)
+        return Planned(build, len(stand_ins.made_up) + len(stand_ins.dropped), others)
 
 
 def _builds(source: Source, run: Interpreter, context: Context) -> Sequence[Build]:
@@ -181,7 +181,7 @@ def _builds(source: Source, run: Interpreter, context: Context) -> Sequence[Buil
         by_definition.setdefault(found.node, []).append(found)
     if not by_definition:
         return []
-    planner = _Planner(run, context, recorded(context.snapshot, source.path))
+    planner = Planner(run, context, recorded(context.snapshot, source.path))
     return [build for made in by_definition.values() for build in planner.builds(made)]
 
 

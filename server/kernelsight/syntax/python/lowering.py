@@ -83,7 +83,8 @@ class _Lowering:
             parameters.append(variable)
         whole, text = definition_span(self._source, node), self._source.plain
         parts = [each for each in ast.walk(node.args) if isinstance(each, ast.arg | ast.expr)]
-        start = text.index("(", name_span(self._source, node).end)
+        name = name_span(self._source, node)
+        start = name.end if name.text == "lambda" else text.index("(", name.end)
         last = max((span_of(self._source, each).end for each in parts), default=start + 1)
         closing = re.compile(r"(?:#[^\r\n]*|[^)])*\)").match(text, last)
         parameter_list = Node("list", self._unit, start, closing.end() if closing else last)

@@ -75,7 +75,7 @@ def span_of(source: Source, node: ast.AST) -> Span:
 
 def name_span(source: Source, function: ast.FunctionDef) -> Span:
     start = span_of(source, function).start
-    found = re.compile(r"def[\s\\]+(\w+)").match(source.plain, start)
+    found = re.compile(r"(?:def[\s\\]+|(?=lambda\b))(\w+)").match(source.plain, start)
     return Span(source, *found.span(1)) if found else Span(source, start, start + len("def"))
 
 
@@ -104,9 +104,25 @@ def _kept(text: str) -> tuple[tuple[int, int], ...]:
     return tuple(kept)
 
 
+ANONYMOUS = "anonymous"
+
+
+@recent(64)
+def as_definition(function: ast.Lambda) -> ast.FunctionDef:
+    """A lambda as the `def` that does the same, at the lambda's own place."""
+    definition = ast.parse(f"def {ANONYMOUS}(): pass").body[0]
+    assert isinstance(definition, ast.FunctionDef)
+    definition.args, definition.body = function.args, [ast.copy_location(ast.Return(function.body), function.body)]
+    return ast.copy_location(definition, function)
+
+
 def function_text(source: Source, function: ast.FunctionDef) -> MappedText:
     """A function alone, with no decorators and no comments, so that editing those changes nothing in it."""
     whole = span_of(source, function)
+    if function.name == ANONYMOUS and whole.text.startswith("lambda"):
+        body = span_of(source, function.body[0])
+        text = MappedText.of(source).cut(body.start, body.end)
+        return MappedText.concat([f"def {ANONYMOUS}({', '.join(parameters(function))}):\n return (\n", text, "\n)\n"])
     text = MappedText.of(source).cut(source.lines.starts[whole.line], whole.end)
     parts: list[str] = ["if True:\n"] if whole.indent else []
     for start, end in _kept(str(text)):
