@@ -12,8 +12,8 @@ def place_of(span: Span) -> str:
     return f"{span.path.name}, line {span.line + 1}"
 
 
-def pin_value(name: str) -> str:
-    return f"give it with `# kernelsight: assume {name} = ...`, or run {RECORD}"
+def pin_value(name: str, recordable: bool = True) -> str:
+    return f"give it with `# kernelsight: assume {name} = ...`" + (f", or run {RECORD}" if recordable else "")
 
 
 def reason(cause: str, place: Span | None, way_out: str) -> str:

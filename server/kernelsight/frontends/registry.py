@@ -8,6 +8,7 @@ from kernelsight.frontends.api import AloneCompiler, Build, Companions, Configur
 from kernelsight.frontends.cuda_cpp import plan as cuda_cpp
 from kernelsight.frontends.cuda_cpp import site_headers
 from kernelsight.frontends.cuda_cpp.alone import compile_alone
+from kernelsight.frontends.isolation import isolated
 from kernelsight.frontends.limits import limited
 from kernelsight.model.text import Source
 
@@ -26,7 +27,8 @@ def _python(source: Source, context: Context) -> Sequence[Build]:
     from kernelsight.frontends.unread import plan as unread
 
     libraries = (numba, ufuncs, cupy, pycuda, cuda_core, torch_inline)
-    return [*plan_python([each.FRONTEND for each in libraries], source, context), *unread.plan(source, context)]
+    builds = plan_python([each.FRONTEND for each in libraries], source, context)
+    return [*builds, *isolated(source, lambda: unread.plan(source, context))]
 
 
 SUFFIXES = (".py", *cuda_cpp.SUFFIXES)

@@ -23,6 +23,8 @@ from ..patches import define_without_running, wrap
 from ..signatures import parse_signature
 
 _device = SimpleNamespace(compute_capability=(9, 0), suffix="")
+_ALIAS = "/./"
+"""It spells the user's file otherwise for a wrapper of numba's, whose types are not the user's to see."""
 
 
 def _ensure_cc(original: Any, library: Any, cc: Any) -> Any:
@@ -46,6 +48,11 @@ def _verbose(original: Any, *codes: Any, options: Any) -> Any:
     return original(*codes, options=linker.verbose(options, lineinfo=line_info))
 
 
+def _def_location(original: Any, lower: Any) -> Any:
+    """With no source to read, numba takes a function's second line for its `def`."""
+    return lower.func_ir.loc if _ALIAS in lower.func_ir.loc.filename else original(lower)
+
+
 def install(observer: Observer) -> None:
     """Make the launch path work with no driver, and let the observer watch type inference."""
     types = sigutils.types  # numba's own in 0.20, and numba-cuda's copy of them later
@@ -65,6 +72,7 @@ def install(observer: Observer) -> None:
     codegen.CUDACodeLibrary.llvm_strs = property(lambda library: _linkable(read_ir, library))
     observer.attach(interpreter, typeinfer, typed_passes.NopythonTypeInference)
     wrap(lowering.Lower, "lower_inst", observer.note_statement)
+    wrap(lowering.Lower, "_compute_def_location", _def_location)
 
 
 def set_target(arch: str) -> None:
@@ -92,9 +100,8 @@ def _as_part_of(function: CodeType, wrapper: str) -> CodeType:
         if isinstance(node, ast.stmt | ast.expr | ast.arg):
             node.lineno = node.end_lineno = function.co_firstlineno
             node.col_offset = node.end_col_offset = 0
-    tree.body[0].lineno -= 1  # with no source to read, numba takes the next line for the `def`
     folder, name = os.path.split(function.co_filename)
-    return compile(tree, f"{folder}/./{name}", "exec")  # another spelling, as its types are not the user's to see
+    return compile(tree, f"{folder}{_ALIAS}{name}", "exec")
 
 
 def wrapped(wrapper: str, function: Any, signature: Any, layout: str) -> tuple[Any, tuple[Any, ...]]:

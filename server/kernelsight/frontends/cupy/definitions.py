@@ -48,7 +48,7 @@ def arguments_of(made: Symbol) -> dict[str, Value]:
     return {name: value for name, value in given.items() if name in _USED}
 
 
-CUPY = Library(Calling(), arguments_of, {name: _REQUIRED[kind] for name, kind in KINDS.items()})
+CUPY = Library(Calling(), arguments_of, {name: _REQUIRED[kind] for name, kind in KINDS.items()}, recordable=True)
 
 
 def _refilled(template: MappedText, text: str) -> MappedText | None:

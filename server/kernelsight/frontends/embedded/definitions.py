@@ -48,6 +48,8 @@ class Library:
     others; with `unread`, options that are not known were left out."""
     required: Mapping[str, str]
     """For each constructor, the names of those that it cannot do without."""
+    recordable: bool = False
+    """Whether `kernelsight record` notes its sources."""
 
 
 class UnreadableError(Exception):
@@ -75,10 +77,13 @@ class Definition:
     """The assumed values, as a comment would give them."""
     branched: bool = False
     """Whether one of several pieces of text was assumed."""
+    recordable: bool = True
+    shown_at: Span | None = None
+    """A place in its text, where the constructor's call is in a helper of another file."""
 
     @property
     def anchor(self) -> Span:
-        return anchor_of(self.site)
+        return self.shown_at or anchor_of(self.site)
 
     @property
     def label(self) -> str:
@@ -120,7 +125,10 @@ class Definition:
         functions = (each for each in file.ancestors(self.site.node) if isinstance(each, ast.FunctionDef))
         defaults = [file.span(default) for each in functions for default in each.args.defaults]
         in_default = any(default.contains(each.span) for default in defaults for each in outcome.problems)
-        assumed, way_out = f"if {' and '.join(self.assumptions)}", pin_value(next(iter(self.pinnable), "NAME"))
+        assumed, way_out = (
+            f"if {' and '.join(self.assumptions)}",
+            pin_value(next(iter(self.pinnable), "NAME"), self.recordable),
+        )
         return excused(
             replace(outcome, subjects=subjects), assumed, way_out, but_lasting=not (self.branched or in_default)
         )
@@ -188,7 +196,8 @@ def _unreadable(base: Definition, given: Mapping[str, Value], pins: ValuePins | 
     cause = _first_cause(value)
     name = pins.name_for(cause) if pins and cause else ""
     place = (cause and cause.span) or base.anchor
-    way_out = pin_value(name) if 0 < len(name) <= 40 else f"run {RECORD}"
+    otherwise = f"run {RECORD}" if base.recordable else "build it from plain strings and numbers"
+    way_out = pin_value(name, base.recordable) if 0 < len(name) <= 40 else otherwise
     return UnreadableError(reason(f"its {what} cannot be read: {why_unknown(value)}", place, way_out))
 
 
@@ -203,6 +212,8 @@ def _assumed(base: Definition, run: Interpreter | None) -> Definition:
     if found is None or any(not isinstance(found[0].value[each], str) for each in given.keys() & TEXTS):
         raise _unreadable(base, given, pins)
     guess, choices = found
+    if choices.made_up and re.fullmatch(r"\s*\w+\s*", guess.value.get("code", "")):  # nothing but a made-up word
+        raise _unreadable(base, given, pins)
     named = {"name": name.value} if name and isinstance(name.value, str) and name.value.isidentifier() else {}
     notes = [pins.note] if pins and pins.used else []
     if guess.assumptions:
@@ -231,6 +242,7 @@ def variants(
     first = made[0]
     assert first.site
     base = Definition(constructor_of(first), first.site, made, {}, recorded, notes=(note,) if note else ())
+    base = replace(base, recordable=library.recordable)
     alike: dict[str, list[Symbol]] = {}
     for each in made:
         if is_known(given := library.arguments(each)):

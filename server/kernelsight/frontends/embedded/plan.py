@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from kernelsight.frontends.api import Build, Context, NoCompile
@@ -22,8 +24,9 @@ from kernelsight.launches.python.interpreter import Interpreter
 from kernelsight.launches.python.trace import enter_blindly
 from kernelsight.launches.python.values import Site, Symbol, library_name
 from kernelsight.model.kernel import Kernel
+from kernelsight.model.mapped import MappedText
 from kernelsight.model.recent import recent
-from kernelsight.model.text import Source
+from kernelsight.model.text import Source, Span
 from kernelsight.syntax.python.module import dotted_name, span_of
 
 _NAMED = r"__global__\s+void\s+(\w+)"
@@ -37,25 +40,45 @@ def _calls(tree: ast.Module) -> list[tuple[str, ast.Call]]:
 class Constructions:
     """The calls of a library's constructors in one file."""
 
-    def __init__(self, library: Library, source: Source, run: Interpreter) -> None:
-        """A function is read again if its known callers take none of the branches that make some of its kernels."""
-        self._library, self._source, self._run = library, source, run
+    def __init__(self, library: Library, source: Source, run: Interpreter, at_text: bool = False) -> None:
+        """A function is read again if its known callers take none of the branches that make some of its kernels.
+
+        With `at_text`, a source that a file hands to another file's helper counts for the file that it is written in.
+        """
+        self._library, self._source, self._run, self._at_text = library, source, run, at_text
         for defaults in (True, False):
             spans = [span_of(source, node) for node in self._unreached()]
             for node, function in list(run.functions.items()) if spans else ():
                 if function.scope.source == source and any(map(span_of(source, node).contains, spans)):
                     enter_blindly(run, function, defaults=defaults)
 
+    def _handed_over(self, made: Symbol) -> Span | None:
+        """The first kernel of a source, if the file that holds it has led to a call in another."""
+        program = made.event.program if made.event and self._at_text else None
+        if made.site is None or program in (None, made.site.source.path):
+            return None
+        code = self._library.arguments(made).get("code")
+        marks = (
+            (code.locate(*e.span()) for e in re.finditer("__global__", code)) if isinstance(code, MappedText) else ()
+        )
+        return next((span for span in marks if span and span.path == program), None)
+
     @property
-    def by_place(self) -> dict[ast.AST, list[Symbol]]:
-        found: dict[ast.AST, list[Symbol]] = {}
-        for event in self._run.events:
-            if self._library.calling.made(event.callee) and event.site and event.site.source == self._source:
-                found.setdefault(event.site.node, []).append(event)
+    def _events(self) -> list[Symbol]:
+        return [event for event in self._run.events if self._library.calling.made(event.callee)]
+
+    @property
+    def by_place(self) -> dict[tuple[ast.AST, Span | None], list[Symbol]]:
+        found: dict[tuple[ast.AST, Span | None], list[Symbol]] = {}
+        for event in self._events:
+            text = self._handed_over(event)
+            if event.site and (text or event.site).source == self._source:
+                found.setdefault((event.site.node, text), []).append(event)
         return found
 
     def _unreached(self) -> Iterator[ast.Call]:
-        reached, scope, calling = self.by_place, self._run.scopes[self._source.path], self._library.calling
+        reached = {event.site.node for event in self._events if event.site}
+        scope, calling = self._run.scopes[self._source.path], self._library.calling
         for name, node in _calls(self._run.tree(self._source)):
             if name.rpartition(".")[2] in calling.constructors and node not in reached:
                 root, _, rest = name.partition(".")
@@ -68,14 +91,14 @@ class Constructions:
         """What `define` makes of each place, and a kernel with a reason for each place that cannot be read."""
         found: list[Definition] = []
         unread: list[Build] = []
-        for made in self.by_place.values():
+        for (_, text), made in self.by_place.items():
             try:
-                found += define(made)
+                found += [replace(each, shown_at=text) for each in define(made)]
             except UnreadableError as error:
                 assert made[0].site
                 name = self._library.arguments(made[0]).get("name")
                 label = str(name) if isinstance(name, str) else constructor_of(made[0])
-                kernel = Kernel(label, anchor_of(made[0].site), context.target, reason=str(error))
+                kernel = Kernel(label, text or anchor_of(made[0].site), context.target, reason=str(error))
                 unread.append(NoCompile([kernel], [error.problem] if error.problem else []))
         for node in self._unreached():
             anchor = anchor_of(Site(self._source, node))
@@ -90,15 +113,15 @@ Planner = Callable[[Definition, Interpreter, Context], Iterable[Build]]
 
 
 def _builds(library: Library, plan: Planner, source: Source, run: Interpreter, context: Context) -> Sequence[Build]:
-    found, unread = Constructions(library, source, run).read(partial(variants, library, run), context)
+    found, unread = Constructions(library, source, run, at_text=True).read(partial(variants, library, run), context)
     return [*unread, *(build for each in merged(found) for build in plan(each, run, context))]
 
 
 def frontend(library: Library, signs: Sequence[str], plan: Planner) -> PythonFrontend:
-    """`plan` gives the builds of one source. A file that holds none of the `signs` does not use the library."""
+    """`plan` gives the builds of one source. A file that uses the library holds one of the `signs`, or a kernel."""
     calling = library.calling
     return PythonFrontend(
-        signs,
+        (*signs, "__global__"),
         lambda name: bool(calling.made(name)),
         calling.constructors.keys(),
         _NAMED,

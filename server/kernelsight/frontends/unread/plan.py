@@ -6,28 +6,36 @@ import ast
 import re
 from collections.abc import Iterator
 
-from kernelsight.frontends.api import Build, Context, NoCompile
+from kernelsight.frontends.api import Build, Context, NoCompile, RefusedError
 from kernelsight.frontends.hostcode.modules import Modules
 from kernelsight.model.kernel import Kernel
 from kernelsight.model.text import Source, Span
 from kernelsight.syntax.python.forms import called
 from kernelsight.syntax.python.module import PythonSyntaxError, definition_span, name_span
-from kernelsight.syntax.python.scopes import Scopes
+from kernelsight.syntax.python.scopes import Scopes, scopes_of
 
-SIGNS = re.compile(r"\btriton\b|\bwarp\b|\btile\b|\bfuse\b|\bpycuda\b")
+SIGNS = re.compile(r"\btriton\b|\bwarp\b|\btile\b|\bfuse\b|\bpycuda\b|nvrtcCreateProgram|_compile_kernel")
+_TRITON = "Triton kernels"
 _MAKERS = {
-    r"triton(?:\.\w+)*\.jit": "Triton kernels",
+    r"triton(?:\.\w+)*\.jit": _TRITON,
     r"warp(?:\.\w+)*\.[kK]ernel": "Warp kernels",
     r"cuda\.tile\.kernel": "cuTile kernels",
     r"cupy(?:\.\w+)*\.fuse": "`cupy.fuse` kernels",
     r"pycuda\.(?:reduction\.ReductionKernel|scan\.\w*ScanKernel)": "PyCUDA's reductions and scans",
+    r"cuda(?:\.bindings)?\.nvrtc\.nvrtcCreateProgram|torch\.cuda\._compile_kernel": "sources that go straight to NVRTC",
 }
-_WORDS = re.compile(r"jit|\w*[kK]ernel|fuse")
+_WORDS = re.compile(r"jit|\w*[kK]ernel|fuse|nvrtcCreateProgram")
+_DECORATED = re.compile(r"@(?:triton\.jit|(?:wp|warp|ct)\.kernel|(?:cp|cupy)\.fuse)\b[^@]*?\bdef\s+(\w+)")
+"""For a file that does not parse."""
 
 
 def _kind(modules: Modules, file: Scopes, maker: ast.expr) -> str:
     """Of `name` and of `name(options)`. Empty for anything else."""
-    name = modules.library_name(file, maker.func if isinstance(maker, ast.Call) else maker)
+    written = maker.func if isinstance(maker, ast.Call) else maker
+    try:
+        name = modules.library_name(file, written)
+    except RefusedError:  # it is imported from a file that does not parse
+        return ""
     return next((kind for pattern, kind in _MAKERS.items() if re.fullmatch(pattern, name)), "")
 
 
@@ -44,7 +52,7 @@ def _kernels(modules: Modules, file: Scopes, context: Context) -> Iterator[Kerne
     functions = [each for each in file.nodes if isinstance(each, ast.FunctionDef)]
     kinds = {f: kind for f in functions for each in f.decorator_list if (kind := _kind(modules, file, each))}
     inner = {called(node) for function in kinds for node in ast.walk(function)}
-    helpers = {each for each, kind in kinds.items() if kind.startswith("Triton") and _is_helper(each, inner)}
+    helpers = {each for each, kind in kinds.items() if kind == _TRITON and _is_helper(each, inner)}
     for function in kinds if len(helpers) == len(kinds) else (each for each in kinds if each not in helpers):
         yield listed(
             function.name, name_span(file.source, function), definition_span(file.source, function), kinds[function]
@@ -53,16 +61,21 @@ def _kernels(modules: Modules, file: Scopes, context: Context) -> Iterator[Kerne
     for call in (each for each in file.nodes if isinstance(each, ast.Call) and each not in decorators):
         given = [*call.args, *(each.value for each in call.keywords if each.arg in ("fn", "func", "reduce_expr"))]
         if given and _WORDS.fullmatch(called(call) or called(call.func)) and (kind := _kind(modules, file, call.func)):
-            name = given[0].id if isinstance(given[0], ast.Name) and "PyCUDA" not in kind else called(call) or "kernel"
+            given_name = getattr(given[0], "id", "")
+            name = given_name if any(each.name == given_name for each in functions) else called(call) or "kernel"
             yield listed(name, file.span(call.func), file.span(call), kind)
 
 
 def plan(source: Source, context: Context) -> list[Build]:
     if not SIGNS.search(source.text):
         return []
-    modules = Modules(context.snapshot, source.path)
     try:
-        kernels = list(_kernels(modules, modules.file(source), context))
+        file = scopes_of(source)
     except PythonSyntaxError:
-        return []
+        names = [Span(source, *found.span(1)) for found in _DECORATED.finditer(source.plain)]
+        kernels = [
+            Kernel(each.text, each, context.target, reason="its library's kernels are not checked") for each in names
+        ]
+    else:
+        kernels = list(_kernels(Modules(context.snapshot, source.path), file, context))
     return [NoCompile(kernels)] if kernels else []

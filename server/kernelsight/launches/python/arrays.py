@@ -215,7 +215,8 @@ def _subscripted(data: Argument | None, index: Value) -> Argument | None:
     for each in (*given[:at], *rest, *given[at + 1 :]):
         extent = 1 if each is None else next(extents, None)
         if isinstance(each, slice):
-            count = len(range(extent)[each]) if extent is not None and is_known(each) and each.step != 0 else None
+            is_whole = all(isinstance(end, int | None) for end in (each.start, each.stop, each.step))
+            count = len(range(extent)[each]) if extent is not None and is_whole and each.step != 0 else None
             whole = each.start is None and each.stop is None
             shape.append(count)
             cuts += "s" if each.step not in (None, 1) else "w" if whole or (count and count == extent) else "p"
