@@ -2,8 +2,18 @@
 
 import type * as vscode from "vscode";
 
-const PYTHON_KERNEL =
-  /\bcuda\.jit\b|\bnumba(\.cuda|_cuda\w*)\b|\bnumba\s+import\s+(\([^)]*|[^\n]*)\bcuda\b|\b(Raw(Kernel|Module)|(Elementwise|Reduction)Kernel|rawkernel)\b/;
+const PYTHON_KERNEL = new RegExp(
+  [
+    /\bcuda\.jit\b|\bnumba(\.cuda|_cuda\w*)\b|\bnumba\s+import\s+(\([^)]*|[^\n]*)\bcuda\b/,
+    /\b(Raw(Kernel|Module)|(Elementwise|Reduction)Kernel|rawkernel)\b/,
+    /\btarget\s*=\s*["']cuda["']/,
+    /\b(__global__|(Dynamic)?SourceModule|load_inline)\b|\bcuda\.core\b/,
+    // Kernels that are only listed as not checked.
+    /\b(triton\.jit|(wp|warp)\.kernel|cuda\.tile|(cp|cupy)\.fuse)\b/,
+  ]
+    .map((each) => each.source)
+    .join("|"),
+);
 
 export function mayHoldKernels(document: vscode.TextDocument): boolean {
   if (!["file", "untitled"].includes(document.uri.scheme)) return false;

@@ -58,3 +58,30 @@ def test_the_transpiler_makes_no_call_that_has_effects(checker):
     report = checker.report("host.py", f"import numpy\nfrom cupyx import jit\n{kernels}", until=Stage.COMPILED)
     assert [each.reason.startswith("it would take the call") for each in report.kernels] == [True] * 3
     assert not target.exists()
+
+
+def test_the_source_rules_read_the_transpilers_types(checker):
+    program = """
+    import cupy as cp
+    from cupyx import jit
+
+    @jit.rawkernel(mode="numpy")
+    def fade(a):
+        a[jit.threadIdx.x] = a[jit.threadIdx.x] / 0.37
+    #                                             ^^^^ float64-promotion
+
+    @jit.rawkernel()
+    def single(a):
+        a[jit.threadIdx.x] = a[jit.threadIdx.x] / 0.37
+
+    @jit.rawkernel()
+    def gather(a, w):
+        i = cp.int64(jit.grid(1))
+        a[i] = a[i // w]
+    #            ^^^^^^ wide-index
+
+    a = cp.ones(64, cp.float32)
+    fade[1, 64](a), single[1, 64](a), gather[1, 64](a, cp.int64(7))
+    """
+    checker.marked("host.py", program)
+    assert "/ cp.float32(0.37)" in checker.fixed("host.py", None, "float64-promotion")[1]

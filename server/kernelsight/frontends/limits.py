@@ -14,7 +14,10 @@ from kernelsight.model.text import Source, Span
 MAX_CHARACTERS = 2_000_000
 MAX_KERNELS = 1000
 
-_KERNEL = re.compile(r"__global__|cuda\.jit|rawkernel|(?:Raw|Elementwise|Reduction)Kernel\s*\(|RawModule\s*\(")
+_KERNEL = re.compile(
+    r"__global__|cuda\.jit|rawkernel|(?:Raw|Elementwise|Reduction)Kernel\s*\(|(?:Raw|Source)Module\s*\("
+    r"|load_inline\s*\(|cuda\.reduce|target\s*=\s*.cuda|triton\.jit|(?:wp|warp|ct)\.kernel"
+)
 _TOO_MANY = f"it has more than {MAX_KERNELS:,} kernels, the limit for one file; split it"
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import contextlib
 import importlib
 import json
 import math
@@ -114,7 +115,9 @@ class _Watcher:
         except Exception as error:
             self._failed(node, error)
             raise
-        self._note(node, value)
+        is_number = isinstance(value, self._jit.constant) and isinstance(value.obj, int | float | numpy.number)
+        with contextlib.suppress(Exception):  # one that no type holds may still be folded away
+            self._note(node, self._jit.data.init(value, environment) if is_number else value)
         return value
 
 

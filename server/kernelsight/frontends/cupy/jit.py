@@ -12,7 +12,7 @@ from functools import partial
 from kernelsight.agent.messages import Position
 from kernelsight.agent.messages.cupy import OPEN, Details, TranspileRequest
 from kernelsight.frontends.api import Build, Compiler, Context, NoCompile, Outcome, Subject
-from kernelsight.frontends.cupy import jit_types
+from kernelsight.frontends.cupy import jit_edits, jit_types
 from kernelsight.frontends.cupy.compiling import Code, ask
 from kernelsight.frontends.cupy.edits import Host
 from kernelsight.frontends.cupy.jit_slice import JitSlice, jit_function
@@ -101,7 +101,13 @@ class JitBuild:
         types = {span: tuple(kinds) for at, kinds in details["types"] if (span := self._locate(at))}
         kernel = replace(kernel, binary=built.binary, compiler=built.compiler, reason=built.reason, types=types)
         kernel = replace(kernel, loops=built.loops, notes=(*kernel.notes, *built.notes))
-        return Outcome([Subject(kernel, locate=found.locate, problems=found.problems)], outcome.problems)
+        function = jit_function(self.made)
+        assert function
+        dialect, lower = (
+            jit_edits.JitDialect(function, self.slice),
+            partial(jit_edits.lower, function, self.slice, types),
+        )
+        return Outcome([Subject(kernel, dialect, lower, found.locate, found.problems)], outcome.problems)
 
     async def run(self, compiler: Compiler) -> Outcome:
         return await first_that_compiles(self.candidates, partial(self._attempt, compiler), self.kernel.extent[0])

@@ -41,8 +41,9 @@ def _own_parenthesis(node: Node) -> int | None:
 
 
 class Casts:
-    def __init__(self, run: Interpreter, kernel_scope: Scope) -> None:
-        self._run, self._kernel_scope = run, kernel_scope
+    def __init__(self, run: Interpreter, kernel_scope: Scope, homes: Sequence[str] = _TYPE_HOMES) -> None:
+        """`homes` are the modules whose types convert a value in the kernel."""
+        self._run, self._kernel_scope, self._homes = run, kernel_scope, homes
         self._imports: dict[Edit, None] = {}
 
     def _name(self, kind: Type, near: Node) -> str:
@@ -53,7 +54,7 @@ class Casts:
         factory = self._kernel_scope.function
         inside = factory and span_of(self._kernel_scope.source, factory.node).contains(span)
         scope = self._kernel_scope if inside else self._run.scopes[span.path]
-        if name := spell_library(scope, [f"{home}.{kind}" for home in _TYPE_HOMES]):
+        if name := spell_library(scope, [f"{home}.{kind}" for home in self._homes]):
             return name
         name, edit = _imported(span.source, kind)
         self._imports[edit] = None

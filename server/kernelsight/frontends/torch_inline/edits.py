@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,8 +16,9 @@ from kernelsight.frontends.embedded.edits import formatted_values
 from kernelsight.frontends.embedded.host import Host
 from kernelsight.frontends.embedded.launching import PythonLaunches
 from kernelsight.frontends.hostcode.modules import Modules
+from kernelsight.model.kernel import Launch
 from kernelsight.model.mapped import MappedText
-from kernelsight.model.text import Span
+from kernelsight.model.text import Edit, Span
 from kernelsight.model.tree import Function, Node
 from kernelsight.syntax.cpp.declarations import Declared
 from kernelsight.syntax.cpp.text import Syntax
@@ -71,6 +73,12 @@ class InlineDialect(CppDialect):
     @cached_property
     def callers(self) -> Callers:
         return _InlineCallers(self.users, self.kernel)
+
+    def opt_in(self, launch: Launch) -> list[Edit]:
+        before = launch.span.source.plain[: launch.span.start] if launch.span else ""
+        if not re.search(r"[;{}](?:\s|//.*)*\Z", before[-400:]):
+            raise RefusedError("the launch is not a statement of its own")
+        return super().opt_in(launch)
 
     def baked_values(self, program: Function) -> Iterator[BakedValue]:
         return formatted_values(self.host, self.unit, program, lambda _holes: _refuse())

@@ -19,7 +19,7 @@ from kernelsight.launches.python.shapes import (
     shape_of,
     transposed,
 )
-from kernelsight.launches.python.values import MISSING, Gap, Symbol, Value, describe, is_known, library_name, unknown
+from kernelsight.launches.python.values import MISSING, Gap, Symbol, Value, describe, library_name, unknown
 from kernelsight.model.kernel import Argument, ArrayLibrary
 
 __all__ = ["PYTHON_INT", "as_int", "of_nested", "shape_of"]

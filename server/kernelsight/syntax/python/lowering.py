@@ -201,7 +201,7 @@ class _Lowering:
             node = self._node("cast", syntax, arguments, detail=self._node("other", syntax.func))
             node.value = arguments[0].value if node.type.integer == isinstance(arguments[0].value, int) else None
             return node
-        if name.endswith(("cuda.grid", "cuda.gridsize")):
+        if name.endswith(("cuda.grid", "cuda.gridsize", "jit.grid", "jit.gridsize")):
             return self._node("builtin", syntax, op=name.rpartition(".")[2] + ".x")
         if meaning is None and isinstance(syntax.func, ast.Attribute):
             return self._node("call", syntax, [self.lower(syntax.func.value), *arguments], op=f".{syntax.func.attr}")
