@@ -53,7 +53,7 @@ def _joined(sources: Value) -> Value:
 def _arguments(made: Symbol) -> dict[str, Value]:
     """The order of the parameters after the third differs between releases."""
     given = named_arguments(made, "name cpp_sources cuda_sources")
-    kept = {name: given[name] for name in ("name", "no_implicit_headers", "**") if name in given}
+    kept: dict[str, Value] = {name: given[name] for name in ("name", "no_implicit_headers", "**") if name in given}
     kept |= options.readable(given.get("extra_cuda_cflags", ()), options.folders(given.get("extra_include_paths", ())))
     return kept | {"code": _joined(given.get("cuda_sources", ""))} | ({"unread": True} if made.parts[6:] else {})
 
