@@ -26,9 +26,9 @@ _DEVICE_FUNCTION = re.compile(r"\b(?:cuda\.jit|rawkernel)\([^@]{0,400}?device\s*
 
 
 def unparsed(source: Source, context: Context, error: PythonSyntaxError, pattern: str) -> list[NoCompile]:
-    """The kernels of a file that does not parse, found by a pattern whose one group is the name."""
+    """The kernels of a file that does not parse, found by patterns whose one group is the name."""
     reason = f"the file has a syntax error on line {error.problem.span.line + 1}"
-    spans = [Span(source, *found.span(1)) for found in re.finditer(pattern, source.plain)]
+    spans = [Span(source, *found.span(found.lastindex or 0)) for found in re.finditer(pattern, source.plain)]
     kernels = [Kernel(span.text, span, context.target, reason=reason) for span in spans]
     return [NoCompile(kernels, [error.problem])] if kernels or _DEVICE_FUNCTION.search(source.text) else []
 
@@ -72,18 +72,21 @@ class PythonFrontend(NamedTuple):
     named: str
     """Finds the kernels of a file that does not parse. Its one group is the name."""
     builds: Callable[[Source, Interpreter, Context], Sequence[Build]]
+    requires: str = ""
+    """A text that such a file holds too."""
 
 
 def plan_python(frontends: Sequence[PythonFrontend], source: Source, context: Context) -> Sequence[Build]:
     """The host code is traced once, for all the libraries."""
     concerned = [each for each in frontends if any(sign in source.text for sign in each.signs)]
+    concerned = [each for each in concerned if each.requires in source.text]
     if source.path.suffix != ".py" or not concerned:
         return []
     words = {word for each in concerned for word in each.words}
     try:
         run = trace(source, context.snapshot, lambda name: any(each.watches(name) for each in concerned), words)
     except PythonSyntaxError as error:
-        return [build for each in concerned for build in unparsed(source, context, error, each.named)]
+        return unparsed(source, context, error, "|".join(each.named for each in concerned))
     builds = [build for each in concerned for build in isolated(source, partial(each.builds, source, run, context))]
     problems = [*malformed(source), *dict.fromkeys(run.unparsed.values())] if builds else []
     return [*builds, NoCompile(problems=problems)] if problems else builds

@@ -12,12 +12,11 @@ from functools import partial
 from kernelsight.agent.messages import Position
 from kernelsight.agent.messages.cupy import OPEN, Details, TranspileRequest
 from kernelsight.frontends.api import Build, Compiler, Context, NoCompile, Outcome, Subject
-from kernelsight.frontends.cupy import jit_types
+from kernelsight.frontends.cupy import jit_edits, jit_types
 from kernelsight.frontends.cupy.compiling import Code, ask
-from kernelsight.frontends.cupy.definitions import UnreadableError
 from kernelsight.frontends.cupy.edits import Host
 from kernelsight.frontends.cupy.jit_slice import JitSlice, jit_function
-from kernelsight.frontends.cupy.launch import read_launch
+from kernelsight.frontends.cupy.raw import read_launch
 from kernelsight.frontends.cupy.signatures import (
     Call,
     Signature,
@@ -27,6 +26,7 @@ from kernelsight.frontends.cupy.signatures import (
     read_pin,
     recorded_calls,
 )
+from kernelsight.frontends.embedded.definitions import UnreadableError
 from kernelsight.frontends.embedded.text import standing_for, unit_of
 from kernelsight.frontends.outcomes import failure
 from kernelsight.frontends.reasons import RECORD, reason
@@ -101,7 +101,13 @@ class JitBuild:
         types = {span: tuple(kinds) for at, kinds in details["types"] if (span := self._locate(at))}
         kernel = replace(kernel, binary=built.binary, compiler=built.compiler, reason=built.reason, types=types)
         kernel = replace(kernel, loops=built.loops, notes=(*kernel.notes, *built.notes))
-        return Outcome([Subject(kernel, locate=found.locate, problems=found.problems)], outcome.problems)
+        function = jit_function(self.made)
+        assert function
+        dialect, lower = (
+            jit_edits.JitDialect(function, self.slice),
+            partial(jit_edits.lower, function, self.slice, types),
+        )
+        return Outcome([Subject(kernel, dialect, lower, found.locate, found.problems)], outcome.problems)
 
     async def run(self, compiler: Compiler) -> Outcome:
         return await first_that_compiles(self.candidates, partial(self._attempt, compiler), self.kernel.extent[0])

@@ -83,7 +83,8 @@ class _Lowering:
             parameters.append(variable)
         whole, text = definition_span(self._source, node), self._source.plain
         parts = [each for each in ast.walk(node.args) if isinstance(each, ast.arg | ast.expr)]
-        start = text.index("(", name_span(self._source, node).end)
+        name = name_span(self._source, node)
+        start = name.end if name.text == "lambda" else text.index("(", name.end)
         last = max((span_of(self._source, each).end for each in parts), default=start + 1)
         closing = re.compile(r"(?:#[^\r\n]*|[^)])*\)").match(text, last)
         parameter_list = Node("list", self._unit, start, closing.end() if closing else last)
@@ -200,7 +201,7 @@ class _Lowering:
             node = self._node("cast", syntax, arguments, detail=self._node("other", syntax.func))
             node.value = arguments[0].value if node.type.integer == isinstance(arguments[0].value, int) else None
             return node
-        if name.endswith(("cuda.grid", "cuda.gridsize")):
+        if name.endswith(("cuda.grid", "cuda.gridsize", "jit.grid", "jit.gridsize")):
             return self._node("builtin", syntax, op=name.rpartition(".")[2] + ".x")
         if meaning is None and isinstance(syntax.func, ast.Attribute):
             return self._node("call", syntax, [self.lower(syntax.func.value), *arguments], op=f".{syntax.func.attr}")
