@@ -24,7 +24,7 @@ def block_of(kernel: Kernel) -> Block:
     """The block that occupancy is given for."""
     for launch in kernel.launches:
         if launch.threads:
-            origin = f"as launched on line {launch.span.line + 1}" if launch.span else "as recorded"
+            origin = f"as launched on line {launch.span.shown_line}" if launch.span else "as recorded"
             origin += f" of {launch.span.path.name}" if launch.span and launch.span.path != kernel.span.path else ""
             return Block(launch.threads, launch.shared or 0, origin, shared_known=launch.shared is not None)
     if kernel.launches:

@@ -77,7 +77,7 @@ async def _against(file: Path, sources: Sequence[Source], engine: Engine, snapsh
 
 def _print_diff(old: Source, new: Source) -> None:
     def lines(source: Source) -> list[str]:
-        found = source.split_lines()
+        found = fixing.as_stored(source).split_lines()
         return [line if LINE_END.search(line) else line + "\n\\ No newline at end of file\n" for line in found if line]
 
     name = shown(old.path)

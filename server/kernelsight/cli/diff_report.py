@@ -17,10 +17,12 @@ from kernelsight.binary.figures import assumptions, block_of
 from kernelsight.cli import github_report, json_report, markdown_report, text_report
 from kernelsight.cli.markdown_report import COLUMNS
 from kernelsight.cli.paths import published, shown
+from kernelsight.cli.places import line_keys
 from kernelsight.cli.text_report import printable, styled
 from kernelsight.gate.comparison import Change, Comparison
 from kernelsight.gate.lines import LineChange
 from kernelsight.model.findings import REGRESSION, Finding
+from kernelsight.model.text import ShownLine
 from kernelsight.views.markdown import code, count, sentence
 
 MAX_LABEL = 56
@@ -142,8 +144,13 @@ def _totals(comparison: Comparison, name: Callable[[Path], str]) -> list[str]:
     return lines + [f"`{name(path)}` was not checked: {why}" for path, why in dict.fromkeys(failed)]
 
 
-def _where(line: LineChange, name: Callable[[Path], str]) -> str:
-    return f"{name(line.place.path)}:{line.place.line + 1}"
+def _shown_line(line: LineChange, change: Change, comparison: Comparison) -> ShownLine:
+    then = comparison.revision.snapshot.peek(line.place.path) if line.removed else None
+    return then.shown_line(line.place.line) if then else change.kernel.span.shown_line_at(line.place)
+
+
+def _where(line: LineChange, change: Change, comparison: Comparison, name: Callable[[Path], str]) -> str:
+    return _shown_line(line, change, comparison).after(name(line.place.path))
 
 
 def _step(line: LineChange) -> str:
@@ -162,9 +169,9 @@ def show_text(comparison: Comparison) -> None:
     for row, cells in zip(rows, grid[1:], strict=True):
         span, mark = row.change.kernel.span, _mark(row.change)
         lines.append(styled(aligned(cells), (f"  {mark}" if mark else "", "bold red" if row.change.worse else "")))
-        lines.append(styled(("    " + "; ".join([f"{shown(span.path)}:{span.line + 1}", *row.remarks]), "dim")))
+        lines.append(styled(("    " + "; ".join([span.shown_line.after(shown(span.path)), *row.remarks]), "dim")))
         for each in row.change.lines:
-            where = _where(each, shown) + (" (removed)" if each.removed else "")
+            where = _where(each, row.change, comparison, shown) + (" (removed)" if each.removed else "")
             lines.append(styled(f"    {_step(each):>6} at {where}: ", (_cut(each.text, MAX_CODE), "dim")))
     console = Console(soft_wrap=True, highlight=False)
     if lines:
@@ -181,7 +188,8 @@ def show_markdown(comparison: Comparison) -> None:
         about = [name, markdown_report.place(change.kernel.span), *map(sentence, remarks)]
         table.append(["<br>".join(about), *_cells(change, " → ")])
         lines = [
-            f"  - {_step(each)} at {code(_where(each, published))}{' (removed)' if each.removed else ''}"
+            f"  - {_step(each)} at {code(_where(each, change, comparison, published))}"
+            + (" (removed)" if each.removed else "")
             + (f": {code(_cut(each.text, MAX_CODE))}" if each.text else "")
             for each in change.lines
         ]
@@ -196,13 +204,13 @@ def show_markdown(comparison: Comparison) -> None:
     )
 
 
-def _entry(change: Change) -> dict[str, Any]:
+def _entry(change: Change, comparison: Comparison) -> dict[str, Any]:
     kernel = change.kernel
     return {
         "status": _status(change),
         "worse": change.worse,
         "path": shown(kernel.span.path),
-        "line": kernel.span.line + 1,
+        **line_keys(kernel.span.shown_line),
         "name": kernel.name,
         "signature": kernel.signature,
         "signature_source": kernel.signature_source,
@@ -211,8 +219,9 @@ def _entry(change: Change) -> dict[str, Any]:
         "after": change.after and change.after._asdict(),
         "reason": kernel.reason,
         "lines": [
-            {"path": shown(path), "line": line + 1, "removed": removed, "text": text, "before": before, "after": after}
-            for (path, line), removed, text, before, after in change.lines
+            {"path": shown(each.place.path), **line_keys(_shown_line(each, change, comparison))}
+            | {"removed": each.removed, "text": each.text, "before": each.before, "after": each.after}
+            for each in change.lines
         ],
     }
 
@@ -227,7 +236,7 @@ def show_json(comparison: Comparison) -> None:
     report = {
         "version": 1,
         "revision": comparison.revision.commit,
-        "kernels": list(map(_entry, comparison.changes)),
+        "kernels": [_entry(each, comparison) for each in comparison.changes],
         "unchanged": len(comparison.unchanged),
         "findings": findings,
         "notes": _totals(comparison, shown)[1:],

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from kernelsight.cli.json_report import range_of
 from kernelsight.cli.paths import published
+from kernelsight.cli.places import in_file, with_cell
 from kernelsight.model.results import FileResult
 from kernelsight.model.text import Span
 
@@ -18,7 +19,7 @@ def _data(text: str) -> str:
 
 
 def _command(level: str, span: Span, title: str, message: str) -> str:
-    where = range_of(span)
+    where, message = range_of(in_file(span)), with_cell(span, message)
     properties = {"file": published(span.path), "line": where["line"], "endLine": where["end_line"], "title": title}
     if where["line"] == where["end_line"]:  # GitHub takes no columns for a range of several lines
         properties |= {"col": where["column"], "endColumn": where["end_column"]}

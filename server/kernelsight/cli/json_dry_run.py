@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
+from kernelsight.cli.places import line_keys
 from kernelsight.model.dry_run import Access, DryRun
 from kernelsight.model.kernel import Kernel
 from kernelsight.views import dry_runs
 
 
-def _line(kernel: Kernel, run: DryRun, mark: int) -> int | None:
-    return next((each.line + 1 for each in run.places[mark] if each.path == kernel.span.path), None)
+def _line(kernel: Kernel, run: DryRun, mark: int) -> Mapping[str, int | None]:
+    place = next((each for each in run.places[mark] if each.path == kernel.span.path), None)
+    return line_keys(kernel.span.shown_line_at(place)) if place else {"line": None}
 
 
 def _access(kernel: Kernel, run: DryRun, access: Access) -> dict[str, Any]:
     unit = "sectors" if access.memory.space == "global" else "wavefronts"
     return {
-        "line": _line(kernel, run, access.mark),
+        **_line(kernel, run, access.mark),
         "space": access.memory.space,
         "argument": access.memory.argument,
         "action": access.action,
@@ -44,7 +47,7 @@ def dry_run(kernel: Kernel) -> dict[str, Any] | None:
         "blocks_run": run.blocks,
         "basis": run.basis,
         "left_out": [
-            {"kind": each.kind, "line": _line(kernel, run, each.mark), "instruction": each.name or None}
+            {"kind": each.kind, **_line(kernel, run, each.mark), "instruction": each.name or None}
             for each in run.omissions
         ],
         "instructions_per_thread": round(sum(run.executed.values()), 1),

@@ -8,6 +8,7 @@ from typing import Any
 
 from kernelsight.cli.json_dry_run import dry_run
 from kernelsight.cli.paths import shown
+from kernelsight.cli.places import line_keys
 from kernelsight.gate import keys
 from kernelsight.model.findings import Finding
 from kernelsight.model.kernel import Kernel, Related, SameFault
@@ -18,7 +19,8 @@ from kernelsight.views import summary
 
 def range_of(span: Span) -> dict[str, int]:
     (line, column), (end_line, end_column) = map(span.source.lines.position, (span.start, span.end))
-    return {"line": line + 1, "column": column + 1, "end_line": end_line + 1, "end_column": end_column + 1}
+    first, last = map(span.source.shown_line, (line, end_line))
+    return {**line_keys(first), "column": column + 1, "end_line": last.number, "end_column": end_column + 1}
 
 
 def _kernel(kernel: Kernel, key: str) -> dict[str, Any]:
@@ -26,7 +28,7 @@ def _kernel(kernel: Kernel, key: str) -> dict[str, Any]:
     return {
         "key": key,
         "name": kernel.name,
-        "line": kernel.span.line + 1,
+        **line_keys(kernel.span.shown_line),
         "arch": kernel.target.arch,
         "signature": kernel.signature,
         "signature_source": kernel.signature_source,

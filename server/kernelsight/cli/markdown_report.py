@@ -28,7 +28,7 @@ COLUMNS = {
 
 
 def place(span: Span) -> str:
-    return code(f"{published(span.path)}:{span.line + 1}")
+    return code(span.shown_line.after(published(span.path)))
 
 
 def shortened(lines: Sequence[str]) -> list[str]:

@@ -41,7 +41,7 @@ def _measurements(measurer: Measurer, name: str | None, offset: int | None) -> A
 
 def _print(measurement: Measurement) -> None:
     kernel = measurement.kernel
-    print(printable(f"{shown(kernel.span.path)}:{kernel.span.line + 1}: {kernel.name} {kernel.signature}"))
+    print(printable(f"{kernel.span.shown_line.after(shown(kernel.span.path))}: {kernel.name} {kernel.signature}"))
     for line in ([measurement.fix.title] if measurement.fix else []) + measurement.sentences():
         print(f"  {printable(line)}", flush=True)
 

@@ -13,6 +13,7 @@ from urllib.parse import quote
 
 from kernelsight.cli.json_report import range_of
 from kernelsight.cli.paths import published
+from kernelsight.cli.places import file_edits, in_file, with_cell
 from kernelsight.gate.keys import finding_keys
 from kernelsight.model.findings import REGRESSION, TOOL_ERROR, Finding, Fix
 from kernelsight.model.results import FileResult
@@ -42,12 +43,15 @@ def _region(span: Span) -> dict[str, int]:
 
 
 def _location(span: Span) -> dict[str, Any]:
-    return {"physicalLocation": {"artifactLocation": _artifact(span.path), "region": _region(span)}}
+    physical = {"physicalLocation": {"artifactLocation": _artifact(span.path), "region": _region(in_file(span))}}
+    if not span.cell:
+        return physical
+    return physical | {"logicalLocations": [{"name": f"cell {span.cell.number}"}], "properties": range_of(span)}
 
 
 def _fix(fix: Fix) -> dict[str, Any]:
     changes: dict[Path, list[Any]] = {}
-    for edit in ordered(fix.edits):
+    for edit in ordered(file_edits(fix.edits)):
         changes.setdefault(edit.span.path, []).append(
             {"deletedRegion": _region(edit.span), "insertedContent": {"text": edit.text}}
         )
@@ -76,7 +80,7 @@ def _result(finding: Finding, key: str) -> dict[str, Any]:
         "ruleId": finding.rule,
         "ruleIndex": _IDS.index(finding.rule),
         "level": _LEVELS[finding.severity],
-        "message": _message(finding.with_targets),
+        "message": _message(with_cell(finding.span, finding.with_targets)),
         "locations": [_location(finding.span)],
         "relatedLocations": [
             {"id": at, **_location(each.span), "message": _message(each.message)}

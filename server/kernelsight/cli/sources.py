@@ -43,7 +43,9 @@ def _companions(source: Source, snapshot: Snapshot, overrides: Mapping[str, Any]
 
 def is_searched_for(path: Path, snapshot: Snapshot) -> bool:
     """Whether the search of a folder takes a file."""
-    return path.suffix in (".py", ".cu", ".cuh") or (path.suffix in SUFFIXES and _holds_kernels(path, snapshot))
+    return path.suffix in (".py", ".ipynb", ".cu", ".cuh") or (
+        path.suffix in SUFFIXES and _holds_kernels(path, snapshot)
+    )
 
 
 class Exclusions:

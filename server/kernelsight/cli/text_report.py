@@ -39,8 +39,7 @@ def styled(*parts: str | tuple[str, str]) -> Text:
 
 
 def _place(span: Span) -> str:
-    line, column = span.source.lines.position(span.start)
-    return f"{shown(span.path)}:{line + 1}:{column + 1}"
+    return f"{span.shown_line.after(shown(span.path))}:{span.source.lines.position(span.start)[1] + 1}"
 
 
 def _kernel(kernel: Kernel, target: str, others: int = 0) -> list[Text]:
@@ -80,7 +79,7 @@ def finding_lines(finding: Finding) -> list[Text]:
     whole = span.source.line_span(span.line)
     before = printable(whole.text[: span.start - whole.start])
     marked = printable(span.source.plain[span.start : min(span.end, whole.end)])
-    number = f"{span.line + 1:5} | "
+    number = f"{span.shown_line.number:5} | "
     return [
         styled(f"{_place(span)}: ", (f"{finding.severity}[{finding.rule}]", style), f": {finding.with_targets}"),
         styled((number, "dim"), whole.text),

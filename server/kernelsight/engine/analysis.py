@@ -67,13 +67,13 @@ async def disassemble(outcome: Outcome, compiler: Compiler) -> Outcome:
 async def compile_some(
     path: Path, names: Collection[str], context: Context, compiler: Compiler, signatures: Collection[str] = ()
 ) -> tuple[list[Outcome], set[str]]:
-    """Compile the builds of a file that hold some kernels. Also gives the names of the kernels that were left out.
+    """Compile the builds of a file that hold the kernels with some keys. Also gives the keys that were left out.
 
     Where the builds have all of `signatures`, those with only others are left out too.
     """
     source = context.snapshot.read(path)
     builds = await asyncio.to_thread(plan, source, context) if source else []
-    held = [{kernel.signature for kernel in build.kernels if kernel.name in names} for build in builds]
+    held = [{kernel.signature for kernel in build.kernels if kernel.key in names} for build in builds]
     exact = bool(signatures) and set(signatures) <= set().union(*held)
     wanted = [
         not build.kernels or (not own.isdisjoint(signatures) if exact else bool(own))
@@ -81,5 +81,5 @@ async def compile_some(
     ]
     outcomes = await together(compile_build(build, compiler) for build in compress(builds, wanted))
     return outcomes, {
-        kernel.name for build, taken in zip(builds, wanted, strict=True) if not taken for kernel in build.kernels
+        kernel.key for build, taken in zip(builds, wanted, strict=True) if not taken for kernel in build.kernels
     }

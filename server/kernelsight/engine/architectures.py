@@ -28,7 +28,7 @@ async def _compiled(kernel: Kernel, source: Source, context: Context, compiler: 
     if context.target.arch == kernel.target.arch:
         return kernel
     builds = await asyncio.to_thread(analysis.plan, source, context)
-    builds = [each for each in builds if not each.kernels or any(k.name == kernel.name for k in each.kernels)]
+    builds = [each for each in builds if not each.kernels or any(k.key == kernel.key for k in each.kernels)]
     outcomes = await analysis.together(analysis.compile_build(build, compiler) for build in builds)
     same = [each.kernel for outcome in outcomes for each in outcome.subjects if each.kernel.span == kernel.span]
     found = next((each for each in same if each.signature == kernel.signature), None)

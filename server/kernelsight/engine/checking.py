@@ -36,14 +36,16 @@ def _ignored(finding: Finding, subjects: Sequence[Subject]) -> bool:
     span = finding.span
     comments = [each for each in directives.named(span.source, "ignore") if each.line == span.line]
     comments += directives.above(span, span.line, "ignore")
-    for kernel in (subject.kernel for subject in subjects if subject.kernel.name == finding.kernel):
+    for kernel in (subject.kernel for subject in subjects if subject.kernel.key == finding.kernel_key):
         comments += directives.of_kernel(kernel, "ignore")
     return any(finding.rule in comment.text.replace(",", " ").split() for comment in comments)
 
 
 def _attributed(finding: Finding, kernel: Kernel) -> Finding:
     """What rests on an assumption is labelled, and is no error. Nor is it a warning, if something was made up."""
-    finding = replace(finding, kernel=kernel.name, signature=kernel.signature)
+    finding = replace(
+        finding, kernel=kernel.name, signature=kernel.signature, earlier_namesakes=kernel.earlier_namesakes
+    )
     if not kernel.rests_on:
         return finding
     severity = ("information" if kernel.is_assumed else "warning") if finding.serious else finding.severity
@@ -55,7 +57,7 @@ def shown(findings: Iterable[Finding], outcome: Outcome, settings: Settings) -> 
     found = list(findings)
     found += compile_error.unexplained(outcome.problems, found)
     chosen: dict[str, Any] = dict(settings.rules)
-    guessed = {subject.kernel.name for subject in outcome.subjects if subject.kernel.is_assumed}
+    guessed = {subject.kernel.key for subject in outcome.subjects if subject.kernel.is_assumed}
     kept = list(outcome.crashes)
     for each in found:
         if each.rule == TOOL_ERROR:
@@ -64,7 +66,7 @@ def shown(findings: Iterable[Finding], outcome: Outcome, settings: Settings) -> 
             log.info("%s:%d: %s is silenced by a setting or a comment", each.span.path, each.span.line + 1, each.rule)
         else:
             kept.append(
-                each if each.kernel in guessed else replace(each, severity=chosen.get(each.rule, each.severity))
+                each if each.kernel_key in guessed else replace(each, severity=chosen.get(each.rule, each.severity))
             )
     return kept
 

@@ -232,7 +232,8 @@ def _explain_silence(report: Report, builds: Sequence[Build]) -> None:
     if not builds:
         log.info("%s: no front end found a kernel in it", report.source.path)
     for kernel in (each for each in report.kernels if each.reason):
-        log.info("%s:%d: %s has no counts: %s", report.source.path, kernel.span.line + 1, kernel.name, kernel.reason)
+        place = kernel.span.shown_line.after(str(report.source.path))
+        log.info("%s: %s has no counts: %s", place, kernel.name, kernel.reason)
 
 
 async def _verified(verifier: Verifier, cursor: Span | None, publish: Callable[[Report], None]) -> Report:
@@ -253,5 +254,5 @@ async def _verified(verifier: Verifier, cursor: Span | None, publish: Callable[[
 def offers_at(report: Report, offset: int) -> list[Offer]:
     """One of each kind for each kernel. It compiles nothing."""
     point = Span(report.source, offset, offset)
-    subjects = {subject.kernel.name: subject for subject in reversed(report.subjects) if subject.listed}
+    subjects = {subject.kernel.key: subject for subject in reversed(report.subjects) if subject.listed}
     return [offer for subject in reversed(subjects.values()) for offer in offers(subject, point)]

@@ -30,7 +30,7 @@ def _unrolling(before: Subject, after: tuple[str, ...]) -> str:
     old = fates(before.kernel, before.program) if before.program else {}
     for (loop, was), now in zip(old.items(), after, strict=True) if len(old) == len(after) else ():
         if loop.span and was.label != now:
-            return f"loop on line {loop.span.line + 1}: {was.label} -> {now}"
+            return f"loop on line {loop.span.shown_line}: {was.label} -> {now}"
     return ""
 
 

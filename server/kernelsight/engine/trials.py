@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from kernelsight.engine import analysis
+from kernelsight.engine import analysis, cell_edits
 from kernelsight.frontends.api import Alone, Compiler, Context, Outcome, Subject
 from kernelsight.frontends.registry import COMPILE_ALONE
 from kernelsight.model.jobs import ToolError
@@ -30,11 +30,11 @@ class Attempt(NamedTuple):
 
     @property
     def names(self) -> set[str]:
-        return {each.name for each in self.kernels}
+        return {each.key for each in self.kernels}
 
     @property
     def identity(self) -> object:
-        return self.edits, tuple((each.name, each.signature) for each in self.kernels)
+        return self.edits, tuple((each.key, each.signature) for each in self.kernels)
 
 
 class Trial(NamedTuple):
@@ -106,7 +106,7 @@ def _is_faithful(kernels: Sequence[Kernel], alone: Alone | None) -> bool:
 
 
 def _counterpart(kernel: Kernel, subjects: Iterable[Subject]) -> Kernel | None:
-    named = [each.kernel for each in subjects if each.kernel.name == kernel.name and each.listed]
+    named = [each.kernel for each in subjects if each.kernel.key == kernel.key and each.listed]
     return max(named, key=lambda each: likeness(kernel, each), default=None)
 
 
@@ -208,6 +208,8 @@ class Trials:
     async def prove(self, attempt: Attempt, known: Sequence[Kernel]) -> Trial:
         """Compiles all that the edits could break. `known` are the file's kernels without the edits."""
         names = attempt.names
+        if fault := cell_edits.objection(attempt.edits):
+            return Trial(fault=fault)
         if alone := await self._alone(attempt, exact=True, thorough=True):
             outcomes = [await asyncio.to_thread(alone.read)]
         elif self.early:
@@ -215,13 +217,13 @@ class Trials:
         else:
             outcomes, skipped = await self._whole(attempt)
             kernels = [each.kernel for outcome in outcomes for each in outcome.subjects if each.listed]
-            if fault := _loss(known, kernels, skipped, attempt.kernels[0].name):
+            if fault := _loss(known, kernels, skipped, attempt.kernels[0].key):
                 return Trial([Outcome(crashes=each.crashes) for each in outcomes], fault, _any_failed(kernels))
         for path in sorted({edit.span.path for edit in attempt.edits} - {self.path}):
             if fault := await self._fault_in(path, attempt.edits):
                 return Trial(fault=fault)
         own = (
-            replace(outcome, subjects=[each for each in outcome.subjects if each.listed and each.kernel.name in names])
+            replace(outcome, subjects=[each for each in outcome.subjects if each.listed and each.kernel.key in names])
             for outcome in outcomes
         )
         outcomes = await analysis.together(analysis.disassemble(each, self.compiler) for each in own)
@@ -235,9 +237,9 @@ def _any_failed(kernels: Iterable[Kernel]) -> bool:
 
 def _loss(before: Sequence[Kernel], after: Sequence[Kernel], skipped: set[str], name: str) -> str:
     """Says so if a kernel has gone or lost its counts, or if the one that is being mended has none."""
-    lost = Counter(each.name for each in after if not each.binary)
-    lost -= Counter(each.name for each in before if not each.binary and each.name != name)
-    gone = {name, *(each.name for each in before)} - {each.name for each in after} - (skipped - {name})
+    lost = Counter(each.key for each in after if not each.binary)
+    lost -= Counter(each.key for each in before if not each.binary and each.key != name)
+    gone = {name, *(each.key for each in before)} - {each.key for each in after} - (skipped - {name})
     if not lost and not gone:
         return ""
-    return next((each.reason for each in after if each.name == name and each.reason), "a kernel would not compile")
+    return next((each.reason for each in after if each.key == name and each.reason), "a kernel would not compile")

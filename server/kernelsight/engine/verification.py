@@ -31,12 +31,14 @@ def _is_same(old: Finding, new: Finding, edits: Sequence[Edit]) -> bool:
     """A finding is known across edits by its rule, its kernel and its range."""
     start, end = follow(old.span, edits)
     covers = old.span.path == new.span.path and new.span.start <= end and start <= new.span.end
-    return covers and (old.rule, old.kernel) == (new.rule, new.kernel)
+    return covers and (old.rule, old.kernel_key) == (new.rule, new.kernel_key)
 
 
 def _may_have_moved(old: Finding, new: Finding, edits: Sequence[Edit]) -> bool:
     """The edits rewrote its cause, as when a double literal becomes a double parameter."""
-    return (old.rule, old.kernel) == (new.rule, new.kernel) and any(old.span.touches(edit.span) for edit in edits)
+    return (old.rule, old.kernel_key) == (new.rule, new.kernel_key) and any(
+        old.span.touches(edit.span) for edit in edits
+    )
 
 
 def spellings(proposals: Sequence[Proposal]) -> list[list[Proposal]]:
@@ -115,10 +117,10 @@ class Verifier:
 
     def _touched(self, name: str, edits: Sequence[Edit]) -> set[str]:
         """The kernels whose code some edits change."""
-        own = [span for kernel in self.report.kernels if kernel.name == name for span in kernel.extent]
+        own = [span for kernel in self.report.kernels if kernel.key == name for span in kernel.extent]
         outside = [edit.span for edit in edits if not any(span.contains(edit.span) for span in own)]
         return {name} | {
-            subject.kernel.name
+            subject.kernel.key
             for subject in (self.report.subjects if outside else ())
             if subject.listed and (program := subject.program)
             for function in program.reached()
@@ -128,20 +130,20 @@ class Verifier:
     def _key(
         self, proposals: Sequence[Proposal], finding: Finding | None, kernel: Kernel, reached: Sequence[Attempt]
     ) -> str:
-        kernels = [each for each in self.report.kernels if any(each.name in attempt.names for attempt in reached)]
-        own, names = [span for each in kernels for span in each.extent], {each.name for each in kernels}
+        kernels = [each for each in self.report.kernels if any(each.key in attempt.names for attempt in reached)]
+        own, names = [span for each in kernels for span in each.extent], {each.key for each in kernels}
         spans = [edit.span for each in proposals for edit in each.edits]
         places = [(span.source.line_span(span.line), span.source.lines.position(span.start)[1]) for span in spans]
         # Text that is taken away outside these kernels may be needed by any other.
         needed = [span.source for span in spans if span.text and not any(each.contains(span) for each in own)]
-        known = [(each.rule, each.span) for each in self.report.findings if each.kernel in names]
+        known = [(each.rule, each.span) for each in self.report.findings if each.kernel_key in names]
         mended = finding and (finding.rule, finding.span)
         return self._fingerprints.of(
             kernels, kernel.signature, proposals, places, needed, known, mended, self._trials.early
         )
 
     def _contests(self, proposals: Sequence[Proposal], name: str, finding: Finding | None) -> list[_Contest]:
-        named = [each for each in self.report.subjects if each.listed and each.kernel.name == name]
+        named = [each for each in self.report.subjects if each.listed and each.kernel.key == name]
         signature = finding.signature if finding else None
         subject = min(
             named, key=lambda each: (each.kernel.signature != signature, not each.kernel.binary), default=None
@@ -152,7 +154,7 @@ class Verifier:
             reached = []
             for proposal in group:
                 names = self._touched(name, proposal.edits) - {name}
-                others = (each for each in self.report.kernels if each.name in names and each.binary)
+                others = (each for each in self.report.kernels if each.key in names and each.binary)
                 reached.append(Attempt(proposal.edits, (*(each.kernel for each in named), *others)))
             contests.append(
                 _Contest(group, finding, subject, reached, self._key(group, finding, subject.kernel, reached))
@@ -182,12 +184,12 @@ class Verifier:
         self, contest: _Contest, trial: Trial, found: Sequence[Finding], edits: Sequence[Edit]
     ) -> Proof | Rejection:
         at, old = contest.left[0], contest.subject.kernel
-        for new in (each for each in found if each.kernel in ("", *contest.reached[at].names)):
+        for new in (each for each in found if each.kernel_key in ("", *contest.reached[at].names)):
             known = [each for each in self.report.findings if _is_same(each, new, edits)]
             moved = any(_may_have_moved(each, new, edits) for each in self.report.findings if each != contest.finding)
             if new.rule == TOOL_ERROR or contest.finding in known or (new.serious and not known and not moved):
                 return Rejection(f"it would leave the finding {new.rule}: {new.message}", new.rule != TOOL_ERROR)
-        named = (each for outcome in trial.outcomes for each in outcome.subjects if each.kernel.name == old.name)
+        named = (each for outcome in trial.outcomes for each in outcome.subjects if each.kernel.key == old.key)
         fixed = max(named, key=lambda each: (bool(each.kernel.binary), likeness(old, each.kernel)), default=None)
         if fixed is None or fixed.kernel.binary is None:
             return Rejection("a kernel would not compile")
@@ -280,7 +282,7 @@ class Verifier:
         """Fixes of different kernels share their compiles."""
 
         def gather() -> list[_Contest]:
-            return [contest for each in findings for contest in self._contests(each.proposals, each.kernel, each)]
+            return [contest for each in findings for contest in self._contests(each.proposals, each.kernel_key, each)]
 
         try:
             contests = await asyncio.to_thread(gather)

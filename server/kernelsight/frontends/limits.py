@@ -27,7 +27,7 @@ def _refusal(source: Source, context: Context, reason: str) -> list[Build]:
 def _nul_byte(source: Source, context: Context) -> list[Build]:
     """nvcc would skip the byte, and NVRTC would take it for the end of the text."""
     at = Span(source, start := source.text.index("\0"), start + 1)
-    reason = f"line {at.line + 1} holds a NUL byte; save the file as UTF-8 text"
+    reason = f"line {at.shown_line} holds a NUL byte; save the file as UTF-8 text"
     problem = Problem(at, "This is a NUL byte: save the file as UTF-8 text.")
     return [NoCompile([Kernel(source.path.name, at, context.target, reason=reason)], [problem])]
 

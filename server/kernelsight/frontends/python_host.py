@@ -19,16 +19,33 @@ from kernelsight.launches.python.values import Scope
 from kernelsight.model.jobs import AgentJob, Result
 from kernelsight.model.kernel import Kernel
 from kernelsight.model.text import Source, Span
-from kernelsight.syntax.python.module import PythonSyntaxError
+from kernelsight.syntax.python.module import PythonSyntaxError, as_python, syntax_problem
 from kernelsight.toolchain import libraries
 
 
 def unparsed(source: Source, context: Context, error: PythonSyntaxError, pattern: str) -> list[NoCompile]:
     """The kernels of a file that does not parse, found by a pattern whose one group is the name."""
-    reason = f"the file has a syntax error on line {error.problem.span.line + 1}"
+    reason = f"the file has a syntax error on line {error.problem.span.shown_line}"
     spans = [Span(source, *found.span(1)) for found in re.finditer(pattern, source.plain)]
     kernels = [Kernel(span.text, span, context.target, reason=reason) for span in spans]
     return [NoCompile(kernels, [error.problem])] if kernels else []
+
+
+def _set_aside(source: Source, context: Context, patterns: Sequence[str], has_kernels: bool) -> list[Build]:
+    """The kernels in what is not read of a notebook, and its syntax errors if it has any kernel."""
+    mistakes = {each.statement: syntax_problem(source, each.error) for each in as_python(source).mistakes}
+    reasons = {part: f"it has a syntax error on line {each.span.shown_line}" for part, each in mistakes.items()}
+    for cell in (each for each in source.cells if each.language == "other"):
+        magic = cell.magics[-1]
+        why = f"its cell is written to {magic.file}; check that file" if magic.file else ""
+        reasons[Span(source, cell.body, cell.end)] = why or f"a cell under `%%{magic.name}` is not read"
+    kernels = [
+        Kernel(found[1], Span(source, *found.span(1)), context.target, reason=why)
+        for part, why in reasons.items()
+        for pattern in patterns
+        for found in re.compile(pattern).finditer(source.plain, part.start, part.end)
+    ]
+    return [NoCompile(kernels, list(mistakes.values()))] if kernels or (has_kernels and mistakes) else []
 
 
 async def choose_python(_compiler: Compiler, context: Context, library: str) -> tuple[str, tuple[str, ...]]:
@@ -75,7 +92,7 @@ class PythonFrontend(NamedTuple):
 def plan_python(frontends: Sequence[PythonFrontend], source: Source, context: Context) -> Sequence[Build]:
     """The host code is traced once, for all the libraries."""
     concerned = [each for each in frontends if any(sign in source.text for sign in each.signs)]
-    if source.path.suffix != ".py" or not concerned:
+    if not (source.path.suffix == ".py" or source.is_notebook) or not concerned:
         return []
     words = {word for each in concerned for word in each.words}
     try:
@@ -83,4 +100,5 @@ def plan_python(frontends: Sequence[PythonFrontend], source: Source, context: Co
     except PythonSyntaxError as error:
         return [build for each in concerned for build in unparsed(source, context, error, each.named)]
     builds = [build for each in concerned for build in isolated(source, partial(each.builds, source, run, context))]
+    builds += _set_aside(source, context, [each.named for each in concerned], bool(builds))
     return [*builds, NoCompile(problems=problems)] if builds and (problems := malformed(source)) else builds

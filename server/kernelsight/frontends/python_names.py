@@ -47,6 +47,7 @@ def spell_value(run: Interpreter, scope: Scope, name: str, value: Value) -> str 
 def add_import(source: Source, statement: str) -> Edit:
     """Above the first import that is not from `__future__`."""
     imports = [node for node in parse(source).body if isinstance(node, ast.Import | ast.ImportFrom)]
+    imports = [node for node in imports if span_of(source, node).text.startswith(("import", "from"))]  # not `%run`
     first = next((node for node in imports if getattr(node, "module", "") != "__future__"), None)
     if first is None and imports:
         return source.line_span(span_of(source, imports[-1]).line).append(f"\n{statement}")
@@ -138,7 +139,7 @@ def retype_array(scope: Scope, made: Span, dtype: str) -> Edit:
         )
     if "device" in maker:
         raise RefusedError(
-            f"the array on line {made.line + 1} is made on the device with a dtype that cannot be edited"
+            f"the array on line {made.shown_line} is made on the device with a dtype that cannot be edited"
         )
     if is_primary(made.text):
         return made.append(f".astype({name})")

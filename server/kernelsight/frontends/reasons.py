@@ -9,7 +9,7 @@ PIN_SIGNATURE = f"pin its types with `# kernelsight: signature (...)`, or run {R
 
 
 def place_of(span: Span) -> str:
-    return f"{span.path.name}, line {span.line + 1}"
+    return f"{span.path.name}, line {span.shown_line}"
 
 
 def pin_value(name: str) -> str:

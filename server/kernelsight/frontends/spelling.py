@@ -43,9 +43,11 @@ def line_before(statement: Span, text: str) -> Edit:
     """A new line before a statement of host code that starts its line, and is not the lone body of another."""
     source = statement.source
     before = source.plain[source.lines.starts[statement.line] : statement.start]
+    if statement.is_python and re.fullmatch(r"\s*%\w+(?:\s+-?[\w.-]+)*\s+", before):  # as `%timeit -n 10`
+        return source.line_span(statement.line).prepend(f"{statement.indent}{text}\n")
     above = source.line_span(max(statement.line - 1, 0)).text.strip()
-    if before.strip() or (source.path.suffix != ".py" and re.search(r"(\)|\belse|\\)$", above) and above[:2] != "//"):
-        raise RefusedError(f"the launch on line {statement.line + 1} is not a statement of its own")
+    if before.strip() or (not statement.is_python and re.search(r"(\)|\belse|\\)$", above) and above[:2] != "//"):
+        raise RefusedError(f"the launch on line {statement.shown_line} is not a statement of its own")
     return statement.prepend(f"{text}\n{statement.indent}")
 
 
@@ -64,9 +66,7 @@ def line_above(unit: MappedText, start: int, text: str) -> Edit | None:
     if edit is None or edit.span.source.line_span(edit.span.line).start != edit.span.start:
         return edit
     source, line = edit.span.source, edit.span.line
-    comment = (
-        r"[ \t]*#(?!!|.*coding[:=])" if len(unit) == len(source.text) and source.path.suffix == ".py" else r"[ \t]*//"
-    )
+    comment = r"[ \t]*#(?!!|.*coding[:=])" if len(unit) == len(source.text) and edit.span.is_python else r"[ \t]*//"
     while line and re.match(comment, source.line_span(line - 1).text.lstrip("\f")):
         line -= 1
     at = source.lines.starts[line] + source.line_span(line).text.startswith("\f")

@@ -115,7 +115,7 @@ def _marked(finding: Finding, known: Sequence[bool]) -> Finding:
         return replace(finding, known=all(known))
     others = (each for each in finding.related if isinstance(each, SameFault))
     new = [each.span for each, old in zip(others, known[1:], strict=True) if not old]
-    lines = ", ".join(dict.fromkeys(str(each.line + 1) for each in new))
+    lines = ", ".join(dict.fromkeys(str(each.shown_line) for each in new))
     return replace(
         finding, known=False, message=f"{finding.message} This place is old, but that on line {lines} is new."
     )

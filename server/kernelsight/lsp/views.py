@@ -59,7 +59,7 @@ async def fixes_view(server: Session, document: Document, shown: ShownKernel, pa
     source, report = document.source, document.report
     position = types.Position(params.get("line", shown.line or 0), params.get("character", 0))
     offers = await asyncio.to_thread(offers_at, report, server.convert.offset(source, position)) if report else []
-    possible = {each.title: each for each in offers if each.kernel == shown.kernel.name and not each.refusal}
+    possible = {each.title: each for each in offers if each.kernel == shown.kernel.key and not each.refusal}
     fixes = fixes_of(shown, report.findings if report else ())
     if "offer" in params:
         offer, engine = possible.get(params["offer"]), server.open_files.engine_for(source.path)

@@ -156,7 +156,7 @@ class Measurer:
 
     async def asked_at(self, offset: int, kernels: Sequence[Kernel]) -> AsyncIterator[Measurement]:
         """Each edit that can be asked for at an offset, though no finding calls for it. Raises UnmeasurableError."""
-        source, named = self.report.source, {each.name: each for each in kernels}
+        source, named = self.report.source, {each.key: each for each in kernels}
         offers = [each for each in await self.engine.on_demand(source, self.snapshot, offset) if each.kernel in named]
         if not offers:
             raise UnmeasurableError("no edit can be asked for there: point at a 64-bit index or a constant in a kernel")

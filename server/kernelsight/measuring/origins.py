@@ -116,13 +116,13 @@ def _candidates(kernel: Kernel, parameters: Sequence[Parameter], snapshot: Snaps
     definition = kernel.extent[0] if kernel.extent else kernel.span
     pinned = [*directives.above(definition, kernel.span.line + 1, "launch")]
     for span in pinned:
-        origin = f"the launch comment on line {span.line + 1}"
+        origin = f"the launch comment on line {span.shown_line}"
         yield origin, partial(comments.read_launch, span.text, origin)
     if not pinned:
         yield from _from_recording(kernel, snapshot, path)
         for launch in kernel.launches:
             if launch.span:
-                origin = f"the launch on line {launch.span.line + 1} of {launch.span.path.name}"
+                origin = f"the launch on line {launch.span.shown_line} of {launch.span.path.name}"
                 yield origin, partial(_static, launch, parameters, origin)
 
 
@@ -140,7 +140,7 @@ def find_inputs(
             return inputs
     if refusals and refusals[0].startswith("in the launch comment"):
         raise UnmeasurableError(refusals[0])
-    python = path.suffix == ".py"
+    python = kernel.statements[0].is_python if kernel.statements else kernel.span.is_python
     cure = f"describe one above it, as in `{'#' if python else '//'} {comments.EXAMPLE}`"
     cure += ", or run `kernelsight record --keep-values 512 -- python ...`" * python
     raise UnmeasurableError(f"{refusals[0] if refusals else 'no launch of it is known'}; {cure}")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from kernelsight.model.kernel import Kernel, Problem, Related
+from kernelsight.model.kernel import Kernel, Problem, Related, definition_key
 from kernelsight.model.text import Edit, Span
 
 Severity = Literal["error", "warning", "information", "hint"]
@@ -85,6 +85,12 @@ class Finding:
     """The architectures that it is found on, where several were checked and it is not the same on all."""
     known: bool | None = None
     """Whether a baseline has it too. None without one."""
+    earlier_namesakes: int = 0
+    """Those of its kernel."""
+
+    @property
+    def kernel_key(self) -> str:
+        return definition_key(self.kernel, self.earlier_namesakes)
 
     @property
     def serious(self) -> bool:

@@ -199,6 +199,10 @@ def without_parameters(signature: str) -> str:
     return signature
 
 
+def definition_key(name: str, earlier_namesakes: int) -> str:
+    return f"{name} ({earlier_namesakes + 1})" if earlier_namesakes else name
+
+
 @dataclass(frozen=True)
 class Kernel:
     """One signature or instantiation of a kernel, and as much as is known of it so far."""
@@ -240,6 +244,13 @@ class Kernel:
     """The first is of the launch that is known best, or else of an assumed one."""
     no_dry_run: str = field(default="", repr=False, compare=False)
     """Why it has none, as a clause."""
+    earlier_namesakes: int = 0
+    """How many kernels of its name a notebook defines above it."""
+
+    @property
+    def key(self) -> str:
+        """What tells its definition from the others of its file, also after a fix."""
+        return definition_key(self.name, self.earlier_namesakes)
 
     @property
     def label(self) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import stat
 import threading
@@ -10,7 +11,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from kernelsight.model import project_index
+from kernelsight.model import cells, project_index
+from kernelsight.model.notebook_file import DamagedNotebookError, NotebookFile
 from kernelsight.model.recent import recent
 from kernelsight.model.text import Edit, Source, apply_edits
 
@@ -19,7 +21,16 @@ PROJECT_MARKERS = ("kernelsight.toml", ".git", "pyproject.toml", "setup.py")
 
 def decoded(path: Path, content: bytes) -> Source:
     # surrogateescape carries bytes that are not UTF-8 through an edit unchanged.
-    return Source(path, content.decode("utf-8-sig", "surrogateescape"))
+    text = content.decode("utf-8-sig", "surrogateescape")
+    if path.suffix == cells.SUFFIX:
+        with contextlib.suppress(DamagedNotebookError):  # its analysis says so
+            text = NotebookFile(text).module
+    return Source(path, text)
+
+
+def notebook_file(path: Path) -> NotebookFile:
+    """A notebook as it is on disk. Raises OSError and DamagedNotebookError."""
+    return NotebookFile(path.read_bytes().decode("utf-8-sig", "surrogateescape"))
 
 
 @lru_cache(maxsize=512)

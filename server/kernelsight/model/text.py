@@ -12,6 +12,8 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from kernelsight.model.cells import SUFFIX, Cell, at_line, split
+
 LINE_END = re.compile(r"\r\n|\n|\r")
 
 
@@ -20,6 +22,21 @@ class Place(NamedTuple):
 
     path: Path
     line: int
+
+
+class ShownLine(NamedTuple):
+    """A line as its reader counts it: from 1, and in a notebook within its cell."""
+
+    number: int
+    cell: int | None = None
+
+    def __str__(self) -> str:
+        """As it reads after "line"."""
+        return f"{self.number} of cell {self.cell}" if self.cell else str(self.number)
+
+    def after(self, file: str) -> str:
+        """`blur.py:7`, or `blur.ipynb:cell 3:7`."""
+        return f"{file}:cell {self.cell}:{self.number}" if self.cell else f"{file}:{self.number}"
 
 
 class Lines:
@@ -87,6 +104,19 @@ class Source:
         first = LINE_END.search(self.text)
         return first.group() if first else "\n"
 
+    @property
+    def is_notebook(self) -> bool:
+        """Its text is then that of its cells, as `model.cells` joins them, or else the JSON of a damaged file."""
+        return self.path.suffix == SUFFIX
+
+    @cached_property
+    def cells(self) -> tuple[Cell, ...]:
+        return split(self.text) if self.is_notebook else ()
+
+    def shown_line(self, line: int) -> ShownLine:
+        cell = at_line(self.cells, line)
+        return ShownLine(max(line - cell.line, 0) + 1, cell.number) if cell else ShownLine(line + 1)
+
     def split_lines(self) -> list[str]:
         """With their line ends."""
         return [self.text[start:end] for start, end in pairwise([*self.lines.starts, len(self.text)])]
@@ -115,6 +145,23 @@ class Span:
     @property
     def line(self) -> int:
         return self.source.lines.position(self.start)[0]
+
+    @property
+    def shown_line(self) -> ShownLine:
+        return self.source.shown_line(self.line)
+
+    def shown_line_at(self, place: Place) -> ShownLine:
+        """Of a place in this span's file, or in one that is no notebook."""
+        return self.source.shown_line(place.line) if place.path == self.path else ShownLine(place.line + 1)
+
+    @property
+    def cell(self) -> Cell | None:
+        return at_line(self.source.cells, self.line)
+
+    @property
+    def is_python(self) -> bool:
+        """Whether it stands in a Python file or cell, if only within a string."""
+        return cell.language == "python" if (cell := self.cell) else self.path.suffix == ".py"
 
     @property
     def place(self) -> Place:

@@ -104,4 +104,4 @@ def _proposals(
 def offers(subject: Subject, point: Span) -> Iterator[Offer]:
     if subject.dialect and (program := subject.program):
         for title, proposals in _proposals(subject, program, subject.dialect, point):
-            yield Offer(title, subject.kernel.name, proposals)
+            yield Offer(title, subject.kernel.key, proposals)

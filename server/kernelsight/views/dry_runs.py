@@ -51,7 +51,7 @@ def scaled(value: float, unit: str) -> str:
 
 def _lines(run: DryRun, kind: str, kernel: Kernel) -> str:
     places = (each for omission in run.omissions if omission.kind == kind for each in run.places[omission.mark][-1:])
-    lines = sorted({each.line + 1 for each in places if each.path == kernel.span.path})
+    lines = [kernel.span.shown_line_at(each) for each in sorted(set(places)) if each.path == kernel.span.path]
     return f" on line{'s' * (len(lines) > 1)} {', '.join(map(str, lines))}" if lines else ""
 
 

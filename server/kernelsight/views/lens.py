@@ -49,7 +49,7 @@ def _signature(shown: ShownKernel) -> str:
 
 
 def fixes_of(shown: ShownKernel, findings: tuple[Finding, ...]) -> list[Fix]:
-    own = (finding for finding in findings if finding.kernel in ("", shown.kernel.name))
+    own = (finding for finding in findings if finding.kernel_key in ("", shown.kernel.key))
     return list({fix.edits: fix for finding in own for fix in (*finding.fixes, *finding.slower)}.values())
 
 

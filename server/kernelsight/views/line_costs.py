@@ -40,9 +40,9 @@ def _hanging(function: Function, line: Place) -> set[Place]:
 def _kept_alive(program: Function, listing: Listing, line: Place) -> Iterator[str]:
     for function in program.reached():
         hanging = _hanging(function, line)
-        if (amount := len(listing.at(hanging))) >= WORTH_SAYING:
-            first, last = min(hanging).line + 1, max(hanging).line + 1
-            lines = f"line {first}" if first == last else f"lines {first} to {last}"
+        if (amount := len(listing.at(hanging))) >= WORTH_SAYING and (span := function.definition.span):
+            first, last = map(span.shown_line_at, (min(hanging), max(hanging)))
+            lines = f"line {first}" if first == last else f"lines {first.number} to {last}"
             yield (
                 f"This is the last use of the work on {lines}: {count(amount, 'instruction')} there hang on it, "
                 "and would be removed without it."

@@ -55,7 +55,7 @@ def _with_source(rows: Iterable[Row], source: Source, numbers: bool = True) -> I
     for row in rows:
         if row.places[:1] != last and row.places:
             path, line = row.places[0]
-            quoted = f"{line + 1}: " * numbers + source.line_span(line).text.strip()
+            quoted = f"{source.shown_line(line)}: " * numbers + source.line_span(line).text.strip()
             yield Row(_comment(quoted if path == source.path else f"{path.name}:{line + 1}").text, row.places)
         elif last and not row.places and row.text.startswith(" "):
             yield _comment("no line")

@@ -25,7 +25,9 @@ def ignore_here(finding: Finding) -> Edit | None:
     if line and source.line_span(line - 1).text.endswith("\\"):
         return None
     marker = "//"
-    if source.path.suffix == ".py":
+    if (cell := finding.span.cell) and start.start < cell.body:  # a cell magic has to come first
+        return None
+    if finding.span.is_python:
         string = _string_around(source, start.start)
         if string and not string.text.endswith(('"""', "'''")):
             return None

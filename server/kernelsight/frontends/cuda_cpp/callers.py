@@ -17,7 +17,7 @@ from kernelsight.launches.bounds.polynomials import Polynomial, Quantity
 from kernelsight.launches.cpp import LaunchSite, known
 from kernelsight.model.kernel import Argument, Launch
 from kernelsight.model.mapped import MappedText
-from kernelsight.model.text import Edit, Source, Span
+from kernelsight.model.text import Edit, Span
 from kernelsight.model.tree import Function, Node, Variable
 from kernelsight.syntax import flow
 from kernelsight.syntax.cpp.declarations import Declared, last_name
@@ -59,11 +59,13 @@ def _limited(site: LaunchSite) -> Launch:
     return replace(site.launch, proof=proof)
 
 
-def _assert_header(source: Source) -> list[Edit]:
+def _assert_header(place: Span) -> list[Edit]:
     """Above the first `#include` that no `#if` holds but the file's guard, or else above the first line of code."""
-    if re.search(r"#\s*include\s*<(?:cassert|assert\.h)>", source.plain):
+    source, cell = place.source, place.cell
+    text = " " * (cell.body - 1) + source.plain[cell.body - 1 : cell.end] if cell else source.plain
+    if re.search(r"#\s*include\s*<(?:cassert|assert\.h)>", text):
         return []
-    code = masked(source.plain)
+    code = masked(text)
     guard = re.match(r"\s*#\s*(?:pragma\s+once|ifndef\s+(\w+)\s*#\s*define\s+\1\b).*", code)
     directive = re.compile(r"^[ \t]*#\s*(include|if)", re.MULTILINE).search(code, guard.end() if guard else 0)
     first = re.compile(r"\S").search(code, guard.end() if guard else 0)
@@ -71,7 +73,7 @@ def _assert_header(source: Source) -> list[Edit]:
     at = directive.start() if directive and beside else first.start() if first else 0
     line = source.line_span(source.lines.position(at)[0])
     start = line.start + line.text.startswith("\f")  # a BOM stays first
-    name = "assert.h" if re.search(r"<std\w+\.h>", source.plain) else "cassert"
+    name = "assert.h" if re.search(r"<std\w+\.h>", text) else "cassert"
     return [Span(source, start, start).replace(f"#include <{name}>\n" + "\n" * (not beside))]
 
 
@@ -153,7 +155,7 @@ class CppPlace:
     def asserting(self, conditions: Sequence[Polynomial], why: str) -> list[Edit]:
         statement = self.call.parent
         if statement is None or statement.type != "expression_statement" or statement.parent is None:
-            raise RefusedError(f"the launch on line {self.span.line + 1} is not a statement of its own")
+            raise RefusedError(f"the launch on line {self.span.shown_line} is not a statement of its own")
         parts = comparisons(conditions, lambda each: self._term(each) or Term("?"), "cpp")
         lines = [f"assert({each});" for each in in_lines(parts, " && ")]
         start = statement.start_byte
@@ -163,7 +165,7 @@ class CppPlace:
         if statement.parent.type not in ("compound_statement", "case_statement"):
             opening, closing = self._braced(statement)
             edits = [opening, *edits, closing]
-        return [*_assert_header(self.span.source), *required(edits)]
+        return [*_assert_header(self.span), *required(edits)]
 
     def sole_origin(self, position: int) -> Span:
         raise RefusedError("a pointer's type is shared with the code that fills its memory")

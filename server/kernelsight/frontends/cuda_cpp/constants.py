@@ -155,6 +155,6 @@ class Constant:
             spelling = spelling if same and self.variable.declaration else None
         if spelling is None:
             span = text.locate(offset, offset + 1)
-            where = f"line {span.line + 1} of {span.path.name}" if span else "generated code"
+            where = f"line {span.shown_line} of {span.path.name}" if span else "generated code"
             raise RefusedError(f"{where} cannot name `{name}` with the value that it has in the kernel")
         return spelling

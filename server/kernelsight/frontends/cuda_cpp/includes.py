@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,7 +42,11 @@ class Include(NamedTuple):
 
 
 def walk_includes(
-    main: Path, text: MappedText, find: Finder, as_on_disk: Callable[[str], bool] = lambda _name: False
+    main: Path,
+    text: MappedText,
+    find: Finder,
+    as_on_disk: Callable[[str], bool] = lambda _name: False,
+    text_of: Callable[[Source], MappedText] = _stripped,
 ) -> tuple[dict[Path, MappedText], list[Include]]:
     """The texts that a text leads to, and each `#include` that leads to one of them.
 
@@ -57,7 +62,7 @@ def walk_includes(
                 and len(texts) <= MAX_HEADERS
                 and sum(map(len, texts.values())) < MAX_CHARACTERS
             ):
-                texts[header.path] = MappedText.of(header) if as_on_disk(found[2]) else _stripped(header)
+                texts[header.path] = MappedText.of(header) if as_on_disk(found[2]) else text_of(header)
                 pending.append(header.path)
             if header.path in texts:
                 taken.append(Include(includer, found, header.path))
@@ -78,7 +83,7 @@ def _includes_of(text: str) -> list[re.Match[str]]:
     return list(includes(masked(text, strings=False)))
 
 
-class _Search:
+class Search:
     """Finds headers as the compiler would with some flags and this environment, and else anywhere in the project."""
 
     def __init__(self, main: Path, flags: Sequence[str], snapshot: Snapshot) -> None:
@@ -119,12 +124,23 @@ def _renamed(text: MappedText, taken: Iterable[Include]) -> MappedText:
     return MappedText.concat([*parts, text.cut(done)]) if parts else text
 
 
-def gather(source: Source, flags: Sequence[str], snapshot: Snapshot, arch: str = "") -> Unit:
+def unit_of(
+    path: Path,
+    text: MappedText,
+    flags: Sequence[str],
+    search: Search,
+    find: Finder,
+    text_of: Callable[[Source], MappedText] = _stripped,
+) -> Unit:
     """A folder that the flags lack is searched after all others, so that it hides no installed header."""
-    search, forced = _Search(source.path, flags, snapshot), [f'#include "{n}"\n' for n in _values(flags, "-include=")]
-    main = MappedText.concat([*forced, _stripped(source)]) if forced else _stripped(source)
-    texts, taken = walk_includes(source.path, main, search.find)
-    renamed = {path: _renamed(text, (each for each in taken if each.includer == path)) for path, text in texts.items()}
+    forced = [f'#include "{name}"\n' for name in _values(flags, "-include=")]
+    texts, taken = walk_includes(path, MappedText.concat([*forced, text]) if forced else text, find, text_of=text_of)
+    renamed = {own: _renamed(text, (each for each in taken if each.includer == own)) for own, text in texts.items()}
     kept = [flag for flag in flags if not flag.startswith("-include=")]
     kept += (f"-idirafter={folder}" for folder in search.discovered)
-    return Unit(source.path, renamed, tuple(kept), first_includes(texts, taken), arch)
+    return Unit(path, renamed, tuple(kept), first_includes(texts, taken))
+
+
+def gather(source: Source, flags: Sequence[str], snapshot: Snapshot, arch: str = "") -> Unit:
+    search = Search(source.path, flags, snapshot)
+    return replace(unit_of(source.path, _stripped(source), flags, search, search.find), arch=arch)

@@ -108,8 +108,10 @@ def reference(variable: str, name: str, scope: Sequence[str]) -> MappedText:
     return MappedText.concat([head, name, f"; (void){variable}; }}{closing}"])
 
 
-def _pins(unit: Unit, sources: Sequence[Source]) -> Iterator[tuple[MappedText, tuple[str, ...]]]:
-    for span in (span for source in sources for span in directives.named(source, "instantiate")):
+def _pins(unit: Unit, parts: Sequence[Span]) -> Iterator[tuple[MappedText, tuple[str, ...]]]:
+    for span in (
+        each for part in parts for each in directives.named(part.source, "instantiate") if part.contains(each)
+    ):
         text = span.text.partition("//")[0].rstrip("; \t")
         named = [each for each in unit.declarations.kernels if each.name == text.partition("<")[0].strip()]
         below = [each for each in named if each.span and each.span.path == span.path and each.span.start > span.start]
@@ -120,9 +122,10 @@ def _pins(unit: Unit, sources: Sequence[Source]) -> Iterator[tuple[MappedText, t
             yield name, (below or named)[0].scope if named else ()
 
 
-def with_pins(unit: Unit, sources: Sequence[Source]) -> Unit:
-    """The unit with the instantiations that `kernelsight: instantiate` comments name."""
-    lines = [reference(f"{PIN}{at}", name, scope) for at, (name, scope) in enumerate(_pins(unit, sources))]
+def with_pins(unit: Unit, sources: Sequence[Source], parts: Sequence[Span] = ()) -> Unit:
+    """The unit with the instantiations that `kernelsight: instantiate` comments name, in some files and parts."""
+    parts = [*(Span(each, 0, len(each.text)) for each in sources), *parts]
+    lines = [reference(f"{PIN}{at}", name, scope) for at, (name, scope) in enumerate(_pins(unit, parts))]
     main = MappedText.concat([unit.texts[unit.main], "\n", *lines])
     return replace(unit, texts={**unit.texts, unit.main: main}) if lines else unit
 

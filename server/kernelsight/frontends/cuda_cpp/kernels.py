@@ -146,7 +146,7 @@ class Reader:
         problems = read_errors(result, self.unit, self.kernels, self.anchor, errors)
         if not problems:
             raise ToolError(f"{result.compiler} failed and named no error: {' '.join(result.log.split())[-200:]!r}")
-        reason = f"it does not compile (line {problems[0].span.line + 1}: {problems[0].message.rstrip('.')})"
+        reason = f"it does not compile (line {problems[0].span.shown_line}: {problems[0].message.rstrip('.')})"
         if problems[0].span == self.anchor and problems[0].elsewhere:
             name, line = problems[0].elsewhere
             reason = f"it does not compile (in {name}, line {line}: {problems[0].detail.rstrip('.')})"
@@ -233,7 +233,8 @@ class Reader:
             return subject.updated(loops=subject.kernel.loops + loops)
         largest = max(loops, key=lambda each: each.amount, default=None)
         if largest and largest.amount >= TOO_LARGE_TO_WAIT:
-            reason = f"its loop on line {largest.place.line + 1} unrolls so far that the compile would take minutes"
+            line = subject.kernel.span.shown_line_at(largest.place)
+            reason = f"its loop on line {line} unrolls so far that the compile would take minutes"
         else:
             reason = "it shares a loop with another instantiation, whose compile would take minutes"
         return subject.updated(binary=None, loops=loops, reason=reason)

@@ -43,11 +43,14 @@ def _of_build(main: Path, context: Context, notes: list[str]) -> Command | None:
     return command
 
 
-def options_for(main: Source, opened: Source, context: Context) -> Options:
-    """`opened` is `main` or a header of it. Later sources of flags override earlier ones."""
+def options_for(main: Source, opened: Source, context: Context, command: Command | None = None) -> Options:
+    """`opened` is `main` or a header of it. Later sources of flags override earlier ones.
+
+    A `command` stands in for that of the project's build.
+    """
     settings, notes = context.settings, list[str]()
     problems: list[Problem] = []
-    command = _of_build(main.path, context, notes)
+    command = command or _of_build(main.path, context, notes)
     given = flags.sift(command.words, command.folder)[0] if command else []
     named = [flags.architectures(command.words if command else ()), flags.architectures(settings.flags)]
     before = len(given)

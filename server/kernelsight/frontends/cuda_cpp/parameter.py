@@ -119,7 +119,7 @@ class Threading:
         left += (use.start for use in self.uses if use.implied and use in nodes)
         if left:
             span = own.unit.locate(left[0], left[0] + 1)
-            raise RefusedError(f"line {span.line + 1 if span else 1} needs `{name}` at compile time")
+            raise RefusedError(f"line {span.shown_line if span else 1} needs `{name}` at compile time")
         for local in (node.variable for node in nodes if node.variable and node.variable.role == "local"):
             if "static" in local.qualifiers and not local.qualifiers & {"const", "constexpr", "__shared__"}:
                 raise RefusedError(f"each instantiation has its own `{local.name}`")
@@ -249,7 +249,7 @@ def python_launch_edits(threading: Threading, launches: PythonLaunches, edits: S
     if constant is None:
         raise RefusedError("it is part of the name that Python looks the kernel up by")
     spans = [*(each.span for each in constant.definitions), *(edit.span for edit in edits)]
-    launches.check_same_source((span for span in spans if span and span.path.suffix == ".py"), edits)
+    launches.check_same_source((span for span in spans if span and span.is_python), edits)
     if constant.conditional:
         launches.check_options(constant.words, constant.unit.flags)
     return launches.passing_constant(constant.as_python(), constant.variable.type)

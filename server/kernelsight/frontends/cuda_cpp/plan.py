@@ -108,13 +108,20 @@ class NvccBuild:
         return Outcome(await self._by_default(subjects, compiler), list(dict.fromkeys(problems)))
 
 
-def unit_for(main: Source, source: Source, context: Context) -> tuple[Unit, Options]:
-    options = options_for(main, source, context)
-    unit = gather(main, options.flags, context.snapshot)
+def completed(
+    unit: Unit, options: Options, context: Context, sources: Sequence[Source], parts: Sequence[Span] = ()
+) -> Unit:
+    """With its target, and with what the comments of some files, and of parts of others, instantiate."""
     if torch_headers.ALWAYS not in unit.flags and torch_headers.included(unit.texts.values()):
         unit = replace(unit, flags=(torch_headers.ALWAYS, *unit.flags))
     unit = replace(unit, arch=targets.at_first(context.target, options.architectures, unit.texts.values()))
-    return instances.with_pins(unit, list(filter(None, map(context.snapshot.read, unit.texts)))), options
+    return instances.with_pins(unit, sources, parts)
+
+
+def unit_for(main: Source, source: Source, context: Context) -> tuple[Unit, Options]:
+    options = options_for(main, source, context)
+    unit = gather(main, options.flags, context.snapshot)
+    return completed(unit, options, context, list(filter(None, map(context.snapshot.read, unit.texts)))), options
 
 
 def _is_program(source: Source | None) -> bool:
@@ -154,7 +161,7 @@ def _through_includers(source: Source, context: Context) -> Iterator[tuple[Unit,
                 return  # another file would give the same kernels
 
 
-def reader_for(unit: Unit, source: Source, context: Context) -> Reader:
+def reader_for(unit: Unit, source: Source, context: Context, with_others: bool = True) -> Reader:
     return Reader(
         unit,
         replace(context.target, arch=unit.arch or context.target.arch),
@@ -166,7 +173,7 @@ def reader_for(unit: Unit, source: Source, context: Context) -> Reader:
         dialect=partial(CppDialect, unit, context.snapshot),
         uninstantiated="nothing instantiates this template; a `kernelsight: instantiate` comment can",
         pinnable=True,
-        unlisted=context.other_files and _has_device_functions(unit, source),
+        unlisted=with_others and context.other_files and _has_device_functions(unit, source),
     )
 
 

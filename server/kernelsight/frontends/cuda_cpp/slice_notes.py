@@ -20,7 +20,7 @@ def _doubts(kernel: Kernel, cut: Slice) -> list[str]:
     if not own and cut.host and kernel.name in cut.host.doubtful:
         return ["Some of its instantiations may be missing, as host code that names it does not compile."]
     return [
-        f"The instantiation for the launch on line {each.launch.line + 1} of {each.launch.path.name} may be"
+        f"The instantiation for the launch on line {each.launch.shown_line} of {each.launch.path.name} may be"
         " missing, as its template arguments are not evident; a `kernelsight: instantiate` comment can name it."
         for each in own
         if each.launch

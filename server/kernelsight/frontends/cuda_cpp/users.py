@@ -29,7 +29,7 @@ _BY_NAME = re.compile(r"\b(?:cu\w*Get(?:Function|Kernel)|nvrtcAddNameExpression)
 
 
 def _uneditable(span: Span, name: str) -> RefusedError:
-    return RefusedError(f"line {span.line + 1} of {span.path.name} uses `{name}` in a way that cannot be edited")
+    return RefusedError(f"line {span.shown_line} of {span.path.name} uses `{name}` in a way that cannot be edited")
 
 
 def _is_kernel(unit: Unit, function: Declared) -> bool:
@@ -52,10 +52,25 @@ class Users:
         """Whether a unit holds the very definition."""
         return unit is self.unit or (function.span is not None and function.span.path in unit.texts)
 
+    def _check_other_cells(self, definition: Span, name: str) -> None:
+        """A C++ cell may be included, linked or loaded by another, unless that defines the name itself."""
+        if definition.is_python:
+            return
+        source, defines = definition.source, re.compile(rf"\b{name}\s*\((?:[^;(){{}}]|\([^()]*\))*\)\s*\{{")
+        own = {piece.span.cell for text in self.unit.texts.values() for piece in text.pieces}
+        for cell in (each for each in source.cells if each not in own):
+            use = re.compile(rf"\b{name}\b" if cell.language == "cpp" else rf"[\"']{name}[\"'<]")
+            found = use.search(source.plain, cell.body, cell.end)
+            if found and not defines.search(source.plain, cell.body, cell.end):
+                raise _uneditable(Span(source, *found.span()), name)
+
     def _others(self, own: Declared) -> Iterator[Unit]:
         """A header is read through the files that include it."""
         home = own.span.path if own.span else self.unit.main
         if home.suffix == ".py":
+            return
+        if own.span and own.span.source.is_notebook:
+            self._check_other_cells(own.span, own.name)
             return
         near = (path for path in project.nearby(home, self.snapshot) if path not in self.unit.texts)
         holders = self.snapshot.holding((path for path in near if path.name.endswith(_SOURCES)), [own.name])

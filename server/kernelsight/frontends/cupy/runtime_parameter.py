@@ -106,7 +106,7 @@ class CupyParameter:
         named = any(constant.name in re.findall(r"\w+", each.text) for each in edits)
         if unused and not named and not threading.constant.conditional:
             removal = self._without_definition(constant)
-            edits += [removal] if removal and removal.span.path.suffix == ".py" else []
+            edits += [removal] if removal and removal.span.is_python else []
         return [*edits, *launching]
 
     def _is_typed_alike(self, hole: Hole) -> bool:
@@ -141,7 +141,7 @@ class CupyParameter:
         return local if at_top and plain and means_only(local.name, [self.program], local.uses) else None
 
     def _field(self, hole: Hole) -> Field:
-        if hole.span.path.suffix != ".py":
+        if not hole.span.is_python:
             return read_field(hole.span, None)
         file = self._launches.modules.file(hole.span.source)
         return read_field(hole.span, file.span(literal_around(file, hole.span)))

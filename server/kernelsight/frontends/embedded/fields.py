@@ -47,7 +47,7 @@ def literal_around(file: Scopes, span: Span) -> ast.expr:
     strings = (node for node in file.nodes if isinstance(node, ast.JoinedStr | ast.Constant))
     found = next((n for n in strings if n.lineno <= span.line + 1 and file.span(n).contains(span)), None)
     if found is None:
-        raise RefusedError(f"the source on line {span.line + 1} of {span.path.name} is not written in one string")
+        raise RefusedError(f"the source on line {span.shown_line} of {span.path.name} is not written in one string")
     return found
 
 

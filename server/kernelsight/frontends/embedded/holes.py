@@ -87,7 +87,7 @@ def _same_value(one: Span, other: Span) -> bool:
     """Whether two fields are alike, and stand in one literal."""
     if one == other or one.source != other.source or one.text != other.text or _POSITIONAL.fullmatch(one.text):
         return one == other
-    if one.path.suffix != ".py":
+    if not one.is_python:
         return True
     file = scopes_of(one.source)
     try:

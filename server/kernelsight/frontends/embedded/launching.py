@@ -51,7 +51,7 @@ class PythonLaunches:
     _flows: dict[object, SourceFlow] = field(default_factory=dict, compare=False)
 
     def _starts(self, span: Span, waiting: Field | None) -> Iterator[Use]:
-        if span.path.suffix == ".py":
+        if span.is_python:
             file = self.modules.file(span.source)
             yield Use(file, literal_around(file, span), stage=Stage("text", waiting))
             return

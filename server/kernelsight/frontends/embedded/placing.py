@@ -20,5 +20,5 @@ def placed_kernel(kernel: Kernel, anchor: Span) -> Kernel:
     """A kernel that is written in another file is shown where this one constructs it."""
     if kernel.span.path == anchor.path:
         return kernel
-    note = f"It is written in {kernel.span.path.name}, line {kernel.span.line + 1}."
+    note = f"It is written in {kernel.span.path.name}, line {kernel.span.shown_line}."
     return replace(kernel, span=anchor, notes=(*kernel.notes, note))

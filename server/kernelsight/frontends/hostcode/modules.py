@@ -15,7 +15,7 @@ from kernelsight.launches.python.project import Project, is_library
 from kernelsight.launches.python.values import Module
 from kernelsight.model.snapshot import Snapshot, own_folders, project_root
 from kernelsight.model.text import Source
-from kernelsight.syntax.python.module import PythonSyntaxError, dotted_name
+from kernelsight.syntax.python.module import PythonSyntaxError, as_python, dotted_name
 from kernelsight.syntax.python.scopes import Name, Scopes, scopes_of
 
 Meaning = Name | Module | str
@@ -236,8 +236,11 @@ class Modules:
         """Refuses a module's variable that may be reached with no mention of it that can be traced."""
         what, holders = f"`{name.text}`", self.holding([name.text], name.file)
         modules = {module_at(each.source.path).location.name for each in holders}
-        for notebook in self.sources_holding([name.text], ".ipynb"):
-            if any(module in notebook.text for module in modules):
+        home = name.file.source
+        for part in (each for each in as_python(home).unread if re.search(rf"\b{name.text}\b", each.text)):
+            raise RefusedError(f"the code from line {part.shown_line} on may use {what}, and cannot be read")
+        for notebook in (each for each in self.sources_holding([name.text], ".ipynb") if each.path != home.path):
+            if any(module in notebook.text for module in ([home.path.name] if home.is_notebook else modules)):
                 raise RefusedError(f"{notebook.path.name} may use {what}, and cannot be edited")
         nodes = [(file, node) for file in self.holding([name.text, *modules], name.file) for node in file.nodes]
         suspects = [(file, node) for file, node in nodes if self._reflects(file, node, name)]

@@ -240,7 +240,7 @@ def python_uses(
             file = modules.file(span.source)
             calls |= {node: file for node in file.nodes if isinstance(node, ast.Call) and file.span(node) == span}
             unfollowed = (
-                unfollowed or f"it is not clear how the kernel gets to line {span.line + 1} of {span.path.name}"
+                unfollowed or f"it is not clear how the kernel gets to line {span.shown_line} of {span.path.name}"
             )
     places: list[PythonPlace] = []
     for call, file in sorted(calls.items(), key=lambda each: (each[1].source.path, each[1].span(each[0]).start)):

@@ -57,6 +57,8 @@ class Interval:
     def _within(self, node: ast.AST) -> bool:
         """Whether a node of the same scope may run in it."""
         file, since, until = self.file, self.since, self.until
+        if file.source.is_notebook and (until is None or file.span(since).cell != file.span(until).cell):
+            return node is not since and since not in file.ancestors(node)  # any cell may run between two others
         loops = file.loops_around(node)
         if until is None:
             return file.precedes(since, node) or not loops.isdisjoint(file.loops_around(since))

@@ -16,6 +16,7 @@ from kernelsight.frontends.numba.discovery import launched, read_launch
 from kernelsight.frontends.numba.parameter import definition_at, find_calls, made_alike
 from kernelsight.frontends.numba.program import Globals
 from kernelsight.frontends.spelling import line_above
+from kernelsight.launches.python.cell_order import unsettled
 from kernelsight.launches.python.interpreter import Interpreter
 from kernelsight.model.text import Edit
 from kernelsight.model.tree import Function, Node
@@ -65,7 +66,7 @@ class NumbaCallers:
     def varying(self, program: Function) -> Collection[Node]:
         """The globals that are assigned again, or whose values are not known."""
         names = {each.name for each in changes.reassigned(self.run, self.globals.slice, self.globals.kernel.made.time)}
-        names |= self.globals.slice.unsure
+        names |= {*self.globals.slice.unsure, *unsettled(self.globals.kernel.function.scope.source)}
         return [
             node for node in program.nodes() if node.variable and node.variable.role == "global" and node.op in names
         ]

@@ -36,7 +36,7 @@ class Change(NamedTuple):
 
     @property
     def clause(self) -> str:
-        return f"`{self.name}` is assigned at run time (line {self.span.line + 1} of {self.span.path.name})"
+        return f"`{self.name}` is assigned at run time (line {self.span.shown_line} of {self.span.path.name})"
 
     @property
     def note(self) -> str:

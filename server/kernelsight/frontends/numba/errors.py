@@ -111,7 +111,7 @@ def read_error(error: NumbaError, cut: Slice, fallback: Span) -> Failure:
     own = next((span for span in chain if span.path == fallback.path), fallback)
     message = said.message
     if chain and own != chain[0]:
-        message = f"In `{_function_at(cut, chain[0])}` ({chain[0].path.name}, line {chain[0].line + 1}): {message}"
+        message = f"In `{_function_at(cut, chain[0])}` ({chain[0].path.name}, line {chain[0].shown_line}): {message}"
     lines = " ".join(span.source.line_span(span.line).text for span in chain)
     callee = node.func if isinstance(node, ast.Call) else node
     last = getattr(callee, "attr", None) or getattr(callee, "id", None)

@@ -135,7 +135,8 @@ class StandIns:
     def notes(self) -> Iterator[str]:
         def shown(name: str, value: Value) -> str:
             function = python_function(value)
-            text = f"`{function.name}` (line {function.node.lineno})" if function else _written(value)
+            line = function and function.scope.source.shown_line(function.node.lineno - 1)
+            text = f"`{function.name}` (line {line})" if function else _written(value)
             return f"`{name}` = {text}" if text else f"`{name}`"
 
         if self._pins.used:

@@ -73,7 +73,7 @@ class _Pass:
         if is_known(default := given_default(symbol)):
             return self.defaults.setdefault(symbol, default)
         if symbol.example is not MISSING:
-            where = f"line {symbol.span.line + 1}" if symbol.span else "a condition"
+            where = f"line {symbol.span.shown_line}" if symbol.span else "a condition"
             self.branches[f"{where} takes the first of its possible values"] = None
             return self(symbol.example)
         result = self._computed(symbol)

@@ -25,6 +25,8 @@ from kernelsight.launches.python.values import (
 from kernelsight.model.kernel import Argument, Launch
 
 T = TypeVar("T")
+CELL_ORDER = "<cell order>"
+"""Stands among the names of defaults for a value that several cells of a notebook assign."""
 MAX_UNEXPECTED = 64
 _MAX_DEPTH, _MAX_ITEMS = 4, 256
 
@@ -210,9 +212,15 @@ def judged(event: Symbol, read: Callable[[Symbol], Launch]) -> Launch:
     noted, whether = event.event or Event(None), happening(event)
     launch = replace(read(event), certain=whether.certain, guards=whether.guards, opted_in=noted.opted_in)
     proof = reduce(_common, [read(each) for each in noted.twins] or [Launch(None, shared=None)], launch)
-    names = " and ".join(f"`{each}`" for each in noted.defaults)
-    rests_on = f"{names} {'keep their defaults' if noted.defaults[1:] else 'keeps its default'}" if names else ""
-    return launch.with_proof(proof, rests_on)
+    return launch.with_proof(proof, _rests_on(noted.defaults))
+
+
+def _rests_on(causes: Sequence[str]) -> str:
+    names = [f"`{each}`" for each in causes if each != CELL_ORDER]
+    clauses = [f"{' and '.join(names)} {'keep their defaults' if names[1:] else 'keeps its default'}"] if names else []
+    if CELL_ORDER in causes:
+        clauses.append("the cells run in their order")
+    return " and ".join(clauses)
 
 
 def with_any_arguments(event: Symbol) -> Symbol:

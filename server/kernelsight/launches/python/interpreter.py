@@ -12,6 +12,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
+from kernelsight.launches.python import cell_order
 from kernelsight.launches.python.budget import (
     CALLING_STATEMENT_STEPS,
     HELPER_STEPS,
@@ -186,7 +187,7 @@ class Interpreter:
         if not isinstance(container, list | dict | set) or has_gap(container):
             return
         self.lose(container)
-        changer = f"line {site.span.line + 1}" if site else "other code"
+        changer = f"line {site.span.shown_line}" if site else "other code"
         gap = Gap("unknown", f"{changer} changes it in a way that is known only at run time", site=site)
         if isinstance(container, list):
             container.append(gap)
@@ -202,7 +203,7 @@ class Interpreter:
         if not effect.callee.endswith(".shuffle") and isinstance(value, Symbol):
             self.forgetting.written(value)
         if self.doubt and effect.site and effect.op != "store":
-            effect = unknown(f"line {effect.site.span.line + 1} may change it", effect.site)
+            effect = unknown(f"line {effect.site.span.shown_line} may change it", effect.site)
         elif self.doubt:
             effect.keywords["doubted"] = unknown("it is changed under a run-time condition", effect.site)
         while isinstance(value, Symbol) and value.op != "name":
@@ -235,7 +236,7 @@ class Interpreter:
             conditions, self.conditions = self.conditions, Conditions()
             try:
                 with self.steps.apart(), contextlib.suppress(PythonSyntaxError):
-                    for statement in self.tree(source).body:
+                    for statement in cell_order.statements(self, scope):
                         self._top_level(statement, scope)
             finally:
                 self.conditions, scope.finished = conditions, next(clock)

@@ -109,7 +109,7 @@ def bounded(value: Value, site: Site) -> Value:
 
 
 def failed(error: Exception, site: Site) -> Symbol:
-    return unknown(f"line {site.span.line + 1} fails with {type(error).__name__}: {error}"[:120], site)
+    return unknown(f"line {site.span.shown_line} fails with {type(error).__name__}: {error}"[:120], site)
 
 
 def truth(value: Value) -> bool | None:

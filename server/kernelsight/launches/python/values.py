@@ -442,7 +442,7 @@ def join(a: Value, b: Value, site: Site | None = None) -> Value:
     if _is_callable(a) and _is_callable(b):
         options = (option for each in (a, b) for option in (each.options if isinstance(each, OneOf) else (each,)))
         return OneOf(tuple(dict.fromkeys(options))[:16])
-    where = f" on line {site.span.line + 1}" if site else ""
+    where = f" on line {site.span.shown_line}" if site else ""
     joined = unknown(f"it depends on a run-time condition{where}", site, join_data(describe(a), describe(b)), (a, b))
     joined.choices = tuple({id(each): each for each in (*possibilities(a), *possibilities(b))}.values())[:MAX_CHOICES]
     if joined.data and not joined.data.is_scalar:

@@ -81,7 +81,9 @@ class Witness:
     def where(self, mark: int, beside: int | None = None) -> str:
         """Such as ` on line 7`. Empty if that is the line of the mark `beside`."""
         place = self.place(mark)
-        return f" on line {place.line + 1}" if place and (beside is None or place != self.place(beside)) else ""
+        if place is None or (beside is not None and place == self.place(beside)):
+            return ""
+        return f" on line {self.subject.kernel.span.shown_line_at(place)}"
 
     def thread(self, event: Event, with_block: bool = True) -> str:
         thread = f"thread {_spelt(event.thread, self.run.block)}"

@@ -16,6 +16,7 @@ from kernelsight.model.kernel import Problem
 from kernelsight.model.mapped import MappedText
 from kernelsight.model.recent import recent
 from kernelsight.model.text import Lines, Source, Span
+from kernelsight.syntax.python.ipython import PlainPython, plain_python
 from kernelsight.syntax.python.newer import parse_newer
 
 _PARSER = threading.RLock()
@@ -48,17 +49,25 @@ def _parse_file(text: str) -> ast.Module:
         return parse_newer(text, error)
 
 
+def syntax_problem(source: Source, error: SyntaxError) -> Problem:
+    start, end = source.lines.bounds((error.lineno or 1) - 1)
+    first = min(start + max((error.offset or 1) - 1, 0), end)
+    last = start + (error.end_offset or 0) - 1 if error.end_lineno == error.lineno else end
+    return Problem(Span(source, first, min(max(last, first + 1), end)), f"Python syntax error: {error.msg}.")
+
+
+def as_python(source: Source) -> PlainPython:
+    """What is parsed of a file: all of it, unless it is a notebook."""
+    return plain_python(source, _parse_file) if source.is_notebook else PlainPython(source.plain, (), ())
+
+
 @recent(64)
 def parse(source: Source) -> ast.Module:
-    """Raises PythonSyntaxError."""
+    """Raises PythonSyntaxError. Of a notebook, it leaves out the statements that do not parse."""
     try:
-        return _parse_file(source.plain)
+        return _parse_file(as_python(source).text)
     except SyntaxError as error:
-        start, end = source.lines.bounds((error.lineno or 1) - 1)
-        first = min(start + max((error.offset or 1) - 1, 0), end)
-        last = start + (error.end_offset or 0) - 1 if error.end_lineno == error.lineno else end
-        span = Span(source, first, min(max(last, first + 1), end))
-        raise PythonSyntaxError(Problem(span, f"Python syntax error: {error.msg}.")) from None
+        raise PythonSyntaxError(syntax_problem(source, error)) from None
     except (ValueError, RecursionError, MemoryError) as error:
         why = str(error) or "it is nested too deeply"
         raise PythonSyntaxError(Problem(source.line_span(0), f"Python cannot read this file: {why}.")) from None
@@ -176,7 +185,9 @@ def parameters(node: ast.FunctionDef) -> list[str]:
 
 
 def is_well_formed(source: Source) -> bool:
-    """False only for a Python file that does not parse."""
+    """False only for a Python file or a notebook that does not parse."""
+    if source.is_notebook:
+        return not as_python(source).mistakes
     try:
         return source.path.suffix != ".py" or bool(parse(source))
     except PythonSyntaxError:

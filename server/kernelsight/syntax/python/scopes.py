@@ -90,7 +90,7 @@ class Scopes:
         return span_of(self.source, node)
 
     def where(self, node: ast.AST) -> str:
-        return f"line {getattr(node, 'lineno', 1)} of {self.source.path.name}"
+        return f"line {self.source.shown_line(getattr(node, 'lineno', 1) - 1)} of {self.source.path.name}"
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         while node in self.parents:
