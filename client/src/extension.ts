@@ -53,8 +53,8 @@ function commands(context: vscode.ExtensionContext, server: Server, code: Machin
     compareFix: atCursor(lens.fixDiff),
     pickSignature: atCursor(lens.signature),
     measureKernel: atCursor(async (place) => {
-      const { line } = await server.kernelView("signatures", place);
-      await vscode.commands.executeCommand("kernelsight.measure", { uri: place.uri, line });
+      const { line, uri = place.uri } = await server.kernelView("signatures", place);
+      await vscode.commands.executeCommand("kernelsight.measure", { uri, line });
     }),
     record: withProgram((program) => record(program, context.workspaceState)),
     doctor: withProgram(doctor),

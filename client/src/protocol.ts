@@ -25,6 +25,8 @@ export interface Status {
 interface Answer {
   /** Of its name; null for a kernel of another file. */
   line: number | null;
+  /** In a notebook, the cell that this line is of. */
+  uri?: string;
   kernel: string;
   version: number;
   stale: boolean;

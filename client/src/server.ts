@@ -186,7 +186,10 @@ export class Server {
       "Kernelsight",
       { command: this.program, args: ["server"], options: { cwd: "/", env: serverEnvironment() } },
       {
-        documentSelector: ["file", "untitled"].flatMap((scheme) => LANGUAGES.map((language) => ({ scheme, language }))),
+        documentSelector: [
+          ...["file", "untitled"].flatMap((scheme) => LANGUAGES.map((language) => ({ scheme, language }))),
+          ...["file", "untitled"].map((scheme) => ({ notebook: { notebookType: "jupyter-notebook", scheme } })),
+        ],
         initializationOptions: () => this.settings,
         outputChannel: log,
         middleware: this.middleware(),

@@ -6,6 +6,10 @@ const PYTHON_KERNEL =
   /\bcuda\.jit\b|\bnumba(\.cuda|_cuda\w*)\b|\bnumba\s+import\s+(\([^)]*|[^\n]*)\bcuda\b|\b(Raw(Kernel|Module)|(Elementwise|Reduction)Kernel|rawkernel)\b/;
 
 export function mayHoldKernels(document: vscode.TextDocument): boolean {
+  if (document.uri.scheme === "vscode-notebook-cell") {
+    const text = document.getText();
+    return document.languageId !== "markdown" && (PYTHON_KERNEL.test(text) || /\b__global__\b/.test(text));
+  }
   if (!["file", "untitled"].includes(document.uri.scheme)) return false;
   if (document.languageId === "python") return PYTHON_KERNEL.test(document.getText());
   if (document.languageId === "cpp" && /\b__global__\b/.test(document.getText())) return true;

@@ -57,7 +57,17 @@ def _paired(earlier: Sequence[EarlierKernel], kernels: Sequence[Kernel]) -> list
         return [None] * len(kernels)
     signatures = {each: _renamed(each.signature, each.name, kernels[0].name) for each in earlier}
     queues = {signature: deque(same) for signature, same in _by(signatures.__getitem__, earlier).items()}
-    exact = [queue.popleft() if (queue := queues.get(each.signature)) else None for each in kernels]
+
+    def take(kernel: Kernel, unchanged: bool) -> EarlierKernel | None:
+        queue = queues.get(kernel.signature, deque())
+        found = next((each for each in queue if not unchanged or each.figures == figures_of(kernel)), None)
+        if found:
+            queue.remove(found)
+        return found
+
+    # A notebook may define a name again, above or below the definition that it had.
+    exact = [take(each, unchanged=True) if each.span.cell else None for each in kernels]
+    exact = [found or take(each, unchanged=False) for each, found in zip(kernels, exact, strict=True)]
     gone = {each: _arguments(signatures[each]) for queue in queues.values() for each in queue}
 
     def nearest(kernel: Kernel) -> EarlierKernel | None:

@@ -127,6 +127,8 @@ class Recorded:
     noted: NotedKernel | None = field(default=None, repr=False, compare=False)
     """As the file has it. Its launches are in the order of `launches`, and hold scalars' values and the call's
     `keywords` (`axis`, `keepdims`, `size`, `block_size`)."""
+    earlier_namesakes: int = 0
+    """numba and jit: how many functions of its name a notebook defines above it."""
 
     @property
     def likely_launches(self) -> tuple[Launch, ...]:
@@ -235,6 +237,7 @@ def _entry(noted: NotedKernel, folder: Path) -> Recorded:
         options=tuple(map(_text, noted.get("options", ()))),
         name_expressions=tuple(map(_text, noted.get("name_expressions", ()))),
         noted=noted,
+        earlier_namesakes=_integers([noted.get("earlier_namesakes", 0)])[0],
     )
 
 

@@ -25,7 +25,9 @@ _SEVERITIES = {
     "information": types.DiagnosticSeverity.Information,
     "hint": types.DiagnosticSeverity.Hint,
 }
-_SUFFIXES = {"python": ".py", "cuda": ".cu", "cuda-cpp": ".cu"}
+NOTEBOOK = "jupyter-notebook"
+"""Stands for the language of a notebook's document."""
+_SUFFIXES = {NOTEBOOK: ".ipynb", "python": ".py", "cuda": ".cu", "cuda-cpp": ".cu"}
 
 
 @dataclass
@@ -39,6 +41,8 @@ class Converter:
         path = self.path(uri)
         if urlparse(uri).scheme != "file":
             path = Path("/kernelsight/unsaved", re.sub(r"\W", "_", quote(uri)) + _SUFFIXES.get(language, ""))
+        elif (path.suffix == ".ipynb") != (language == NOTEBOOK):  # its JSON as text, or a script that jupytext shows
+            path = path.with_name(path.name + _SUFFIXES.get(language, ".json"))
         self._paths[uri], self._uris[path] = path, uri
         return path
 
@@ -47,7 +51,10 @@ class Converter:
         self._paths.pop(uri, None)
 
     def path(self, uri: str) -> Path:
-        return self._paths.get(uri) or Path(os.path.normpath(unquote(urlparse(uri).path, errors="surrogateescape")))
+        """A cell's URI has its notebook's path and a fragment, and must not be taken for that file."""
+        parts = urlparse(uri)
+        name = f"{parts.path}#{parts.fragment}" if parts.fragment and parts.scheme != "file" else parts.path
+        return self._paths.get(uri) or Path(os.path.normpath(unquote(name, errors="surrogateescape")))
 
     def uri(self, path: Path) -> str:
         return self._uris.get(path) or path.as_uri()

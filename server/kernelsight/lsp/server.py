@@ -7,7 +7,7 @@ import sys
 
 from pygls.exceptions import JsonRpcException
 
-from kernelsight.lsp import actions, commands, documents, hover, inline, measure, status, views
+from kernelsight.lsp import actions, commands, documents, hover, inline, measure, notebooks, status, views
 from kernelsight.lsp.session import Session
 
 
@@ -21,6 +21,6 @@ def serve() -> None:
     logging.getLogger("pygls.protocol.json_rpc").addFilter(_is_news)
     sys.setswitchinterval(0.0003)  # analysis runs in threads, and must not hold up a hover
     server = Session()
-    for feature in (documents, hover, actions, inline, status, views, commands, measure):
+    for feature in (documents, notebooks, hover, actions, inline, status, views, commands, measure):
         feature.register(server)
     server.start_io()

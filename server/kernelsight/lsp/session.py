@@ -11,16 +11,17 @@ from typing import Any, BinaryIO
 from lsprotocol import types
 from pygls.exceptions import JsonRpcInvalidRequest
 from pygls.lsp.server import LanguageServer
-from pygls.protocol import LanguageServerProtocol, lsp_method
+from pygls.protocol import lsp_method
 
 from kernelsight.engine.editing.workspace import Document, Workspace
 from kernelsight.engine.engine import Engine
 from kernelsight.engine.report import Stage
+from kernelsight.lsp.cell_protocol import SYNC, CellProtocol
 from kernelsight.lsp.convert import Converter
 from kernelsight.views.markdown import plain
 
 
-class _Protocol(LanguageServerProtocol):
+class _Protocol(CellProtocol):
     @lsp_method(types.TEXT_DOCUMENT_DID_CHANGE)
     def lsp_text_document__did_change(self, params: types.DidChangeTextDocumentParams) -> Iterator[Any]:
         """pygls would apply the change to a copy of its own, and clamp the ranges to its own idea of lines."""
@@ -36,7 +37,7 @@ class _Protocol(LanguageServerProtocol):
 
 class Session(LanguageServer):
     def __init__(self) -> None:
-        super().__init__("kernelsight", version("kernelsight"), protocol_cls=_Protocol)
+        super().__init__("kernelsight", version("kernelsight"), notebook_document_sync=SYNC, protocol_cls=_Protocol)
         self.convert = Converter()
         self.open_files = Workspace(Engine(interactive=True), self._reported, self._complain)
         self._published: dict[Path, object] = {}

@@ -99,6 +99,7 @@ def _from_recording(kernel: Kernel, snapshot: Snapshot, path: Path) -> Iterator[
     """Those with kept values first. Of a factory's kernels, only the one that this is."""
     named = re.compile(rf"(?:.*[.:])?{re.escape(kernel.name)}(?:<.*>)?")
     entries = [entry for entry in recorded(snapshot, path).entries if named.fullmatch(entry.name)]
+    entries = [each for each in entries if each.earlier_namesakes == kernel.earlier_namesakes] or entries
     found = []
     shown = {each.arguments for each in kernel.launches}
     for entry in [

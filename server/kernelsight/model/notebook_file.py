@@ -65,7 +65,7 @@ def _listed_cells(notebook: object) -> Iterator[tuple[_Path, object, str]]:
 
 
 def _joined_source(source: object, number: int) -> str:
-    parts = source if isinstance(source, list) else [source]
+    parts: list[Any] = source if isinstance(source, list) else [source]
     if not all(isinstance(each, str) for each in parts):
         raise DamagedNotebookError(f"the source of cell {number} is neither text nor a list of lines")
     return "".join(parts)

@@ -10,7 +10,9 @@ from pathlib import Path
 
 from kernelsight.agent.messages.record import FOLDER_VARIABLE, ORDERS, REACHED, Note, Orders
 from kernelsight.launches.recording import RecordingError
+from kernelsight.model.kernel import definition_key
 from kernelsight.recording import merging, store
+from kernelsight.recording.notebooks import Notebooks
 from kernelsight.toolchain.foreground import run_in_foreground
 from kernelsight.toolchain.process import AGENT_FOLDER
 
@@ -33,9 +35,11 @@ class Session:
     """Why the recording could not be written."""
     _pending: merging.Files = field(default_factory=dict)
     _read: dict[Path, int] = field(default_factory=dict)
+    _notebooks: Notebooks | None = None
 
     def run(self, command: Sequence[str]) -> int:
         """The command's status, negative for a signal. Raises OSError if it cannot be started."""
+        self._notebooks = Notebooks(self.project, command)
         with store.scratch(bool(self.keep)) as name:
             folder = Path(name)
             (folder / ORDERS).write_text(json.dumps(Orders(project=str(self.project), keep=self.keep)))
@@ -59,7 +63,12 @@ class Session:
             self.troubles[note["trouble"]] = None
             return
         file, kernel = note["file"], note["kernel"]
-        self.kernels.add((file, kernel["scope"], kernel["name"]))
+        if "cell" in note:
+            if not (placed := self._notebooks and self._notebooks.place(kernel, note["cell"])):
+                self.troubles[f"{kernel['name']} is defined in a cell that no notebook of the project has"] = None
+                return
+            file, kernel = placed
+        self.kernels.add((file, kernel["scope"], definition_key(kernel["name"], kernel.get("earlier_namesakes", 0))))
         self._pending.setdefault(file, []).append(merging.portable(kernel, self.project))
         if "unkept" in note:
             self.troubles[f"the values of a launch of {kernel['name']} were not kept: {note['unkept']}"] = None

@@ -48,7 +48,14 @@ def values_folder() -> Path:
 
 
 def _place(file: Path, kernel: NotedKernel, launch: NotedLaunch) -> Path:
-    identity = [str(file.resolve()), kernel["kind"], kernel["scope"], kernel["name"], kernel.get("closure")]
+    identity: list[object] = [
+        str(file.resolve()),
+        kernel["kind"],
+        kernel["scope"],
+        kernel["name"],
+        kernel.get("closure"),
+    ]
+    identity += [kernel["earlier_namesakes"]] if "earlier_namesakes" in kernel else []
     text = json.dumps([identity, merging.launch_key(launch)], sort_keys=True)
     return values_folder() / hashlib.sha256(text.encode()).hexdigest()[:32]
 

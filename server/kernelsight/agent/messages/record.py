@@ -50,6 +50,7 @@ class NotedKernel(TypedDict):
     name: str
     scope: str
     line: int
+    earlier_namesakes: NotRequired[int]
     revision: NotRequired[str]
     signature: NotRequired[str]
     closure: NotRequired[dict[str, Any]]
@@ -61,11 +62,24 @@ class NotedKernel(TypedDict):
     launches: list[NotedLaunch]
 
 
+IN_NOTEBOOK = "${kernelsight:notebook}"
+"""Stands for the file of code that IPython ran from a cell."""
+
+
+class NotedCell(TypedDict):
+    code: str
+    """As IPython compiled it. Empty under `%%time`."""
+    inputs: list[str]
+    """The cells that have run, as they are written."""
+
+
 class Note(TypedDict, total=False):
     """One line of a process's notes: a kernel with one launch, or something that went wrong."""
 
     file: str
     kernel: NotedKernel
+    cell: NotedCell
+    """That which defines the kernel, where `file` is `IN_NOTEBOOK`."""
     contents: str
     """The folder, beside the notes, that holds the launch's arrays, each under its position."""
     unkept: str

@@ -13,8 +13,8 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..messages.record import ORDERS, Note, NotedKernel, NotedLaunch, Orders
-from . import arguments, contents
+from ..messages.record import IN_NOTEBOOK, ORDERS, Note, NotedKernel, NotedLaunch, Orders
+from . import arguments, contents, ipython
 
 MAX_SHAPES = 64
 """Launches of one kernel and one set of types after which only a larger one is noted."""
@@ -26,6 +26,8 @@ class Site(NamedTuple):
     file: str
     scope: str
     line: int
+    cell: str = ""
+    """In a notebook, the name under which IPython compiled its cell."""
 
 
 class Call(NamedTuple):
@@ -59,6 +61,8 @@ class LaunchLog:
 
     def _relative(self, file: str) -> str | None:
         """A file's path in the project. None for what is outside it, or installed inside it."""
+        if ipython.is_cell(file):
+            return IN_NOTEBOOK
         path, project = Path(file).resolve(), self._orders["project"]
         if not project or not path.is_relative_to(project) or not path.is_file():
             return None
@@ -67,7 +71,7 @@ class LaunchLog:
 
     def site(self, file: str, scope: str, line: int) -> Site | None:
         relative = self.relative(file)
-        return Site(relative, scope, line) if relative else None
+        return Site(relative, scope, line, file if relative == IN_NOTEBOOK else "") if relative else None
 
     @contextlib.contextmanager
     def guarded(self, doing: str) -> Iterator[None]:
@@ -99,12 +103,16 @@ class LaunchLog:
         family.largest = max(family.largest, size)
         noted: Any = {"scope": site.scope, "line": site.line, "revision": self._revision(site.file), **describe()}
         note = family.notes[key] = Note(file=site.file, kernel=_with_launch(noted, call, seen))
+        if site.cell:
+            note["cell"] = ipython.noted(site.cell)
         if self._orders["keep"]:
             with self.guarded("keeping a launch's arrays"):
                 note.update(contents.keep(seen, call.stream, self._orders["keep"], self._folder))
         return note
 
     def _revision(self, file: str) -> str:
+        if file == IN_NOTEBOOK:
+            return ""
         text = Path(self._orders["project"], file).read_bytes().replace(b"\r\n", b"\n")
         return hashlib.sha256(text).hexdigest()[:8]
 
@@ -124,7 +132,8 @@ class LaunchLog:
     def _flush(self) -> None:
         while self._widened:
             _, note = self._widened.popitem()
-            self.write(Note(file=note["file"], kernel=note["kernel"]))
+            again = Note(file=note["file"], kernel=note["kernel"])
+            self.write(again | {"cell": note["cell"]} if "cell" in note else again)
 
 
 def _with_launch(kernel: NotedKernel, call: Call, seen: Sequence[arguments.Seen]) -> NotedKernel:

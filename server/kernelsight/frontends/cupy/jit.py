@@ -40,7 +40,7 @@ from kernelsight.model.kernel import Kernel, Launch, Problem, Related, Signature
 from kernelsight.model.mapped import MappedText
 from kernelsight.model.text import Source, Span
 from kernelsight.syntax import directives
-from kernelsight.syntax.python.module import definition_span, name_span
+from kernelsight.syntax.python.module import definition_span, earlier_namesakes, name_span
 from kernelsight.syntax.python.scopes import is_undefined
 
 
@@ -137,6 +137,7 @@ def _builds(made: Symbol, run: Interpreter, recording: Recording, context: Conte
     extent, notes = definition_span(source, node), (recording.note,) if recording.note else ()
     kernel = Kernel(node.name, name_span(source, node), context.target, (extent,), notes=notes)
     entries = [each for each in recording.entries if each.kind == "jit" and each.name.rpartition(".")[2] == node.name]
+    entries = [each for each in entries if each.earlier_namesakes == earlier_namesakes(source, node)]
     found = list(_calls(made, run))
     constants = {**entries[0].globals, **entries[0].closure} if entries else {}
     cut = JitSlice(run, found[0][0].time if found else None, constants)

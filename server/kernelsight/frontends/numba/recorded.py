@@ -12,7 +12,7 @@ from kernelsight.launches.python import arrays, dtypes
 from kernelsight.launches.python.interpreter import Interpreter
 from kernelsight.launches.python.values import MISSING, Function, Symbol, Value, is_known
 from kernelsight.launches.recording import Constant, FunctionValue, Recorded, Recording
-from kernelsight.syntax.python.module import qualified_name
+from kernelsight.syntax.python.module import earlier_namesakes, qualified_name
 
 
 def _name(function: Function) -> str:
@@ -29,7 +29,8 @@ def paired(
 ) -> Iterator[tuple[Dispatcher, Recorded | None]]:
     """The kernels that were made from one `def`, with each recorded compile; then those that have none."""
     unused = dict.fromkeys(kernels)
-    for entry in recorded.named("numba", _name(kernels[0].function)):
+    above = earlier_namesakes(kernels[0].function.scope.source, kernels[0].node)
+    for entry in (e for e in recorded.named("numba", _name(kernels[0].function)) if e.earlier_namesakes == above):
         kernel = next((each for each in kernels if _agrees(run, each, entry)), kernels[0])
         if _agrees(run, kernel, entry) or not kernel.launches:
             unused.pop(kernel, None)

@@ -29,7 +29,7 @@ _LEAVE_NAMES_ALONE = WRITE_A_FILE | set(
 _AUTOMAGIC = re.compile(
     r"\s*(?:pip|conda|cd|ls|cat|cp|mv|rm|mkdir|env|run|load_ext|matplotlib|time|timeit) +[^=(\s].*\s*"
 )
-_ASSIGNED = r"(?:[\w.,()\[\]* \t]+=[ \t]*)?"
+_ASSIGNED = r"(?:(?:[\w.,()* \t]|\[[^\[\]]*\])+=[ \t]*)?"
 _ESCAPED = re.compile(rf"(?P<indent>[ \t\f]*)(?:(?P<target>{_ASSIGNED})(?:!|%%?(?P<magic>\w*))|[?,;/])")
 _HELP = re.compile(r"(?P<indent>[ \t\f]*)[^#'\"]*[\w*\]]\?\??\s*$")
 _OPTIONS = {

@@ -141,6 +141,12 @@ def qualified_name(source: Source, function: ast.AST) -> str:
     return _qualified_names(source).get(getattr(function, "lineno", 0), "<lambda>")
 
 
+def earlier_namesakes(source: Source, function: ast.AST) -> int:
+    """How many functions of the same qualified name a notebook defines above one. 0 in any other file."""
+    own, line = qualified_name(source, function), getattr(function, "lineno", 0)
+    return sum(name == own and at < line for at, name in _qualified_names(source).items()) if source.cells else 0
+
+
 def dotted_name(node: ast.AST) -> str:
     """`a.b.c` for that expression, and the empty string for any other kind."""
     if isinstance(node, ast.Attribute):
