@@ -47,7 +47,13 @@ def under(magic, code):
 
 def test_cells_are_one_module_in_their_project(checker):
     checker.write("helpers.py", "from numba import cuda\nWIDTH = 8\n@cuda.jit(device=True)\ndef twice(x): return x + x")
-    kernel = "@cuda.jit\ndef fill(a):\n    s = cuda.shared.array(WIDTH, np.int32)\n    s[a[1]] = 1\n    a[0] = twice(s[a[2]])"
+    kernel = """
+        @cuda.jit
+        def fill(a):
+            s = cuda.shared.array(WIDTH, np.int32)
+            s[a[1]] = 1
+            a[0] = twice(s[a[2]])
+    """
     cells = (
         Markdown("# Title"),
         f"!pip install numba\n%matplotlib inline\n{IMPORTS}\nfrom helpers import WIDTH, twice",
@@ -82,7 +88,7 @@ def test_each_definition_has_its_counts_launches_and_fixes(checker):
 
 
 def test_a_syntax_error_costs_only_its_statement(checker):
-    broken = "@cuda.jit\ndef other(a):\n    a[0] = = 1"
+    broken = "@cuda.jit\ndef other(a):\n    a[0] = = 1\nmore nonsense"
     uses = "@cuda.jit\ndef third(a):\n    a[0] = LIMIT"
     cells = f"{IMPORTS}\nLIMIT = (3 +", broken, PLAIN, f"{DATA}\nscale[32, 128](x)", uses
     report = checker.report("n.ipynb", notebook(*cells))
@@ -193,6 +199,12 @@ def test_written_files_include_each_other_and_take_the_flags_of_their_shell_line
     kernel = checker.kernel("n.ipynb", notebook(*cells))
     assert (place(kernel.span), kernel.label, kernel.binary.resources.shared) == ((2, 3), "fill<32>", 128)
     assert [place(each.span) for each in kernel.launches] == [(4, 2)]
+
+
+def test_a_flag_that_a_variable_gives_may_mend_any_error(checker):
+    report = checker.report("n.ipynb", notebook(under("%%writefile a.cu", HALVE), "!nvcc {flags} a.cu -o $name"))
+    (kernel,) = report.kernels
+    assert not report.findings and "`FACTOR` is undefined" in kernel.reason and "from variables" in kernel.notes[-1]
 
 
 def test_groups_and_defaults_of_nvcc4jupyter(checker):

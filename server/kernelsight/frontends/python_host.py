@@ -45,7 +45,8 @@ def _set_aside(source: Source, context: Context, patterns: Sequence[str], has_ke
         for pattern in patterns
         for found in re.compile(pattern).finditer(source.plain, part.start, part.end)
     ]
-    return [NoCompile(kernels, list(mistakes.values()))] if kernels or (has_kernels and mistakes) else []
+    first = {part.cell: problem for part, problem in reversed(mistakes.items())}  # as Python would stop there
+    return [NoCompile(kernels, list(first.values()))] if kernels or (has_kernels and mistakes) else []
 
 
 async def choose_python(_compiler: Compiler, context: Context, library: str) -> tuple[str, tuple[str, ...]]:

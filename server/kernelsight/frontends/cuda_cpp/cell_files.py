@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kernelsight.frontends.cuda_cpp.builds.command import UNKNOWN, Command, shell_words
+from kernelsight.frontends.cuda_cpp.flags import one_word_each
 from kernelsight.model.cells import Cell, Magic
 from kernelsight.model.mapped import MappedText
 from kernelsight.model.text import Source, Span
@@ -83,7 +84,7 @@ def _nvcc_lines(file: CellFile, files: Sequence[CellFile]) -> Iterator[list[str]
     for found in _NVCC.finditer(source.plain, start, min(later, default=len(source.text))):
         words = shell_words(re.sub(r"\$\{?\w+\}?|\{[^{}]*\}", UNKNOWN, found[1].replace("\\\n", " ")))
         if named := [each for each in words if Path(each).name == file.path.name]:
-            yield [each for each in words if UNKNOWN not in each and each not in named]
+            yield list(one_word_each(each for each in words if each not in named))
 
 
 def _plugin_arguments(file: CellFile) -> str | None:
@@ -96,7 +97,7 @@ def _plugin_arguments(file: CellFile) -> str | None:
 
 
 def command_for(file: CellFile, files: Sequence[CellFile]) -> Command | None:
-    """How the notebook itself compiles a cell, if it says so."""
+    """How the notebook itself compiles a cell, if it says so. Its words may hold `UNKNOWN`."""
     notebook = file.parts[0].path
     words = next(_nvcc_lines(file, files), None) if file.group is None else (_plugin_arguments(file) or "").split()
     return None if words is None else Command(words, notebook.parent, notebook)

@@ -9,30 +9,49 @@ from pathlib import Path
 
 from kernelsight.frontends.api import Build, Compiler, Context, Outcome
 from kernelsight.frontends.cuda_cpp import includes, project
+from kernelsight.frontends.cuda_cpp.builds.command import UNKNOWN, Command
 from kernelsight.frontends.cuda_cpp.cell_files import CellFile, cell_files, command_for, header_named
 from kernelsight.frontends.cuda_cpp.options import Options, options_for
 from kernelsight.frontends.cuda_cpp.plan import NvccBuild, completed, reader_for
 from kernelsight.frontends.cuda_cpp.unit import Unit
+from kernelsight.frontends.outcomes import noted
 from kernelsight.model.mapped import MappedText
 from kernelsight.model.text import Source, Span
 from kernelsight.syntax.cpp.text import without_comments
 
+_LACKS_FLAGS = (
+    "Flags that its `nvcc` line takes from variables are left out; a `kernelsight: flags` comment gives them."
+)
 _DEVICE_CODE = re.compile(r"\b__(?:global|device)__\b")
 
 
 @dataclass(frozen=True)
 class CellBuild(NvccBuild):
+    lacks_flags: bool = False
+    """Its shell line has flags that only running the notebook gives, so no error of the compiler is certain."""
+
     async def run(self, compiler: Compiler) -> Outcome:
         """A recipe names a file, from which the cell could not be found again."""
         outcome = await super().run(compiler)
-        return replace(outcome, subjects=[each.updated(recipe=None) for each in outcome.subjects])
+        subjects = [each.updated(recipe=None) for each in outcome.subjects]
+        if not self.lacks_flags:
+            return replace(outcome, subjects=subjects)
+        subjects = [noted(replace(each, problems=()), [_LACKS_FLAGS]) for each in subjects]
+        return replace(outcome, subjects=subjects, problems=self.options.problems)
+
+
+def _lacks_flags(command: Command | None) -> bool:
+    unknown = (each for each in (command.words if command else ()) if UNKNOWN in each)
+    return any(each.startswith((UNKNOWN, "-D", "-I")) for each in unknown)
 
 
 def _options(file: CellFile, files: Sequence[CellFile], context: Context) -> Options:
     """Only the cell's own comments give it flags."""
     text = file.text
     alone = Source(file.path, str(text))
-    options = options_for(alone, alone, context, command_for(file, files))
+    if command := command_for(file, files):
+        command = command._replace(words=[each for each in command.words if UNKNOWN not in each])
+    options = options_for(alone, alone, context, command)
     placed = ((each, text.locate(each.span.start, each.span.end)) for each in options.problems)
     return options._replace(problems=[replace(each, span=span) for each, span in placed if span])
 
@@ -57,14 +76,14 @@ def _unit(file: CellFile, files: Sequence[CellFile], options: Options, context: 
     return completed(unit, options, context, list(filter(None, others)), places), list(held.values())
 
 
-def _build(unit: Unit, options: Options, own: Sequence[CellFile], context: Context) -> Build:
+def _build(unit: Unit, options: Options, own: Sequence[CellFile], lacks_flags: bool, context: Context) -> Build:
     source, magic = own[0].parts[0].source, own[0].magic
     reader = replace(
         reader_for(unit, source, context, with_others=False),
         anchor=Span(source, magic.start, magic.end),
         owns=lambda span: span.start == magic.start or any(each.holds(span) for each in own),
     )
-    return CellBuild(source, [reader], options, context.settings.python)
+    return CellBuild(source, [reader], options, context.settings.python, lacks_flags)
 
 
 def plan(source: Source, context: Context) -> list[Build]:
@@ -79,6 +98,7 @@ def plan(source: Source, context: Context) -> list[Build]:
     for file in sorted(files, key=lambda each: (each in included, each.path.suffix in project.HEADER_SUFFIXES)):
         unit, held = units[file]
         if file not in taken and any(_DEVICE_CODE.search(each.text) for each in held):
-            builds.append(_build(unit, options[file], [each for each in held if each not in taken], context))
+            own, lacks_flags = [each for each in held if each not in taken], _lacks_flags(command_for(file, files))
+            builds.append(_build(unit, options[file], own, lacks_flags, context))
             taken.update(held)
     return builds
