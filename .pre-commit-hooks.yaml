@@ -4,5 +4,5 @@
   entry: kernelsight check --quiet --no-fixes --force-exclude
   language: python
   additional_dependencies: [".[cu13]"]
-  files: \.(py|cu|cuh|cc|cpp|cxx|h|hh|hpp|hxx|inl)$
+  files: \.(py|ipynb|cu|cuh|cc|cpp|cxx|h|hh|hpp|hxx|inl)$
   require_serial: true

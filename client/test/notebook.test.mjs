@@ -79,6 +79,7 @@ test("a notebook", async (t) => {
     await picture("fixed");
     await bench.command("File: Save All");
     await page.locator(".tab.dirty").waitFor({ state: "detached" });
+    await lens("cuda.grid", /occupancy$/).waitFor();
     const [, , kernel, launch] = JSON.parse(readFileSync(path.join(bench.folder, "rows.ipynb"), "utf8")).cells;
     assert.match(kernel.source.join(""), /uint32/);
     assert.equal(launch.source.at(-1), "%timeit rows[32, 128](x, n)");

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from lsprotocol import converters, types
 
 from kernelsight.lsp.cell_messages import CellMessages, Layout, PlacedCell
-from kernelsight.lsp.convert import Converter
+from kernelsight.lsp.convert import NOTEBOOK, Converter
 from kernelsight.model import cells
 from kernelsight.model.text import Edit, Source, Span, apply_edits
 from support.checking import clean
@@ -154,8 +154,9 @@ TEXTS = st.lists(st.sampled_from(["a", "é😀", "\n", " "]), max_size=6).map(""
 
 @given(st.lists(TEXTS, min_size=1, max_size=4), st.data())
 def test_an_edit_of_the_document_is_the_same_edit_of_its_cells(texts, data):
-    source, convert, json = Source(Path("n.ipynb"), cells.joined(texts)), Converter(), converters.get_converter()
+    convert, json = Converter(), converters.get_converter()
     messages, edits = CellMessages(), []
+    source = Source(convert.open("file:///n.ipynb", NOTEBOOK), cells.joined(texts))
     placed = [PlacedCell(str(c.number), 1, c.line, source.lines.position(c.end)[0], True) for c in source.cells]
     messages.layouts["book"] = Layout("book", placed)
     for cell in source.cells:

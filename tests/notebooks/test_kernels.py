@@ -66,6 +66,15 @@ def test_cells_are_one_module_in_their_project(checker):
     assert [(place(each.span), each.block, each.proof) for each in kernel.launches] == [((5, 3), (96,), None)]
 
 
+def test_a_notebook_gives_its_launches_to_the_kernels_that_it_imports(checker):
+    checker.write("n.ipynb", notebook("import cupy as cp\nfrom kernels import put", "%time put((1,), (32,), (0.5,))"))
+    code = 'extern "C" __global__ void put(float a) {}'
+    report = checker.report("kernels.py", f"import cupy\nput = cupy.RawKernel({code!r}, 'put')", until=Stage.DONE)
+    assert [(each.span.path.name, *place(each.span)) for each in report.kernels[0].launches] == [("n.ipynb", 2, 1)]
+    (finding,) = [each for each in report.findings if each.rule == "argument-mismatch"]
+    assert not any(edit.span.cell for fix in finding.fixes for edit in fix.edits)
+
+
 def test_each_definition_has_its_counts_launches_and_fixes(checker):
     first, second = SCALE.replace("FACTOR", "0.3"), SCALE.replace("FACTOR", "0.7 + a[i] / a[0] * 0.1")
     ignored = first.replace("@cuda", "# kernelsight: ignore float64-promotion\n    @cuda")
@@ -99,10 +108,12 @@ def test_a_syntax_error_costs_only_its_statement(checker):
 
 
 def test_kernels_in_cells_that_are_not_read_are_not_clean(checker):
-    cells = IMPORTS, under("%%writefile run.py", PLAIN), under("%%px", PLAIN)
+    cells = IMPORTS, under("%%writefile run.py", PLAIN), under("%%px", PLAIN), under("%%bash", HALVE), HALVE
     assert [each.reason for each in checker.report("n.ipynb", notebook(*cells)).kernels] == [
         "its cell is written to run.py; check that file",
         "a cell under `%%px` is not read",
+        "a cell under `%%bash` is not read",
+        "its cell has no `%%cuda` or `%%writefile` as its first line",
     ]
 
 
@@ -225,7 +236,7 @@ def test_edits_that_compile_but_would_break_a_cell(checker):
     source = checker.report("n.ipynb", notebook("%%time\na = 1", "%timeit f(a)")).source
 
     def objection(before, text):
-        return cell_edits.objection([Span(source, at := source.text.index(before), at).replace(text)])
+        return cell_edits.objection([Span(source, at := source.text.index(before), at).replace(text)], source.path)
 
     assert "from its top" in objection("%%time", "import math\n")
     assert "in two" in objection("f(a)", "assert a\n")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from kernelsight.model.text import Edit, Source, apply_edits
 from kernelsight.syntax.python.module import as_python
@@ -22,9 +23,11 @@ def _splits_a_magic(edit: Edit) -> bool:
     return "\n" in edit.text and edit.span.is_python and edit.span.end < line.end and bool(_IN_MAGIC.match(before))
 
 
-def objection(edits: Sequence[Edit]) -> str:
-    """As a clause; empty if there is none."""
+def objection(edits: Sequence[Edit], checked: Path) -> str:
+    """As a clause; empty if there is none. An editor can change a notebook only while that is open."""
     own = [each for each in edits if each.span.source.is_notebook]
+    if other := next((each.span.path for each in own if each.span.path != checked), None):
+        return f"it would edit {other.name}, and a notebook is edited only for its own kernels"
     if any(map(_splits_a_magic, own)):
         return "it would break the line of a magic in two"
     edited = apply_edits(own)

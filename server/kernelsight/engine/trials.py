@@ -208,7 +208,7 @@ class Trials:
     async def prove(self, attempt: Attempt, known: Sequence[Kernel]) -> Trial:
         """Compiles all that the edits could break. `known` are the file's kernels without the edits."""
         names = attempt.names
-        if fault := cell_edits.objection(attempt.edits):
+        if fault := cell_edits.objection(attempt.edits, self.path):
             return Trial(fault=fault)
         if alone := await self._alone(attempt, exact=True, thorough=True):
             outcomes = [await asyncio.to_thread(alone.read)]

@@ -74,6 +74,8 @@ class Converter:
         return start + len(before.decode(codec, "ignore"))
 
     def range(self, span: Span) -> types.Range:
+        if span.cell and span.path not in self._uris:  # only the cells of an open notebook have a URI
+            return types.Range(types.Position(0, 0), types.Position(0, 0))
         return types.Range(self.position(span.source, span.start), self.position(span.source, span.end))
 
     def span(self, source: Source, where: types.Range) -> Span:

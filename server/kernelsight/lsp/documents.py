@@ -12,7 +12,10 @@ from kernelsight.lsp.collector import Collector
 from kernelsight.lsp.session import Session
 from kernelsight.model.text import Source
 
-_WATCHED = ("**/*.{py,cu,cuh,h,hpp,inl,cpp,cc,cxx,toml,json,mk}", "**/{Makefile,makefile,GNUmakefile,CMakeLists.txt}")
+_WATCHED = (
+    "**/*.{py,ipynb,cu,cuh,h,hpp,inl,cpp,cc,cxx,toml,json,mk}",
+    "**/{Makefile,makefile,GNUmakefile,CMakeLists.txt}",
+)
 
 
 async def _ask_for_settings(server: Session) -> None:

@@ -10,6 +10,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from kernelsight.model import cells
+from kernelsight.model.notebook_file import DamagedNotebookError, NotebookFile
+
 SKIPPED_FOLDERS = frozenset({"node_modules", "site-packages", "__pycache__", "CMakeFiles"})
 MAX_PROJECT_FILES = 20_000
 MAX_LISTINGS = 256
@@ -94,6 +97,15 @@ def distinct_words(content: bytes) -> bytes:
     return b" %s " % b" ".join(set(content.removeprefix(codecs.BOM_UTF8).translate(_SEPARATORS).split()))
 
 
+def _searched(path: Path) -> bytes:
+    """Of a notebook, its code and not its outputs."""
+    content = path.read_bytes()
+    if path.suffix == cells.SUFFIX:
+        with contextlib.suppress(DamagedNotebookError):
+            return NotebookFile(content.decode("utf-8-sig", "replace")).module.encode(errors="replace")
+    return content
+
+
 def words_of(path: Path) -> bytes:
     """The distinct words of a file as it is on disk. One that cannot be read has none."""
     now = stamp(path)
@@ -101,7 +113,7 @@ def words_of(path: Path) -> bytes:
         return known[1]
     found = b""
     with contextlib.suppress(OSError):
-        found = distinct_words(path.read_bytes()) if path.is_file() else b""
+        found = distinct_words(_searched(path)) if path.is_file() else b""
     if len(_words) > 2 * MAX_PROJECT_FILES:
         _words.clear()
     if now and _is_settled(now):

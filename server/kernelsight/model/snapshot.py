@@ -77,7 +77,7 @@ class Awaited(NamedTuple):
 
     folder: Path
     deep: bool
-    suffix: str
+    suffix: str | tuple[str, ...]
     words: frozenset[str]
 
     def covers(self, path: Path) -> bool:

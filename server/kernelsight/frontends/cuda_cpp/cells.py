@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kernelsight.frontends.api import Build, Compiler, Context, Outcome
+from kernelsight.frontends.api import Build, Compiler, Context, NoCompile, Outcome
 from kernelsight.frontends.cuda_cpp import includes, project
 from kernelsight.frontends.cuda_cpp.builds.command import UNKNOWN, Command
 from kernelsight.frontends.cuda_cpp.cell_files import CellFile, cell_files, command_for, header_named
@@ -15,13 +15,17 @@ from kernelsight.frontends.cuda_cpp.options import Options, options_for
 from kernelsight.frontends.cuda_cpp.plan import NvccBuild, completed, reader_for
 from kernelsight.frontends.cuda_cpp.unit import Unit
 from kernelsight.frontends.outcomes import noted
+from kernelsight.model.cells import Cell
+from kernelsight.model.kernel import Kernel
 from kernelsight.model.mapped import MappedText
 from kernelsight.model.text import Source, Span
 from kernelsight.syntax.cpp.text import without_comments
+from kernelsight.syntax.python.module import as_python
 
 _LACKS_FLAGS = (
     "Flags that its `nvcc` line takes from variables are left out; a `kernelsight: flags` comment gives them."
 )
+_KERNEL = re.compile(r"\b__global__\s+void\s+(?:__launch_bounds__\s*\([^()]*\)\s*)?(\w+)\s*\(")
 _DEVICE_CODE = re.compile(r"\b__(?:global|device)__\b")
 
 
@@ -86,7 +90,7 @@ def _build(unit: Unit, options: Options, own: Sequence[CellFile], lacks_flags: b
     return CellBuild(source, [reader], options, context.settings.python, lacks_flags)
 
 
-def plan(source: Source, context: Context) -> list[Build]:
+def _builds(source: Source, context: Context) -> list[Build]:
     """A cell that others include is compiled through the first of them."""
     files = cell_files(source)
     if not any(_DEVICE_CODE.search(each.text) for each in files):
@@ -102,3 +106,30 @@ def plan(source: Source, context: Context) -> list[Build]:
             builds.append(_build(unit, options[file], own, lacks_flags, context))
             taken.update(held)
     return builds
+
+
+def _unread(source: Source, context: Context) -> list[Kernel]:
+    """The kernels of cells that have no magic for C++. Those in a string of Python are another front end's."""
+    reasons = {}
+    for cell in source.cells:
+        if cell.language == "other" and not cell.magics[-1].file.endswith(".py"):
+            reasons[cell] = f"a cell under `%%{cell.magics[-1].name}` is not read"
+        elif cell.language == "python" and _is_bare_cpp(source, cell):
+            reasons[cell] = "its cell has no `%%cuda` or `%%writefile` as its first line"
+    return [
+        Kernel(found[1], Span(source, *found.span(1)), context.target, reason=why)
+        for cell, why in reasons.items()
+        for found in _KERNEL.finditer(source.plain, cell.body, cell.end)
+    ]
+
+
+def _is_bare_cpp(source: Source, cell: Cell) -> bool:
+    text = source.plain[cell.body : cell.end]
+    if not _KERNEL.search(text) or '"""' in text or "'''" in text:
+        return False
+    return any(each.statement.cell == cell for each in as_python(source).mistakes)
+
+
+def plan(source: Source, context: Context) -> list[Build]:
+    unread = _unread(source, context)
+    return [*_builds(source, context), *([NoCompile(unread)] if unread else [])]

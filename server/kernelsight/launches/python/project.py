@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from kernelsight.launches.python.values import Module
+from kernelsight.model import cells
 from kernelsight.model.snapshot import Awaited, Snapshot, project_root
 from kernelsight.model.text import Source
 
@@ -33,6 +34,8 @@ class Project:
         self.trees: dict[Path, tuple[Source, ast.Module]] = {}
         """The files that any reading has parsed. All readings share their nodes."""
         self._sources: dict[Module, Source | None] = {}
+        self._suffixes = (".py",) if path.suffix == cells.SUFFIX else (".py", cells.SUFFIX)
+        """Of the files that may use this one. No notebook imports another."""
         self._root = project_root(path)
         self._package = self._top_package(path)
         self._folder = self._root or self._package
@@ -86,7 +89,8 @@ class Project:
     def awaiting(self, names: Iterable[str]) -> list[Source]:
         """The project's files that hold one of these names. One that comes to hold any outdates the analysis."""
         words = frozenset(names)
-        self.snapshot.awaited.add(Awaited(self._folder or self._path.parent, self._folder is not None, ".py", words))
+        folder = self._folder or self._path.parent
+        self.snapshot.awaited.add(Awaited(folder, self._folder is not None, self._suffixes, words))
         return self._holding(words)
 
     def folders_of(self, path: Path) -> list[Path]:
@@ -104,4 +108,4 @@ class Project:
     @cached_property
     def _paths(self) -> list[Path]:
         paths = self.snapshot.files(self._folder or self._path.parent, deep=self._folder is not None)
-        return [path for path in paths if path.name.endswith(".py")]
+        return [path for path in paths if path.name.endswith(self._suffixes)]
