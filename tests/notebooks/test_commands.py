@@ -93,6 +93,12 @@ def test_a_new_definition_above_is_not_taken_for_a_change_of_the_old(project):
     assert [(each["status"], each["cell"]) for each in project.json("diff")["kernels"]] == [("added", 1)]
 
 
+@pytest.mark.parametrize(("at", "why"), [("3:39", "must be a cell, a line and a column"), ("3:9:1", "has no text")])
+def test_measure_takes_a_cell(project, at, why):
+    done = project.run("measure", "n.ipynb", "--at", at)
+    assert done.returncode == 2 and why in done.stderr
+
+
 def test_a_damaged_notebook_is_an_error_and_costs_no_other_file(project):
     project.write("cut.ipynb", BOOK[:200])
     done = project.run("check", ".", *FIX)

@@ -17,17 +17,20 @@ from kernelsight.measuring.measurer import Measurer
 from kernelsight.measuring.results import Measurement
 from kernelsight.model.settings import SettingsError
 from kernelsight.model.snapshot import Snapshot
-from kernelsight.model.text import Source
+from kernelsight.model.text import ShownLine, Source
 
 
 def _offset(source: Source, at: str) -> int:
-    found = re.fullmatch(r"([1-9]\d*):([1-9]\d*)", at)
-    if found is None:
-        raise UsageError(f"--at is {at!r}, but must be a line and a column that start at 1, such as 12:9")
-    start, end = source.lines.bounds(int(found[1]) - 1)
-    if start + int(found[2]) > end:
+    found = re.fullmatch(r"(?:([1-9]\d*):)?([1-9]\d*):([1-9]\d*)", at)
+    if found is None or bool(found[1]) != source.is_notebook:
+        parts, example = ("a cell, a line", "3:12:9") if source.is_notebook else ("a line", "12:9")
+        raise UsageError(f"--at is {at!r}, but must be {parts} and a column that start at 1, such as {example}")
+    wanted, column = ShownLine(int(found[2]), int(found[1]) if found[1] else None), int(found[3])
+    lines = (each for each in reversed(range(len(source.lines.starts))) if source.shown_line(each) == wanted)
+    span = source.line_span(next(lines, len(source.lines.starts)))
+    if span.start + column > span.end:
         raise UsageError(f"{shown(source.path)} has no text at {at}")
-    return start + int(found[2]) - 1
+    return span.start + column - 1
 
 
 def _measurements(measurer: Measurer, name: str | None, offset: int | None) -> AsyncIterator[Measurement]:
