@@ -25,6 +25,8 @@ export interface Status {
 interface Answer {
   /** Of its name; null for a kernel of another file. */
   line: number | null;
+  /** In a notebook, the cell that this line is of. */
+  uri?: string;
   kernel: string;
   /** With the instantiation, if it has several. A server of an earlier release gives none. */
   title?: string;

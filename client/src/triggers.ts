@@ -16,6 +16,10 @@ const PYTHON_KERNEL = new RegExp(
 );
 
 export function mayHoldKernels(document: vscode.TextDocument): boolean {
+  if (document.uri.scheme === "vscode-notebook-cell") {
+    const text = document.getText();
+    return document.languageId !== "markdown" && (PYTHON_KERNEL.test(text) || /\b__global__\b/.test(text));
+  }
   if (!["file", "untitled"].includes(document.uri.scheme)) return false;
   if (document.languageId === "python") return PYTHON_KERNEL.test(document.getText());
   if (["cpp", "c"].includes(document.languageId) && /\b__(global|device)__\b/.test(document.getText())) return true;

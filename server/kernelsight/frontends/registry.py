@@ -5,17 +5,19 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from kernelsight.frontends.api import AloneCompiler, Build, Companions, Configuration, Context, Frontend, Users
+from kernelsight.frontends.cuda_cpp import cells as cuda_cells
 from kernelsight.frontends.cuda_cpp import plan as cuda_cpp
 from kernelsight.frontends.cuda_cpp import site_headers
 from kernelsight.frontends.cuda_cpp.alone import compile_alone
 from kernelsight.frontends.isolation import isolated
 from kernelsight.frontends.limits import limited
+from kernelsight.frontends.notebooks import with_notebooks
 from kernelsight.model.text import Source
 
 
 def _python(source: Source, context: Context) -> Sequence[Build]:
     """These are imported only for a file that needs them, as that is a third of a command's start."""
-    if source.path.suffix != ".py":
+    if source.path.suffix != ".py" and not source.is_notebook:
         return []
     from kernelsight.frontends.cuda_core import plan as cuda_core
     from kernelsight.frontends.cupy import plan as cupy
@@ -39,8 +41,8 @@ def _python_users(source: Source, context: Context, kernels: Collection[str]) ->
     return users(source, context, kernels)
 
 
-SUFFIXES = (".py", *cuda_cpp.SUFFIXES)
-FRONTENDS: tuple[Frontend, ...] = (limited((_python, cuda_cpp.plan), SUFFIXES),)
+SUFFIXES = (".py", ".ipynb", *cuda_cpp.SUFFIXES)
+FRONTENDS: tuple[Frontend, ...] = (with_notebooks(limited((_python, cuda_cpp.plan, cuda_cells.plan), SUFFIXES)),)
 COMPANIONS: tuple[Companions, ...] = (cuda_cpp.kernel_headers,)
 USERS: tuple[Users, ...] = (_python_users,)
 """A C++ header needs none, as its own plan compiles the files that include it."""

@@ -12,12 +12,13 @@ from typing import Any, BinaryIO
 from lsprotocol import types
 from pygls.exceptions import JsonRpcInvalidRequest
 from pygls.lsp.server import LanguageServer
-from pygls.protocol import LanguageServerProtocol, lsp_method
+from pygls.protocol import lsp_method
 
 from kernelsight.engine.checking import identity
 from kernelsight.engine.editing.workspace import Document, Workspace
 from kernelsight.engine.engine import Engine
 from kernelsight.engine.report import Report, Stage
+from kernelsight.lsp.cell_protocol import SYNC, CellProtocol
 from kernelsight.lsp.convert import Converter
 from kernelsight.model.findings import Finding
 from kernelsight.model.snapshot import Snapshot
@@ -25,7 +26,7 @@ from kernelsight.model.text import Source
 from kernelsight.views.markdown import plain
 
 
-class _Protocol(LanguageServerProtocol):
+class _Protocol(CellProtocol):
     @lsp_method(types.TEXT_DOCUMENT_DID_CHANGE)
     def lsp_text_document__did_change(self, params: types.DidChangeTextDocumentParams) -> Iterator[Any]:
         """pygls would apply the change to a copy of its own, and clamp the ranges to its own idea of lines."""
@@ -52,7 +53,7 @@ def _standing_in(source: Source, reports: Iterable[Report]) -> tuple[Finding, ..
 
 class Session(LanguageServer):
     def __init__(self) -> None:
-        super().__init__("kernelsight", version("kernelsight"), protocol_cls=_Protocol)
+        super().__init__("kernelsight", version("kernelsight"), notebook_document_sync=SYNC, protocol_cls=_Protocol)
         self.convert = Converter()
         self.open_files = Workspace(Engine(interactive=True), self._reported, self._complain)
         self._published: dict[Path, object] = {}

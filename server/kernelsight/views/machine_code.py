@@ -68,7 +68,9 @@ def _with_source(rows: Iterable[Row], source: Source, texts: Snapshot, numbers: 
         if row.places[:1] != last and row.places:
             path, line = row.places[0]
             file = source if path == source.path else texts.peek(path)
-            place = ":".join([path.name] * (file is not source) + [str(line + 1)] * numbers)
+            place = ":".join(
+                [path.name] * (file is not source) + [str(file.shown_line(line) if file else line + 1)] * numbers
+            )
             quoted = ": ".join(filter(None, (place, file.line_span(line).text.strip() if file else "")))
             yield Row(_comment(quoted).text, row.places)
         elif last and not row.places and row.text.startswith(" "):
