@@ -70,7 +70,8 @@ def shown(findings: Iterable[Finding], outcome: Outcome, settings: Settings) -> 
         if each.rule == TOOL_ERROR:
             kept.append(each)
         elif chosen.get(each.rule) == "off" or _ignored(each, outcome.subjects):
-            log.info("%s:%d: %s is silenced by a setting or a comment", each.span.path, each.span.line + 1, each.rule)
+            where = each.span.shown_line.after(str(each.span.path))
+            log.info("%s: %s is silenced by a setting or a comment", where, each.rule)
         else:
             kept.append(
                 each if each.kernel_key in guessed else replace(each, severity=chosen.get(each.rule, each.severity))

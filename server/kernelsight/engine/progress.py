@@ -233,7 +233,7 @@ class Progress:
                     self._ahead(self._rehearse({each.name for each in chosen}, trials))
                 return
         names = {each.name for each in self._before.kernels}
-        python = self._source.path.suffix == ".py"
+        python = self._source.holds_python
         if python and (part := await asyncio.to_thread(focus, self._before.source, self._source, names)):
             self._ahead(self._show(previews.of_focus(part, context, compiler)))
             await _at_most(PREVIEW_SECONDS, self._counted)

@@ -98,7 +98,7 @@ def plan_python(frontends: Sequence[PythonFrontend], source: Source, context: Co
     """The host code is traced once, for all the libraries."""
     concerned = [each for each in frontends if any(sign in source.text for sign in each.signs)]
     concerned = [each for each in concerned if each.requires in source.text]
-    if not (source.path.suffix == ".py" or source.is_notebook) or not concerned:
+    if not source.holds_python or not concerned:
         return []
     words = {word for each in concerned for word in each.words}
     try:

@@ -17,7 +17,7 @@ from kernelsight.model.text import Source
 
 def _python(source: Source, context: Context) -> Sequence[Build]:
     """These are imported only for a file that needs them, as that is a third of a command's start."""
-    if source.path.suffix != ".py" and not source.is_notebook:
+    if not source.holds_python:
         return []
     from kernelsight.frontends.cuda_core import plan as cuda_core
     from kernelsight.frontends.cupy import plan as cupy
@@ -34,7 +34,7 @@ def _python(source: Source, context: Context) -> Sequence[Build]:
 
 
 def _python_users(source: Source, context: Context, kernels: Collection[str]) -> Sequence[Source]:
-    if source.path.suffix != ".py":
+    if source.path.suffix != ".py":  # nothing imports a notebook
         return []
     from kernelsight.frontends.python_users import users
 

@@ -109,6 +109,10 @@ class Source:
         """Its text is then that of its cells, as `model.cells` joins them, or else the JSON of a damaged file."""
         return self.path.suffix == SUFFIX
 
+    @property
+    def holds_python(self) -> bool:
+        return self.is_notebook or self.path.suffix == ".py"
+
     @cached_property
     def cells(self) -> tuple[Cell, ...]:
         return split(self.text) if self.is_notebook else ()

@@ -57,7 +57,7 @@ def _cpp_items(source: Source, kernels: Collection[str]) -> Iterator[_Item]:
 
 
 def _code(source: Source) -> list[str]:
-    return (re.sub("#.*", "", source.plain) if source.path.suffix == ".py" else masked(source.plain, False)).split()
+    return (re.sub("#.*", "", source.plain) if source.holds_python else masked(source.plain, False)).split()
 
 
 def _users(items: Collection[_Item], names: set[str]) -> set[str]:
@@ -87,7 +87,7 @@ def focus(old: Source, new: Source, kernels: Collection[str]) -> Focus | None:
     if len(kernels) < MIN_KERNELS or len(new.text) > MAX_CHARACTERS or _code(old) == _code(new):
         return None
     try:
-        items = list((_python_items if new.path.suffix == ".py" else _cpp_items)(new, kernels))
+        items = list((_python_items if new.holds_python else _cpp_items)(new, kernels))
     except PythonSyntaxError:
         return None
     edit = changed(old, new)

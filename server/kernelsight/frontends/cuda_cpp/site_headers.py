@@ -23,6 +23,6 @@ def installed(python: str | None, header: str) -> Path | None:
 
 
 def configuration(source: Source, context: Context) -> object:
-    """What the strings of a Python file may be compiled with."""
-    named = (each for each in (TORCH, PYCUDA) if source.path.suffix == ".py" and each.partition("/")[0] in source.text)
+    """What the strings of a Python file or a notebook may be compiled with."""
+    named = (each for each in (TORCH, PYCUDA) if source.holds_python and each.partition("/")[0] in source.text)
     return [installed(context.settings.python, each) for each in named]

@@ -166,13 +166,18 @@ def _is_built(file: Scopes, node: ast.AST) -> bool:
 
 def loaded_by_python(snapshot: Snapshot, head: Span, kernel: str) -> PythonLaunches | None:
     """The launches of a kernel in a C++ file, if strings of Python code name both the kernel and such a file."""
-    if head.path.suffix == ".py":
+    if head.source.holds_python:  # a kernel in a C++ cell is not edited if another cell names it
         return None
-    modules = Modules(snapshot, head.path)
-    asking = [each for each in modules.sources_holding([kernel]) if re.search(rf"['\":]{kernel}['\"<]", each.text)]
-    if not asking:
+    modules, named = Modules(snapshot, head.path), re.compile(rf"['\":]{kernel}['\"<]")
+    asking = [each for each in modules.sources_holding([kernel]) if named.search(each.text)]
+    notebooks = [each for each in modules.sources_holding([kernel], ".ipynb") if named.search(each.text)]
+    if not asking and not notebooks:
         return None
     stems = [path.stem for path in (head.path, *project.including(head.path, snapshot))]
+    for notebook in (each for each in notebooks if any(f"{stem}." in each.text for stem in stems)):
+        raise RefusedError(f"{notebook.path.name} may launch `{kernel}`, and cannot be edited")
+    if not asking:
+        return None
     loading = (each for each in modules.sources_holding(stems) if each in asking or _LOADS.search(each.text))
     if not any(stem in text for each in loading for _, text in _strings(modules.file(each)) for stem in stems):
         return None
