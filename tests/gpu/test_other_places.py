@@ -38,7 +38,8 @@ def work(a, b):
     return math.exp(-0.5 * a * a / (b * b))
 
 assert abs(work(x, x)[0, 0] - math.exp(-0.5)) < 1e-6
-((_, dispatcher),) = work.functions.values()
+((_, generic),) = work.functions.values()
+(dispatcher,) = generic.specializations.values()  # `forall` launches a copy for its argument types
 keep(dispatcher)
 """,
     "by_guvectorize.py": NUMBA

@@ -53,6 +53,36 @@ def test_load_inline_through_a_helper_with_a_name_that_is_used_again(checker):
     assert {each.span.cell.number for each in report.findings[1].fixes[0].edits} == {6}
 
 
+def test_one_helper_loads_any_number_of_sources(checker):
+    helper = "from torch.utils.cpp_extension import load_inline\ndef load(code):\n    return load_inline('m', '', code)"
+    cells = [f'load("__global__ void k{at}(int* a) {{ *a = {at}; }}")' for at in range(5)]
+    cells += 'n = int(input())\nload(f"__global__ void sized(int* a) {{ *a = {n}; }}")', "load(input())"
+    kernels = checker.report("n.ipynb", notebook(helper, *cells), until=Stage.PLANNED).kernels
+    assert sorted(each.name for each in kernels) == ["k0", "k1", "k2", "k3", "k4", "m", "sized"]
+    assert [each.name for each in kernels if each.reason] == ["m"]
+
+
+def test_a_file_that_a_cell_reads_for_a_helper_counts_for_that_cell(checker):
+    checker.dry_runs = True
+    checker.write("utils.py", "from torch.utils.cpp_extension import load_inline\ndef load(s): load_inline('m', '', s)")
+    checker.write(
+        "flip.cu",
+        """
+        __global__ void flip(float* x) {
+            __shared__ float tile[64];
+            tile[threadIdx.x] = x[threadIdx.x];
+            x[threadIdx.x] = tile[63 - threadIdx.x];
+        }
+        void NAME(float* x) { flip<<<1, 64>>>(x); }
+        """,
+    )
+    cells = "from utils import load", "code = open('flip.cu').read().replace('NAME', 'run')\nload(code)"
+    report = checker.report("n.ipynb", notebook(*cells))
+    assert [(each.name, *place(each.span)) for each in report.kernels if each.binary] == [("flip", 2, 2)]
+    assert [(each.rule, each.span.path.name) for each in report.findings] == [("data-race", "flip.cu")]
+    assert "flip" not in {each.name for each in checker.report("utils.py", until=Stage.PLANNED).kernels}
+
+
 def test_pycuda(checker):
     cells = (
         "import numpy as np\nimport pycuda.driver as drv\nfrom pycuda.compiler import SourceModule",
@@ -110,19 +140,30 @@ def test_kernels_that_are_not_checked_have_their_cells(checker):
     ]
 
 
+def test_a_string_for_a_loader_that_is_not_there_is_not_clean(checker):
+    cells = "from course import build", f'build("""\n// __global__ void old() {{}}\n{SCALE}""")'
+    (kernel,) = checker.report("n.ipynb", notebook(*cells)).kernels
+    assert (kernel.name, place(kernel.span)) == ("scale", (2, 3)) and "not seen to reach" in kernel.reason
+
+
 def test_a_finding_in_an_imported_device_function_stands_in_its_file(checker):
     checker.write("helpers.py", GAIN)
     kernel = "@cuda.jit('(float32[::1],)')\ndef scale(a):\n    a[0] = gain(a[1])"
     report = checker.report("n.ipynb", notebook(f"{IMPORTS}\nfrom helpers import gain", kernel), until=Stage.DONE)
-    for each in (report, checker.report("helpers.py", until=Stage.DONE)):
-        (finding,) = each.findings
-        assert (finding.rule, finding.span.path.name, finding.span.line) == ("float64-promotion", "helpers.py", 3)
-        assert "float32(0.37)" in apply_edits(finding.fixes[0].edits)[finding.span.path].text
+    (finding,) = report.findings
+    assert (finding.rule, finding.span.path.name, finding.span.line) == ("float64-promotion", "helpers.py", 3)
+    assert "float32(0.37)" in apply_edits(finding.fixes[0].edits)[finding.span.path].text
+
+    checker.write("other.ipynb", notebook("from helpers import gain"))
+    assert not checker.report("n.ipynb", until=Stage.DONE).findings[0].fixes
 
 
 def test_a_notebook_that_loads_a_cuda_file_is_one_of_its_launches(checker):
     code = """
-        extern "C" __global__ void rows(int* a, long long width) { a[threadIdx.x] = threadIdx.x / width; }
+        extern "C" __global__ void rows(int* a, long long width) {
+            long long i = threadIdx.x;
+            a[i] = (i + 5) / width + i % (width + 1);
+        }
         void run(int* a) { rows<<<1, 32>>>(a, 7); }
     """
 

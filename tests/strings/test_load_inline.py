@@ -96,6 +96,11 @@ def test_a_source_counts_for_its_own_file_where_a_helper_elsewhere_loads_it(chec
     assert not any(each.binary for each in checker.report("utils.py").kernels)
 
 
+def test_a_kernel_among_the_host_sources_is_not_clean(checker):
+    kernel = checker.kernel("host.py", f'{HEAD}load_inline("m", "__global__ void k() {{}}")\n')
+    assert kernel.reason.startswith("its kernels are in `cpp_sources`")
+
+
 @pytest.mark.parametrize("sources", ["", 'cuda_sources="int version() { return 1; }"'])
 def test_an_extension_with_no_kernel_gives_nothing(checker, sources):
     report = checker.report("host.py", f'{HEAD}load_inline("m", "int one() {{ return 1; }}", {sources})\n')

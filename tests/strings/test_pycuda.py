@@ -34,6 +34,11 @@ def test_the_source_is_extern_c_unless_that_is_declined(checker):
     assert 'extern "C" __global__ void shift' in text
 
 
+def test_a_checkout_of_pycuda_is_not_taken_for_the_users_code(checker):
+    checker.write("pycuda/compiler.py", "class SourceModule: ...")
+    assert checker.kernel("host.py", SHIFT).binary
+
+
 def test_an_error_stands_in_the_string_and_options_reach_nvcc(checker):
     checker.write("headers/gain.cuh", "#define GAIN 2\n")
     checker.marked(

@@ -19,10 +19,11 @@ from kernelsight.launches.python.values import Scope
 from kernelsight.model.jobs import AgentJob, Result
 from kernelsight.model.kernel import Kernel
 from kernelsight.model.text import Source, Span
-from kernelsight.syntax.python.module import PythonSyntaxError, as_python, syntax_problem
+from kernelsight.syntax.python.module import PythonSyntaxError, as_python, parse, span_of, syntax_problem
 from kernelsight.toolchain import libraries
 
 _DEVICE_FUNCTION = re.compile(r"\b(?:cuda\.jit|rawkernel)\([^@]{0,400}?device\s*=\s*True")
+_IN_STRING = re.compile(r"//.*|/\*[\s\S]*?\*/|\b__global__\s+void\s+(?!__launch_bounds__)(\w+)\s*\(")
 
 
 def unparsed(source: Source, context: Context, error: PythonSyntaxError, pattern: str) -> list[NoCompile]:
@@ -49,6 +50,23 @@ def _set_aside(source: Source, context: Context, patterns: Sequence[str], has_ke
     ]
     first = {part.cell: problem for part, problem in reversed(mistakes.items())}  # as Python would stop there
     return [NoCompile(kernels, list(first.values()))] if kernels or (has_kernels and mistakes) else []
+
+
+def _loose_strings(source: Source, builds: Sequence[Build], context: Context) -> list[Build]:
+    """The kernels in a notebook's strings that no library was seen to take. No other file can import these."""
+    kernels = [kernel for build in builds for kernel in build.kernels]
+    if not source.is_notebook or any(each.reason for each in kernels):  # one of those may stand for them
+        return []
+    nodes = (each for each in ast.walk(parse(source)) if isinstance(each, ast.Constant))
+    strings = dict.fromkeys(span_of(source, each) for each in nodes if "__global__" in str(each.value))
+    found = (each for span in strings for each in _IN_STRING.finditer(source.plain, span.start, span.end))
+    why, names = "its string is not seen to reach a library that Kernelsight reads", {each.name for each in kernels}
+    loose = [
+        Kernel(each[1], Span(source, *each.span(1)), context.target, reason=why)
+        for each in found
+        if each[1] and each[1] not in names
+    ]
+    return [NoCompile(loose)] if loose else []
 
 
 async def choose_python(_compiler: Compiler, context: Context, library: str) -> tuple[str, tuple[str, ...]]:
@@ -106,6 +124,7 @@ def plan_python(frontends: Sequence[PythonFrontend], source: Source, context: Co
     except PythonSyntaxError as error:
         return unparsed(source, context, error, "|".join(each.named for each in concerned))
     builds = [build for each in concerned for build in isolated(source, partial(each.builds, source, run, context))]
+    builds += _loose_strings(source, builds, context)
     builds += _set_aside(source, context, [each.named for each in concerned], bool(builds))
     problems = [*malformed(source), *dict.fromkeys(run.unparsed.values())] if builds else []
     return [*builds, NoCompile(problems=problems)] if problems else builds

@@ -79,7 +79,7 @@ class Definition:
     """Whether one of several pieces of text was assumed."""
     recordable: bool = True
     shown_at: Span | None = None
-    """A place in its text, where the constructor's call is in a helper of another file."""
+    """A place in the file that gives the source, where the constructor's call is in a helper of another file."""
 
     @property
     def anchor(self) -> Span:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from kernelsight.frontends.api import Build, Context, NoCompile
 from kernelsight.frontends.embedded.definitions import (
@@ -20,6 +21,7 @@ from kernelsight.frontends.embedded.definitions import (
 )
 from kernelsight.frontends.python_host import PythonFrontend
 from kernelsight.frontends.reasons import reason
+from kernelsight.launches.python.assuming import assume
 from kernelsight.launches.python.interpreter import Interpreter
 from kernelsight.launches.python.trace import enter_blindly
 from kernelsight.launches.python.values import Site, Symbol, library_name
@@ -30,6 +32,15 @@ from kernelsight.model.text import Source, Span
 from kernelsight.syntax.python.module import dotted_name, span_of
 
 _NAMED = r"__global__\s+void\s+(\w+)"
+_READS_A_FILE = ('.cu"', ".cu'")
+
+
+class Place(NamedTuple):
+    """One call of a constructor may stand in a helper, and compile many sources."""
+
+    call: ast.AST
+    shown_at: Span | None
+    kernels: tuple[Span, ...]
 
 
 @recent(8)
@@ -52,28 +63,37 @@ class Constructions:
                 if function.scope.source == source and any(map(span_of(source, node).contains, spans)):
                     enter_blindly(run, function, defaults=defaults)
 
-    def _handed_over(self, made: Symbol) -> Span | None:
-        """The first kernel of a source, if the file that holds it has led to a call in another."""
-        program = made.event.program if made.event and self._at_text else None
-        if made.site is None or program in (None, made.site.source.path):
+    def _kernels(self, made: Symbol) -> tuple[Span, ...]:
+        """Where each `__global__` of a source is written."""
+        guess = assume(self._library.arguments(made).get("code")) if self._at_text else None
+        if guess is None or not isinstance(code := guess.value, MappedText):
+            return ()
+        return tuple(filter(None, (code.locate(*each.span()) for each in re.finditer("__global__", code))))
+
+    @staticmethod
+    def _handed_over(made: Symbol, kernels: Sequence[Span]) -> Span | None:
+        """For a file that has led to a call in another: its first kernel, or its call if it has read a `.cu` file."""
+        event = made.event
+        if made.site is None or event is None or event.program in (None, made.site.source.path):
             return None
-        code = self._library.arguments(made).get("code")
-        marks = (
-            (code.locate(*e.span()) for e in re.finditer("__global__", code)) if isinstance(code, MappedText) else ()
-        )
-        return next((span for span in marks if span and span.path == program), None)
+        if own := next((each for each in kernels if each.path == event.program), None):
+            return own
+        is_read = kernels and not any(each.is_python for each in kernels)
+        if is_read and event.entry and any(sign in event.entry.source.text for sign in _READS_A_FILE):
+            return anchor_of(event.entry)
+        return None
 
     @property
     def _events(self) -> list[Symbol]:
         return [event for event in self._run.events if self._library.calling.made(event.callee)]
 
     @property
-    def by_place(self) -> dict[tuple[ast.AST, Span | None], list[Symbol]]:
-        found: dict[tuple[ast.AST, Span | None], list[Symbol]] = {}
+    def by_place(self) -> dict[Place, list[Symbol]]:
+        found: dict[Place, list[Symbol]] = {}
         for event in self._events:
-            text = self._handed_over(event)
-            if event.site and (text or event.site).source == self._source:
-                found.setdefault((event.site.node, text), []).append(event)
+            shown = self._handed_over(event, kernels := self._kernels(event))
+            if event.site and (shown or event.site).source == self._source:
+                found.setdefault(Place(event.site.node, shown, kernels), []).append(event)
         return found
 
     def _unreached(self) -> Iterator[ast.Call]:
@@ -91,7 +111,7 @@ class Constructions:
         """What `define` makes of each place, and a kernel with a reason for each place that cannot be read."""
         found: list[Definition] = []
         unread: list[Build] = []
-        for (_, text), made in self.by_place.items():
+        for (_, text, _), made in self.by_place.items():
             try:
                 found += [replace(each, shown_at=text) for each in define(made)]
             except UnreadableError as error:
@@ -118,10 +138,10 @@ def _builds(library: Library, plan: Planner, source: Source, run: Interpreter, c
 
 
 def frontend(library: Library, signs: Sequence[str], plan: Planner) -> PythonFrontend:
-    """`plan` gives the builds of one source. A file that uses the library holds one of the `signs`, or a kernel."""
+    """`plan` gives the builds of one source. A file that uses the library holds one of the `signs`, or a source."""
     calling = library.calling
     return PythonFrontend(
-        (*signs, "__global__"),
+        (*signs, "__global__", *_READS_A_FILE),
         lambda name: bool(calling.made(name)),
         calling.constructors.keys(),
         _NAMED,

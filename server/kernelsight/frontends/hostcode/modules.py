@@ -38,7 +38,7 @@ def uneditable(file: Scopes, node: ast.AST, what: str) -> RefusedError:
 
 class Modules:
     def __init__(self, snapshot: Snapshot, home: Path) -> None:
-        """`home` is any file of the project."""
+        """`home` is any file of the project. No other notebook is read."""
         self.snapshot, self._home = snapshot, home
         self._files: dict[Path, Scopes] = {}
         self._importing: dict[Path, set[Path]] = {}
@@ -71,7 +71,7 @@ class Modules:
     def _importers(self, own: Scopes) -> set[Path]:
         """The files that may import one, through others too: each names the module of another."""
         if own.source.path not in self._importing:
-            paths = [path for path in self._paths if path.suffix == ".py"]
+            paths = [path for path in self._paths if path.suffix == ".py" or path == self._home]
             found, fresh = set[Path](), {own.source.path}
             while fresh and len(found) < MAX_IMPORTERS:
                 found |= fresh
@@ -237,9 +237,11 @@ class Modules:
         what, holders = f"`{name.text}`", self.holding([name.text], name.file)
         modules = {module_at(each.source.path).location.name for each in holders}
         home = name.file.source
-        for part in (each for each in as_python(home).unread if re.search(rf"\b{name.text}\b", each.text)):
+        unread = (part for each in holders for part in as_python(each.source).unread)
+        for part in (each for each in unread if re.search(rf"\b{name.text}\b", each.text)):
             raise RefusedError(f"the code from line {part.shown_line} on may use {what}, and cannot be read")
-        for notebook in (each for each in self.sources_holding([name.text], ".ipynb") if each.path != home.path):
+        read = {each.source.path for each in holders}
+        for notebook in (each for each in self.sources_holding([name.text], ".ipynb") if each.path not in read):
             if any(module in notebook.text for module in ([home.path.name] if home.is_notebook else modules)):
                 raise RefusedError(f"{notebook.path.name} may use {what}, and cannot be edited")
         nodes = [(file, node) for file in self.holding([name.text, *modules], name.file) for node in file.nodes]

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from kernelsight.frontends.api import Build, Context
+from kernelsight.frontends.api import Build, Context, NoCompile
 from kernelsight.frontends.cuda_cpp import instances, torch_headers
 from kernelsight.frontends.embedded import options
 from kernelsight.frontends.embedded.building import ByNvcc, StringBuild, reader_for
@@ -15,10 +15,12 @@ from kernelsight.frontends.embedded.calling import Calling, Made
 from kernelsight.frontends.embedded.definitions import Definition, Library, named_arguments
 from kernelsight.frontends.embedded.host import Host
 from kernelsight.frontends.embedded.plan import frontend
+from kernelsight.frontends.reasons import reason
 from kernelsight.frontends.torch_inline.edits import InlineDialect
 from kernelsight.launches.python import strings
 from kernelsight.launches.python.interpreter import Interpreter
 from kernelsight.launches.python.values import Symbol, Value, unknown
+from kernelsight.model.kernel import Kernel
 from kernelsight.model.mapped import MappedText
 
 _HEADERS = "#include <torch/types.h>\n#include <cuda.h>\n#include <cuda_runtime.h>\n"
@@ -55,6 +57,8 @@ def _arguments(made: Symbol) -> dict[str, Value]:
     given = named_arguments(made, "name cpp_sources cuda_sources")
     kept: dict[str, Value] = {name: given[name] for name in ("name", "no_implicit_headers", "**") if name in given}
     kept |= options.readable(given.get("extra_cuda_cflags", ()), options.folders(given.get("extra_include_paths", ())))
+    if isinstance(host := _joined(given.get("cpp_sources", "")), str) and "cuda_sources" not in given:
+        kept["for_hip"] = "__global__" in host
     return kept | {"code": _joined(given.get("cuda_sources", ""))} | ({"unread": True} if made.parts[6:] else {})
 
 
@@ -70,6 +74,9 @@ def _words(flag: str) -> list[str]:
 
 
 def _builds(definition: Definition, run: Interpreter, context: Context) -> Iterator[Build]:
+    if definition.given.get("for_hip"):
+        why = reason("its kernels are in `cpp_sources`", definition.anchor, "only `cuda_sources` go to nvcc")
+        yield NoCompile([Kernel(definition.label, definition.anchor, context.target, reason=why)])
     text = MappedText.concat(["" if definition.given.get("no_implicit_headers") else _HEADERS, definition.text("code")])
     given = [word for flag in definition.given["options"] for word in _words(flag)]
     nvcc, host = ByNvcc.of(text, [*_FLAGS, *given], definition, context), Host(run, definition.made, TORCH)

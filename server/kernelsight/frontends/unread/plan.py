@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from kernelsight.frontends.api import Build, Context, NoCompile, RefusedError
 from kernelsight.frontends.hostcode.modules import Modules
 from kernelsight.model.kernel import Kernel
 from kernelsight.model.text import Source, Span
 from kernelsight.syntax.python.forms import called
-from kernelsight.syntax.python.module import PythonSyntaxError, definition_span, name_span
+from kernelsight.syntax.python.module import PythonSyntaxError, as_python, definition_span, name_span
 from kernelsight.syntax.python.scopes import Scopes, scopes_of
 
 SIGNS = re.compile(r"\btriton\b|\bwarp\b|\btile\b|\bfuse\b|\bpycuda\b|nvrtcCreateProgram|_compile_kernel")
@@ -26,7 +26,7 @@ _MAKERS = {
 }
 _WORDS = re.compile(r"jit|\w*[kK]ernel|fuse|nvrtcCreateProgram")
 _DECORATED = re.compile(r"@(?:triton\.jit|(?:wp|warp|ct)\.kernel|(?:cp|cupy)\.fuse)\b[^@]*?\bdef\s+(\w+)")
-"""For a file that does not parse."""
+"""For text that is not parsed."""
 
 
 def _kind(modules: Modules, file: Scopes, maker: ast.expr) -> str:
@@ -66,16 +66,22 @@ def _kernels(modules: Modules, file: Scopes, context: Context) -> Iterator[Kerne
             yield listed(name, file.span(call.func), file.span(call), kind)
 
 
+def _unparsed(source: Source, parts: Iterable[Span], context: Context) -> list[Kernel]:
+    found = (each for part in parts for each in _DECORATED.finditer(source.plain, part.start, part.end))
+    why = "its library's kernels are not checked"
+    return [Kernel(each[1], Span(source, *each.span(1)), context.target, reason=why) for each in found]
+
+
 def plan(source: Source, context: Context) -> list[Build]:
     if not SIGNS.search(source.text):
         return []
     try:
         file = scopes_of(source)
     except PythonSyntaxError:
-        names = [Span(source, *found.span(1)) for found in _DECORATED.finditer(source.plain)]
-        kernels = [
-            Kernel(each.text, each, context.target, reason="its library's kernels are not checked") for each in names
-        ]
+        kernels = _unparsed(source, [Span(source, 0, len(source.text))], context)
     else:
-        kernels = list(_kernels(Modules(context.snapshot, source.path), file, context))
+        set_aside = [each.statement for each in as_python(source).mistakes]
+        set_aside += (Span(source, each.body, each.end) for each in source.cells if each.language == "other")
+        kernels = [*_kernels(Modules(context.snapshot, source.path), file, context)]
+        kernels += _unparsed(source, set_aside, context)
     return [NoCompile(kernels)] if kernels else []

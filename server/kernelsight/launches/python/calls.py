@@ -56,6 +56,7 @@ class Calls:
     def __init__(self, interpreter: Interpreter) -> None:
         self._run = interpreter
         self._active: list[ast.AST] = []
+        self._sites: list[Site] = []
         self.entered: set[ast.AST] = set()
         self.entered_blindly: set[ast.AST] = set()
         self.eventful: set[ast.AST] = set()
@@ -260,7 +261,8 @@ class Calls:
         call.keywords = {name: as_it_is(value, run.wary) for name, value in call.keywords.items()}
         call.doubted = run.doubt
         guards = run.conditions.guards(call) if run.wary else frozenset()
-        call.event = Event(facts_of(call), guards, program=run.program, repeats=bool(run.open_loops))
+        entry = next((each for each in reversed(self._sites) if each.source.path == run.program), None)
+        call.event = Event(facts_of(call), guards, program=run.program, repeats=bool(run.open_loops), entry=entry)
         run.events.append(call)
         self.eventful.update(self._active)
 
@@ -323,12 +325,14 @@ class Calls:
         again = run.wary and may_skip and (node in self.entered or mentions.yields(node))
         self.entered.add(node)
         self._active.append(node)
+        self._sites.append(site)
         run.frames.append(node)
         try:
             with run.budget(node), run.doubting() if again else contextlib.nullcontext():
                 return run.evaluate(node.body, scope) if isinstance(node, ast.Lambda) else self._body(node, scope, site)
         finally:
             self._active.pop()
+            self._sites.pop()
             run.frames.pop()
         run.abandon(node, function.scope)
         return MISSING

@@ -14,7 +14,9 @@ from kernelsight.model import cells
 from kernelsight.model.snapshot import Awaited, Snapshot, project_root
 from kernelsight.model.text import Source
 
-LIBRARIES = ("numpy", "numba", "numba_cuda_mlir", "cupy", "cupyx.jit", "cupy_backends", "torch")
+LIBRARIES = tuple(
+    "numpy numba numba_cuda_mlir cupy cupyx.jit cupy_backends torch pycuda cuda.core cuda.tile triton".split()
+)
 """Known by name, and never read, even from a file that is part of one."""
 
 

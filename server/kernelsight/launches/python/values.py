@@ -117,6 +117,8 @@ class Event:
     """The file whose code led to it."""
     repeats: bool = False
     """It stands in a loop whose rounds were not all followed."""
+    entry: Site | None = None
+    """The last call in `program` on the way to it."""
 
 
 @dataclass(frozen=True)

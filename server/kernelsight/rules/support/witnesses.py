@@ -67,15 +67,21 @@ class Witness:
         simple = [each for each in self._nodes if each.kind in ("name", "call") and not each.implied]
         return [node for place in self.run.places[mark] for node in simple if place in node.places]
 
+    @cached_property
+    def _home(self) -> Span:
+        """In the file that the kernel is written in, though Python code that reads that file may show it."""
+        program = self.subject.program
+        return (program and program.definition.span) or self.subject.kernel.span
+
     def place(self, mark: int) -> Place | None:
-        return next((each for each in self.run.places[mark] if each.path == self.subject.kernel.span.path), None)
+        return next((each for each in self.run.places[mark] if each.path == self._home.path), None)
 
     def line(self, mark: int) -> Span:
         """Without its indent and its comment. The kernel's name stands in for a line that is not in its file."""
         kernel, place = self.subject.kernel, self.place(mark)
         if place is None:
             return kernel.span
-        whole = kernel.span.source.line_span(place.line)
+        whole = self._home.source.line_span(place.line)
         start = whole.end - len(whole.text.lstrip())
         return Span(whole.source, start, start + len(re.split(r"\s+(?://|#)\s", whole.text.strip())[0]))
 
@@ -84,7 +90,7 @@ class Witness:
         place = self.place(mark)
         if place is None or (beside is not None and place == self.place(beside)):
             return ""
-        return f" on line {self.subject.kernel.span.shown_line_at(place)}"
+        return f" on line {self._home.shown_line_at(place)}"
 
     def thread(self, event: Event, with_block: bool = True) -> str:
         thread = f"thread {_spelt(event.thread, self.run.block)}"
