@@ -114,7 +114,7 @@ def read_error(error: NumbaError, cut: Slice, fallback: Span) -> Failure:
     if chain and own != chain[0]:
         file, line = chain[0].path.name, chain[0].shown_line
         message = f"In `{_function_at(cut, chain[0])}` ({file}, line {line}): {said.message}"
-        problem = replace(problem, message=message, elsewhere=(file, line.line), detail=said.message)
+        problem = replace(problem, message=message, elsewhere=(file, line.number), detail=said.message)
     lines = " ".join(span.source.line_span(span.line).text for span in chain)
     callee = node.func if isinstance(node, ast.Call) else node
     last = getattr(callee, "attr", None) or getattr(callee, "id", None)
