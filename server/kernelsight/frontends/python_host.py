@@ -55,7 +55,8 @@ def _set_aside(source: Source, context: Context, patterns: Sequence[str], has_ke
 def _loose_strings(source: Source, builds: Sequence[Build], context: Context) -> list[Build]:
     """The kernels in a notebook's strings that no library was seen to take. No other file can import these."""
     kernels = [kernel for build in builds for kernel in build.kernels]
-    if not source.is_notebook or any(each.reason for each in kernels):  # one of those may stand for them
+    may_stand_for_them = any(each.reason or each.span.text != each.name for each in kernels)
+    if not source.is_notebook or may_stand_for_them:
         return []
     nodes = (each for each in ast.walk(parse(source)) if isinstance(each, ast.Constant))
     strings = dict.fromkeys(span_of(source, each) for each in nodes if "__global__" in str(each.value))
