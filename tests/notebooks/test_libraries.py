@@ -146,6 +146,14 @@ def test_a_string_for_a_loader_that_is_not_there_is_not_clean(checker):
     assert (kernel.name, place(kernel.span)) == ("scale", (2, 3)) and "not seen to reach" in kernel.reason
 
 
+def test_a_broken_string_and_a_listing_of_cpp_are_each_named_once(checker):
+    broken = 'from cuda.core import Program\nProgram("__global__ void open_ended( {", "c++").compile("cubin")'
+    report = checker.report("n.ipynb", notebook(broken, SCALE, f"%%writefile k.py\ncode = '{SCALE}'"))
+    assert [each.span.cell.number for each in report.kernels] == [1, 2, 3]
+    assert {each.span.cell.number for each in report.findings} == {1}
+    assert len(checker.report("n.ipynb", notebook(broken)).kernels) == 1
+
+
 def test_a_finding_in_an_imported_device_function_stands_in_its_file(checker):
     checker.write("helpers.py", GAIN)
     kernel = "@cuda.jit('(float32[::1],)')\ndef scale(a):\n    a[0] = gain(a[1])"

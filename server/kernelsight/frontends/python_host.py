@@ -10,6 +10,7 @@ from functools import partial
 from typing import NamedTuple
 
 from kernelsight.frontends.api import Build, Compiler, Context, NoCompile
+from kernelsight.frontends.cuda_cpp.cells import unread_kernels
 from kernelsight.frontends.isolation import isolated
 from kernelsight.frontends.signatures.value_pins import malformed
 from kernelsight.launches.python.calls import MEMOISERS
@@ -36,7 +37,10 @@ def unparsed(source: Source, context: Context, error: PythonSyntaxError, pattern
 
 def _set_aside(source: Source, context: Context, patterns: Sequence[str], has_kernels: bool) -> list[Build]:
     """The kernels in what is not read of a notebook, and its syntax errors if it has any kernel."""
-    mistakes = {each.statement: syntax_problem(source, each.error) for each in as_python(source).mistakes}
+    of_cpp = {each.span for each in unread_kernels(source, context)}
+    cpp_cells = {each.cell for each in of_cpp}
+    broken = (each for each in as_python(source).mistakes if each.statement.cell not in cpp_cells)
+    mistakes = {each.statement: syntax_problem(source, each.error) for each in broken}
     reasons = {part: f"it has a syntax error on line {each.span.shown_line}" for part, each in mistakes.items()}
     for cell in (each for each in source.cells if each.language == "other"):
         magic = cell.magics[-1]
@@ -45,8 +49,9 @@ def _set_aside(source: Source, context: Context, patterns: Sequence[str], has_ke
     kernels = [
         Kernel(found[1], Span(source, *found.span(1)), context.target, reason=why)
         for part, why in reasons.items()
-        for pattern in patterns
+        for pattern in dict.fromkeys(patterns)
         for found in re.compile(pattern).finditer(source.plain, part.start, part.end)
+        if Span(source, *found.span(1)) not in of_cpp
     ]
     first = {part.cell: problem for part, problem in reversed(mistakes.items())}  # as Python would stop there
     return [NoCompile(kernels, list(first.values()))] if kernels or (has_kernels and mistakes) else []
@@ -55,7 +60,7 @@ def _set_aside(source: Source, context: Context, patterns: Sequence[str], has_ke
 def _loose_strings(source: Source, builds: Sequence[Build], context: Context) -> list[Build]:
     """The kernels in a notebook's strings that no library was seen to take. No other file can import these."""
     kernels = [kernel for build in builds for kernel in build.kernels]
-    may_stand_for_them = any(each.reason or each.span.text != each.name for each in kernels)
+    may_stand_for_them = any(each.reason or not each.extent for each in kernels)
     if not source.is_notebook or may_stand_for_them:
         return []
     nodes = (each for each in ast.walk(parse(source)) if isinstance(each, ast.Constant))

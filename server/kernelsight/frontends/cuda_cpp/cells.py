@@ -108,7 +108,7 @@ def _builds(source: Source, context: Context) -> list[Build]:
     return builds
 
 
-def _unread(source: Source, context: Context) -> list[Kernel]:
+def unread_kernels(source: Source, context: Context) -> list[Kernel]:
     """The kernels of cells that have no magic for C++. Those in a string of Python are another front end's."""
     reasons = {}
     for cell in source.cells:
@@ -131,5 +131,5 @@ def _is_bare_cpp(source: Source, cell: Cell) -> bool:
 
 
 def plan(source: Source, context: Context) -> list[Build]:
-    unread = _unread(source, context)
+    unread = unread_kernels(source, context)
     return [*_builds(source, context), *([NoCompile(unread)] if unread else [])]
