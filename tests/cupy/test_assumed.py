@@ -83,3 +83,23 @@ def test_with_assumed_types_only_what_no_type_can_mend_is_an_error(checker):
         until=Stage.COMPILED,
     )
     assert "(k.py, line 5: " in report.kernels[1].reason and "kernelsight: signature" in report.kernels[1].reason
+
+
+def test_each_name_of_a_helper_that_cannot_be_read_is_listed(checker):
+    text = """
+        import re
+        import cupy
+
+        def launch(name, tensor):
+            code = globals()[name]
+            while found := re.search("SIZE", code):
+                code = code.replace(found.group(), str(tensor.size()))
+            return cupy.RawKernel(code, name)
+
+        def forward(x):
+            launch("rearrange", x)((1,), (1,), ())
+            launch("update", x)((1,), (1,), ())
+    """
+    kernels = checker.report("k.py", text).kernels
+    assert [each.name for each in kernels] == ["rearrange", "update"]
+    assert "the argument `x` of `forward`" in kernels[0].reason

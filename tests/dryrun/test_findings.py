@@ -20,6 +20,10 @@ MESSAGES = {
         "Thread 8 reads `part[8]`, which nothing has written yet. The value reaches global memory on line 185.",
         "Neighbouring lanes read `x` 2,048 bytes apart, so a request takes 32 sectors where 4 would do.",
     ],
+    "mistaken.cu": [
+        "Thread (24, 0) of block (14, 0) writes `to[472]`, which thread (0, 1) of block (0, 0) also writes. "
+        "Nothing orders two blocks. That was seen with made-up data."
+    ],
     "correct.cu": [],
     "of_numba.py": [
         "Thread (0, 2) of block (0, 0) reads `right[0, 0]`, which thread (0, 0) writes on line 30, "
@@ -86,3 +90,44 @@ def test_a_reduction_to_one_number_has_no_race(checker):
             return kernel(offsets, m)
     """
     checker.marked("k.py", text)
+
+
+def test_a_block_is_known_under_its_case_and_behind_spaced_brackets(checker):
+    text = """
+        template <int STRIDE> __global__ void twice(float* x) {
+            __shared__ float last[STRIDE];
+            for (int k = threadIdx.x; k < 64; k += STRIDE) x[k] *= 2;
+            last[threadIdx.x] = x[threadIdx.x];
+            x[threadIdx.x] += last[threadIdx.x];
+        }
+        void run(float* x, int threads) {
+            switch (threads) {
+                case 64: twice<64> << <1, threads >> > (x); break;
+                case 8:
+                case 4: twice<4> << <1, threads >> > (x); break;
+                case 1: { twice<1> << <1, threads >> > (x); }
+            }
+            if (threads == 32) twice<32> << <1, threads >> > (x);
+        }
+    """
+    kernels = checker.report("k.cu", text).kernels
+    blocks = {each.label: [launch.block for launch in each.launches] for each in kernels}
+    assert blocks == {"twice<64>": [(64,)], "twice<4>": [None], "twice<1>": [(1,)], "twice<32>": [(32,)]}
+
+
+def test_a_count_under_a_rare_condition_races_whatever_the_block(checker):
+    text = """
+        import numpy as np
+        from numba import cuda
+
+        @cuda.jit
+        def inside(x, y, hits):
+            i = cuda.grid(1)
+            if i < x.size and abs(x[i]) + abs(y[i]) <= 4:
+                hits[0] += 1
+
+        x, y = cuda.device_array(9000, np.float32), cuda.device_array(9000, np.float32)
+        inside.forall(9000)(x, y, cuda.device_array(1, np.int32))
+    """
+    (finding,) = checker.report("k.py", text, rules=ONLY_DRY).findings
+    assert (finding.rule, finding.severity, finding.span.text) == ("data-race", "warning", "hits[0]")

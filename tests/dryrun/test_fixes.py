@@ -59,6 +59,30 @@ __global__ void flip(float* x) {
     __syncthreads();
     x[i] = square[threadIdx.x][threadIdx.y];
 }
+__global__ void append(const float* x, float* kept, int* count) {
+    if (x[threadIdx.x] > 0.0f) {
+        kept[*count] = x[threadIdx.x];
+        (*count)++;
+    }
+}
+__global__ void without_blocks(const float* x, float* y) { y[threadIdx.x] += x[threadIdx.x]; }
+__global__ void by_every_thread(const float* x, float* total) { total[blockIdx.x] += x[blockIdx.x]; }
+__global__ void by_every_block(const float* x, float* total) { if (threadIdx.x == 0) total[0] += x[blockIdx.x]; }
+__global__ void image(float* x, int width, int height) {
+    int column = blockIdx.x * blockDim.x + threadIdx.x;
+    int row = blockIdx.y * blockDim.y + threadIdx.y;
+    x[column + row * width] = 0.0f;
+}
+__global__ void pairs(float* x, int steps, int count) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < count * 2) x[i] = steps;
+}
+__global__ void passing(float* x) {
+    extern __shared__ float passed[];
+    passed[threadIdx.x] = x[threadIdx.x];
+    __syncthreads();
+    x[threadIdx.x] = passed[threadIdx.x ^ 1];
+}
 void run(float* any, int* found) {
     const int n = 1000;
     float* x;
@@ -69,6 +93,14 @@ void run(float* any, int* found) {
     count<<<1, 256>>>(x, found);
     staged<<<4, 256>>>(x, n);
     flip<<<900, dim3(32, 32)>>>(any);
+    append<<<1, 256>>>(x, any, found);
+    without_blocks<<<4, 64>>>(x, any);
+    by_every_thread<<<4, 64>>>(x, any);
+    by_every_block<<<4, 64>>>(x, any);
+    image<<<dim3(2, 4), dim3(32, 8)>>>(x, 40, 25);
+    int threads = 128, couples = 500;
+    pairs<<<1, threads>>>(x, n, couples);
+    passing<<<1, threads>>>(x);
 }
 """
 NUMBA = """\
@@ -118,6 +150,18 @@ ADDED = {
         ("count", "data-race"): ["    if (x[threadIdx.x] > 1.0f) atomicAdd(&found[0], -2);"],
         ("staged", "out-of-bounds"): ["    if (i < n) x[i] = tile[threadIdx.x ^ 1];"],
         ("flip", "bank-conflict"): ["    __shared__ float square[SIDE][SIDE + 1];"],
+        ("append", "data-race"): None,
+        ("without_blocks", "data-race"): None,
+        ("by_every_thread", "data-race"): None,
+        ("by_every_block", "data-race"): [
+            "__global__ void by_every_block(const float* x, float* total) "
+            "{ if (threadIdx.x == 0) atomicAdd(&total[0], x[blockIdx.x]); }"
+        ],
+        ("image", "out-of-bounds"): ["    if (row >= height || column >= width) return;"],
+        ("pairs", "uncovered-data"): [
+            "    pairs<<<((couples * 2) + threads - 1) / threads, threads>>>(x, n, couples);"
+        ],
+        ("passing", "out-of-bounds"): ["    passing<<<1, threads, threads * 4>>>(x);"],
     },
     "numba_kernels.py": {
         ("shade", "out-of-bounds"): ["    if row >= image.shape[0] or column >= image.shape[1]:", "        return"],
@@ -132,7 +176,7 @@ ADDED = {
             "    int column = blockIdx.x * blockDim.x + threadIdx.x;",
             "sweep((64, 32), (16, 16), (image, cp.int32(512), cp.int32(1024)))",
         ],
-        ("staged", "out-of-bounds"): ["staged((1,), (64,), (image,), shared_mem=256)"],
+        ("staged", "out-of-bounds"): ["staged((1,), (64,), (image,), shared_mem=64 * 4)"],
     },
 }
 

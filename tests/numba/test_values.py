@@ -34,6 +34,32 @@ def test_a_placeholder_is_no_default(tmp_path, placeholder):
     )
 
 
+SIZES = """\
+def make(states):
+    {comment}
+    rows = 64 // states
+    if states == 1:
+        width = 1
+    else:
+        width = 2 * states
+    extra = 0 if states < 4 else 3
+
+    @cuda.jit("void(float32[::1])")
+    def k(a):
+        tile = cuda.shared.array((rows, width), np.float32)
+        tile[cuda.threadIdx.x // states, cuda.threadIdx.x % states] = a[extra]
+        cuda.syncthreads()
+        a[cuda.threadIdx.x] = tile[0, cuda.threadIdx.x % width]
+"""
+
+
+@pytest.mark.parametrize(("comment", "source"), [("", "assumed"), ("# kernelsight: assume states = 8", "likely")])
+def test_sizes_agree_with_the_value_that_they_come_from(checker, comment, source):
+    kernel = checker.kernel("k.py", HEAD + SIZES.format(comment=comment))
+    assert (kernel.value_source, kernel.binary.resources.shared) == (source, 512)
+    assert "`states` = " in kernel.notes[0]
+
+
 FACTORY = """
     def make(plan, real):
         tile, gain, column = plan["tile"], plan["gain"], plan["column"]
@@ -56,12 +82,12 @@ FACTORY = """
 def test_values_are_made_up_by_their_use_and_the_action_pins_them(checker):
     report = checker.report("k.py", HEAD + clean(FACTORY))
     ((subject,), findings) = report.subjects, report.findings
-    assert (subject.kernel.value_source, subject.kernel.binary.resources.shared) == ("assumed", 32 * 4)
+    assert (subject.kernel.value_source, subject.kernel.binary.resources.shared) == ("assumed", 33 * 4)
     assert findings and all(not each.serious and each.message.endswith("(With assumed values.)") for each in findings)
 
     (pin,) = subject.pins
     text = apply_edits(pin.edits)[report.source.path].text
-    for line in ("real = np.float32", "column = 0", "mirrored = True", "gain = 0.3"):
+    for line in ("real = np.float32", "tile = 32", "column = 0", "mirrored = True", "gain = 0.3"):
         assert f"    # kernelsight: assume {line}\n" in text
     (pinned,) = checker.report("k.py", text, until=Stage.COMPILED).subjects
     assert (pinned.kernel.value_source, pinned.pins) == ("likely", ())

@@ -256,7 +256,8 @@ def decode(program: Program, block: int, position: int, merged: Merged) -> Step 
 
     def access(address: Address, action: Action, width: int) -> _Access:
         strong = action == "atomic" or not _STRONG.isdisjoint(modifiers)
-        site = Site(instruction.mark, action, width, strong, merged.get(position))
+        adds = action == "atomic" and not {"add", "inc", "dec"}.isdisjoint(modifiers)
+        site = Site(instruction.mark, action, width, strong, merged.get(position), adds)
         return _Access(site, source(address, "s64"), block, program.pointees(instruction))
 
     if opcode == "cp" and modifiers[1:2] in (("ca",), ("cg",)) and isinstance(size := instruction.operands[2], int):

@@ -111,6 +111,10 @@ class _Entries:
         return self._of_records([each.touch.site.strong for each in self._records])
 
     @cached_property
+    def _adds(self) -> Lanes:
+        return self._of_records([each.touch.site.adds for each in self._records])
+
+    @cached_property
     def mark(self) -> Lanes:
         return self._of_records([each.touch.site.mark for each in self._records])
 
@@ -123,8 +127,8 @@ class _Entries:
         return first, last
 
     @cached_property
-    def _tests_of_atomics(self) -> Lanes:
-        """The marks of loads that only see whether an atomic is needed, or give a compare-and-swap its first try."""
+    def _before_atomics(self) -> Lanes:
+        """The marks of loads that may only test whether an atomic is needed, or give a swap its first try."""
         last = self._own_writes[1]
         followed = (self.action == _READ) & (last > np.arange(len(last))) & (self.action[last] == _ATOMIC)
         return np.unique(self.mark[followed])
@@ -165,6 +169,13 @@ class _Entries:
         ]
         return threads > self.memory.size // self._grain * np.where(self.control[writer] & LOADED, _CROWDED, 1)
 
+    def is_before_atomic(self, writer: Lanes, other: Lanes) -> Lanes:
+        return (self.action[writer] == _ATOMIC) & np.isin(self.mark[other], self._before_atomics)
+
+    def is_of_one_cell(self, entry: int) -> bool:
+        touch = self._records[self.record[entry]].touch
+        return bool(self.control[entry] & LOADED) and len(touch.lanes) > 2 and not np.ptp(touch.offsets)
+
     def judged(self, writer: Lanes, other: Lanes) -> tuple[Lanes, Lanes]:
         """Which pairs are races for nearly any data, and which are two updates of one cell."""
         reads, same = self.action[other] == _READ, self.value[writer] == self.value[other]
@@ -172,7 +183,8 @@ class _Entries:
         by_atomic = self.action[writer] == _ATOMIC
         harmless = self.strong[writer] & self.strong[other] | (self.action[other] == _WRITE) & same
         harmless |= reads & ~by_atomic & (first >= 0) & (first < other) & (self.value[first] == self.value[writer])
-        harmless |= by_atomic & np.isin(self.mark[other], self._tests_of_atomics)
+        before_atomic = self.is_before_atomic(writer, other)
+        harmless |= before_atomic & ~self._adds[writer]
         varies = self.value_doubt[writer] != 0
         update = reads & ~by_atomic & (last > other) & (self.action[last] == _WRITE) & varies
 
@@ -181,7 +193,9 @@ class _Entries:
         conditional, indexed = chosen[0] | chosen[1], scattered[0] | scattered[1]
         if self.memory.space == "global":
             likely = np.where(
-                indexed, update & scattered[0] & scattered[1] & self._must_collide(writer), ~conditional | update
+                indexed,
+                update & scattered[0] & scattered[1] & self._must_collide(writer),
+                ~conditional | update | before_atomic,
             )
         else:
             two_stores = self.action[other] == _WRITE
@@ -225,4 +239,8 @@ def search(records: Sequence[Record], sample: Sample, reads: RacyReads) -> Itera
         marks = (entries.mark[writer] << 24 | entries.mark[other])[order]
         for at in order[np.sort(np.unique(marks, return_index=True)[1])]:
             first, second = (entries.event(each) for each in sorted((writer[at], other[at])))
-            yield Fault(kind, basis_of(int(doubt[at])), first, second, entries.memory, update=bool(update[at]))
+            yield Fault(kind, basis_of(int(doubt[at])), first, second, entries.memory)._replace(
+                update=bool(update[at]),
+                one_cell=entries.is_of_one_cell(writer[at]),
+                before_atomic=bool(entries.is_before_atomic(writer[at], other[at])),
+            )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import prod
 
 from kernelsight.binary.ptx.syntax import PtxError
-from kernelsight.dryrun import coverage, work
+from kernelsight.dryrun import coverage, overlaps, work
 from kernelsight.dryrun.doubts import StopError, basis_of
 from kernelsight.dryrun.faults import identity
 from kernelsight.dryrun.inventions import SMALL, USUAL, Inventions
@@ -55,6 +55,11 @@ class _Runs:
         machine.run()
         return machine
 
+    def probe_for_races(self, sample: Sample) -> list[Fault]:
+        machine = self.machine(USUAL, SECOND_BUDGET, sample)
+        machine.run()
+        return [each for each in machine.state.faults.found.values() if each.kind in _RACES]
+
     def without_idle_reads(self, faults: list[Fault], reads: RacyReads) -> list[Fault]:
         """A read may race and do no harm, as that of a clamped index whose value is then left unused."""
         racing = [e for e in faults if e.kind in _RACES and e.second and "read" in (e.first.action, e.second.action)]
@@ -66,7 +71,7 @@ class _Runs:
 
     def confirmed(self, faults: list[Fault]) -> list[Fault]:
         def stands(fault: Fault) -> bool:
-            return fault.basis == "certain" or (fault.update and self.setup.block is not None)
+            return fault.basis == "certain" or (fault.update and (fault.one_cell or self.setup.block is not None))
 
         if self.setup.block is None:  # a kernel that has nothing in shared memory may be meant for one thread
             faults = [
@@ -87,6 +92,7 @@ def _run(setup: Setup) -> DryRun:
     faults = runs.without_idle_reads(faults, state.races.reads)
     if setup.grid and setup.block and not stopped:
         faults += coverage.uncovered(machine, grid, runs.probe)
+        faults += overlaps.overlapping_rows(machine, grid, runs.probe_for_races)
     counts, operations = work.executed(runs.program, machine.runs)
     threads = prod(block) * prod(setup.grid or (1,))
     return DryRun(

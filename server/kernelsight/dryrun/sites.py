@@ -20,6 +20,8 @@ class Site:
     """It is atomic or volatile. Two such accesses never race."""
     merged: tuple[int | None, int] | None = None
     """How ptxas joins it with others, as in `merging.Merged`."""
+    adds: bool = False
+    """It is an atomic that counts."""
 
 
 class Touch(NamedTuple):

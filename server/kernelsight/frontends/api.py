@@ -270,8 +270,11 @@ class ThreadEdits(Protocol):
     def regrid(self, launch: Launch, change: Callable[[list[str]], list[str]], block: Sequence[int] = ()) -> list[Edit]:
         """Rewrite the texts of a grid's extents, and perhaps the block."""
 
-    def blocks_for(self, count: str, threads: int) -> str:
-        """The quotient, rounded up."""
+    def threads(self, launch: Launch, axis: int) -> str:
+        """The block's extent: by its name, where the launch has one for it."""
+
+    def blocks_for(self, count: str, threads: str) -> str:
+        """The quotient, rounded up. Neither needs parentheses."""
 
 
 @dataclass(frozen=True)

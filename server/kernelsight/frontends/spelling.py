@@ -124,22 +124,38 @@ def _python_extents(written: Span) -> tuple[list[str], bool] | None:
     return [f"{written.text}[{axis}]" for axis in range(count)] or [written.text], count > 0
 
 
-def _cpp_extents(launch: Launch, grid: Span) -> list[str]:
+def _cpp_extents(known: tuple[int, ...] | None, grid: Span) -> list[str]:
     """What is taken for a number here and is none does not compile."""
     listed = re.fullmatch(r"dim3\s*[({](.*)[)}]", grid.text, re.DOTALL)
     if listed and not re.search(r"[<>]", grid.text):
         return split_arguments(listed[1])
     declared = grid.text.isidentifier() and re.search(rf"\bdim3\b[^;{{}}]*?\b{grid.text}\b", grid.source.plain)
-    if declared or len(launch.grid or ()) > 1:
-        return [f"{grid.text}.{axis}" for axis in "xyz"[: len(launch.grid or "xyz")]]
+    if declared or len(known or ()) > 1:
+        return [f"{grid.text}.{axis}" for axis in "xyz"[: len(known or "xyz")]]
     return [grid.text]
+
+
+def block_extent(launch: Launch, axis: int, python: bool) -> str:
+    written: list[str] = []
+    if launch.block_span and not python:
+        written = _cpp_extents(launch.block, launch.block_span)
+    elif launch.block_span and (found := _python_extents(launch.block_span)):
+        written = found[0]
+    if axis < len(written) and re.fullmatch(r"[\w.]+(\[\d\])?", written[axis].strip()):
+        return written[axis].strip()
+    return str((*(launch.block or ()), 1, 1, 1)[axis])
+
+
+def rounded_up(count: str, threads: str, python: bool) -> str:
+    less_one = str(int(threads) - 1) if threads.isdigit() else f"{threads} - 1"
+    return f"({count} + {less_one}) {'//' if python else '/'} {threads}"
 
 
 def regrid(launch: Launch, change: Callable[[list[str]], list[str]], block: Sequence[int], python: bool) -> list[Edit]:
     """Rewrite the texts of a grid's extents, and the block if one is given."""
     if not launch.block or not launch.grid_span or not launch.block_span:
         raise RefusedError("its grid and block are not written at the launch")
-    found = _python_extents(launch.grid_span) if python else (_cpp_extents(launch, launch.grid_span), False)
+    found = _python_extents(launch.grid_span) if python else (_cpp_extents(launch.grid, launch.grid_span), False)
     if found is None:
         raise RefusedError(f"the shape of `{launch.grid_span.text}` is not known")
     extents, tuples = found

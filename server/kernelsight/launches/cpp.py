@@ -10,7 +10,7 @@ from functools import cache, partial, reduce
 from typing import NamedTuple
 
 from kernelsight.launches import cpp_arguments
-from kernelsight.launches.cpp_conditions import Paths, Reach, is_caught
+from kernelsight.launches.cpp_conditions import Paths, Reach, is_caught, tested_value
 from kernelsight.launches.cpp_opt_ins import opts_in
 from kernelsight.model.kernel import Argument, Launch
 from kernelsight.model.text import Span
@@ -21,7 +21,7 @@ from kernelsight.syntax.cpp.declarations import Declarations, Declared
 from kernelsight.syntax.cpp.lowering import Lowering
 from kernelsight.syntax.cpp.macros import Expanded
 from kernelsight.syntax.cpp.names import Resolver
-from kernelsight.syntax.cpp.text import words
+from kernelsight.syntax.cpp.text import LAUNCH, words
 
 Number = int | float | None
 Bound = Mapping[Variable, Number]
@@ -122,6 +122,13 @@ def _called(node: Node, bound: Bound, depth: int) -> Number:
     return types.fold(node.op, *parts) if len(parts) == 2 else None
 
 
+def _of_name(use: Node, variable: Variable, bound: Bound, depth: int) -> Number:
+    if variable in bound:
+        return bound[variable]
+    value = _one(known(each, depth, bound) for each in _values(use))
+    return tested_value(use) if value is None else value
+
+
 def known(node: Node, depth: int = 0, bound: Bound | None = None) -> Number:
     """An expression's value at run time, where host code leaves it only one. `bound` holds a call's arguments."""
     bound, depth = bound or {}, depth + 1
@@ -131,11 +138,7 @@ def known(node: Node, depth: int = 0, bound: Bound | None = None) -> Number:
         return known(node.expansion, depth, bound) if node.expansion else None
     value: Number = None
     if node.kind == "name" and node.variable:
-        value = (
-            bound[node.variable]
-            if node.variable in bound
-            else _one(known(each, depth, bound) for each in _values(node))
-        )
+        value = _of_name(node, node.variable, bound, depth)
     elif node.kind == "member" and node.op in _AXES and node.children[0].type.name == "dim3":
         value = _extent(node.children[0], node.op, depth)
     elif node.kind == "call":
@@ -341,9 +344,9 @@ def launch_sites(declarations: Declarations) -> list[LaunchSite]:
     defined = [each for overloads in declarations.functions.values() for each in overloads if each.body]
     words_of = {each: set(re.findall(r"\w+", _text(each))) for each in defined}
     macros = declarations.spellings(
-        *(name for name in declarations.function_macros if "<<<" in "".join(declarations.bodies(name)))
+        *(name for name in declarations.function_macros if LAUNCH.search("".join(declarations.bodies(name))))
     )
-    levels = [[each for each in defined if "<<<" in _text(each) or macros & words_of[each]]]
+    levels = [[each for each in defined if LAUNCH.search(_text(each)) or macros & words_of[each]]]
     while levels[-1] and len(levels) <= CALLER_LEVELS:
         called = declarations.spellings(*(each.name for each in levels[-1]))
         seen = {each for level in levels for each in level}

@@ -139,3 +139,25 @@ def is_caught(launch: Node) -> bool:
             succeeded = "==" in node.children[0].text and any(each.kind == "jump" for each in node.children[1].walk())
             return succeeded or any(each.kind == "launch" or each.op in ("break", "continue") for each in inside)
     return False
+
+
+def _falls_through(case: Node) -> bool:
+    last = case.children[-1] if case.children else case
+    while last.kind == "block" and last.children:
+        last = last.children[-1]
+    return last.kind != "jump"
+
+
+def tested_value(use: Node) -> Number:
+    """What a variable that never changes must be, under `case 64:` or `if (threads == 64)`."""
+    variable = use.variable
+    if not variable or variable.escapes or variable.role == "global" or not variable.type.integer:
+        return None
+    if sum(map(flow.is_target, variable.uses)) > (variable.role != "parameter"):
+        return None
+    for case in (each for each in use.ancestors() if each.op == "case_statement" and each.text.startswith("case")):
+        switch = case.parent and case.parent.parent
+        if case.parent and switch and switch.children[0].variable is variable:
+            before = case.parent.children[: case.parent.children.index(case)]
+            return None if before and _falls_through(before[-1]) else case.children[0].value
+    return next((bound.value for op, bound in flow.guards(use) if op == "==" and isinstance(bound.value, int)), None)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Sequence
 
-from kernelsight.syntax.cpp.text import masked
+from kernelsight.syntax.cpp.text import LAUNCH, masked
 
 WORDS = ("cudaFuncAttributeMaxDynamicSharedMemorySize", "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES")
 _OTHER_PURPOSES = re.compile(r"\bcuda(?:Func|Occupancy|Launch)\w*\s*\(|\b__global__\b")
@@ -30,7 +30,7 @@ def opts_in(kernel: str, kernels: Collection[str], texts: Sequence[str], declare
     if indirect and any("##" in text for text in code):
         return True
     for text in code:
-        for use in re.finditer(rf"\b{re.escape(kernel)}\b(?!\s*(?:<[^;]*?>\s*)?(?:<<<|\())", text):
+        for use in re.finditer(rf"\b{re.escape(kernel)}\b(?!\s*(?:<[^;]*?>\s*)?(?:{LAUNCH.pattern}|\())", text):
             before = _statement_before(text, use.start())
             callee = re.search(r"(\w+)\s*\([^()]*$", before)
             if not _OTHER_PURPOSES.search(before) and (indirect or (callee and callee[1] not in declared)):

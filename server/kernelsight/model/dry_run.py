@@ -94,6 +94,10 @@ class Fault(NamedTuple):
     """On which the grid is too small."""
     update: bool = False
     """Each thread of a race reads the cell, and then writes it."""
+    one_cell: bool = False
+    """All the threads that the data let through update the same cell, so the size of the block does not matter."""
+    before_atomic: bool = False
+    """The thread that reads the cell goes on to update it atomically, as after a test of whether that is needed."""
 
 
 class Access(NamedTuple):

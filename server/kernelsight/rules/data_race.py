@@ -30,6 +30,7 @@ Put a barrier between the two accesses, or use an atomic. No barrier orders diff
 
 A barrier or an atomic is offered once a second dry run shows the race gone and nothing new. A barrier goes only where
 all the threads of a block come. Both are proved for the launches in view alone, so they are not in the fix-all.
+No atomic is offered where every thread or every block would add the same amount again.
 """
 
 from __future__ import annotations
@@ -37,6 +38,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from math import prod
 
 from kernelsight.frontends.api import Subject, ThreadEdits
 from kernelsight.model.dry_run import Event, Fault, Memory
@@ -45,11 +47,13 @@ from kernelsight.model.text import Edit
 from kernelsight.model.tree import Node
 from kernelsight.rules.support import propose
 from kernelsight.rules.support.statements import is_body, is_reached_by_all, statements_around
+from kernelsight.rules.support.variation import is_alike_in_every, is_shuffled
 from kernelsight.rules.support.witnesses import VERBS, Witness, of_every_launch
 from kernelsight.syntax import flow
 
 NAME = "data-race"
 MAX_FOR_AN_ARRAY = 2
+_BARRIERS = {1: "Add a barrier", 2: "Add two barriers"}
 
 
 def _message(witness: Witness, fault: Fault, memory: Memory, second: Event) -> str:
@@ -87,6 +91,27 @@ def _addition(access: Node) -> tuple[Node, Node, bool] | None:
     return None if reads_itself else (assignment, *found)
 
 
+def _repeated(witness: Witness, assignment: Node, amount: Node) -> str:
+    """Why an atomic would add too much, as a sentence. Empty if it would not, as where threads count themselves."""
+    program, run = witness.subject.program, witness.run
+    if not program or amount.implied or amount.value is not None or program.body not in assignment.ancestors():
+        return ""
+    if prod(run.block) > 1 and (is_alike_in_every("thread", assignment) or is_shuffled(amount, assignment)):
+        return " Every thread adds to it, where one alone should."
+    if prod(run.grid) > 1 and is_alike_in_every("block", assignment):
+        return " Every block does the same work, as `blockIdx` has no part in it."
+    return ""
+
+
+def _is_taken_as_index(witness: Witness, fault: Fault, memory: Memory) -> bool:
+    """Whether a counter's value becomes a subscript, which two threads may then share."""
+    program, events = witness.subject.program, (each for each in (fault.first, fault.second) if each)
+    reads = [node for each in events if each.action == "read" for node in witness.accesses(memory, each.mark, "read")]
+    loads = [each.parent if each.parent and each.parent.kind == "unary" else each for each in reads]
+    uses = (use for each in loads if program and not flow.is_target(each) for use in flow.consumers(each, program))
+    return any(map(flow.subscripted, uses))
+
+
 def _meeting_points(witness: Witness, fault: Fault, second: Event) -> list[list[tuple[Node, bool]]]:
     """Choices of statements, with whether a barrier goes after each: between the two, at the loop's end, or both."""
     first, other = (
@@ -109,19 +134,23 @@ def _barriers(edits: ThreadEdits, points: Sequence[tuple[Node, bool]]) -> list[E
     return [edit for statement, after in points for edit in edits.barrier(statement, after)]
 
 
-def _proposals(witness: Witness, fault: Fault, memory: Memory, second: Event) -> Iterator[Proposal]:
-    if not (edits := witness.subject.can.thread_edits):
-        return
-    written = next(
-        iter(witness.accesses(memory, (second if second.action == "write" else fault.first).mark, "write")), None
-    )
+def _remedy(witness: Witness, fault: Fault, memory: Memory, second: Event) -> tuple[str, list[Proposal]]:
+    """A sentence on the cause, if that is evident, and the edits to try."""
+    edits, store = witness.subject.can.thread_edits, second if second.action == "write" else fault.first
+    written = next(iter(witness.accesses(memory, store.mark, "write")), None)
+    if (fault.update or fault.before_atomic) and _is_taken_as_index(witness, fault, memory):
+        return " To give each thread a place of its own, use the value that an atomic addition returns.", []
     if fault.update and written and (addition := _addition(written)):
+        if (cause := _repeated(witness, *addition[:2])) or not edits:
+            return cause, []
         title = f"Update `{written.text}` atomically"
-        yield propose(title, partial(edits.atomic, *addition), safe=False, changes_results=True)
-    elif fault.first.block == second.block:
-        for points in filter(None, _meeting_points(witness, fault, second)):
-            title = "Add a barrier" if len(points) == 1 else "Add two barriers"
-            yield propose(title, partial(_barriers, edits, points), contest="barrier", safe=False)
+        return "", [propose(title, partial(edits.atomic, *addition), safe=False, changes_results=True)]
+    choices = filter(None, _meeting_points(witness, fault, second)) if fault.first.block == second.block else ()
+    return "", [
+        propose(_BARRIERS[len(points)], partial(_barriers, edits, points), contest="barrier", safe=False)
+        for points in choices
+        if edits
+    ]
 
 
 def _in_reading_order(witness: Witness, fault: Fault) -> Fault:
@@ -141,9 +170,13 @@ def _is_of_assumed_output(witness: Witness, fault: Fault) -> bool:
 
 
 def _check(witness: Witness) -> Iterator[Finding]:
-    """An update's read and write make several pairs, so each two lines have one finding."""
+    """An update's read and write make several pairs, so each two lines have one finding.
+
+    So has a line that lacks one barrier for several arrays.
+    """
     faults = sorted(witness.faults("race", "warp race"), key=lambda e: (e.kind, e.basis != "certain", not e.update))
     seen: dict[Memory, set[object]] = {}
+    gaps: set[object] = set()
     for fault in faults:
         fault = _in_reading_order(witness, fault)
         memory, second = fault.memory, fault.second
@@ -154,10 +187,23 @@ def _check(witness: Witness) -> Iterator[Finding]:
         )
         if lines in known or len(known) >= MAX_FOR_AN_ARRAY or _is_of_assumed_output(witness, fault):
             continue
+        if fault.before_atomic and not _is_taken_as_index(witness, fault, memory):
+            continue
         known.add(lines)
+        if (
+            not fault.update
+            and fault.first.block == second.block
+            and (choices := _meeting_points(witness, fault, second))
+        ):
+            if (gap := (witness.place(second.mark), *choices[0])) in gaps and choices[0]:
+                continue
+            gaps.add(gap)
+        cause, proposals = _remedy(witness, fault, memory, second)
         span, message = witness.span(memory, second.mark, second.action), _message(witness, fault, memory, second)
-        finding = witness.finding(NAME, fault, span, message, "warning" if fault.kind == "warp race" else "error")
-        yield replace(finding, proposals=tuple(_proposals(witness, fault, memory, second)))
+        finding = witness.finding(
+            NAME, fault, span, message + cause, "warning" if fault.kind == "warp race" else "error"
+        )
+        yield replace(finding, proposals=tuple(proposals))
 
 
 def check(subject: Subject) -> Iterator[Finding]:

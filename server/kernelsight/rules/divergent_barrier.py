@@ -6,8 +6,9 @@ Threads that run past a barrier go on with data that is not ready, and a shuffle
 that is not there, as in the last warp of a block whose size is no multiple of 32. Neither need hang or fail.
 
 A thread that has ended counts as having arrived, so returning before a barrier is allowed. The
-[dry run](../dry-run.md) warns of it only where the others then read shared memory that nobody wrote. An undefined
-value from a shuffle counts once it reaches global memory.
+[dry run](../dry-run.md) warns of it only where the others then read shared memory that nobody wrote. A barrier
+inside an `if` that such a thread passes by is information. An undefined value from a shuffle counts once it reaches
+global memory.
 
 ## Example
 
@@ -52,6 +53,8 @@ from math import prod
 from kernelsight.frontends.api import Subject
 from kernelsight.model.dry_run import Fault
 from kernelsight.model.findings import Finding, Severity
+from kernelsight.model.tree import Node
+from kernelsight.rules.support.statements import depends_on_thread
 from kernelsight.rules.support.witnesses import Witness, of_every_launch
 
 NAME = "divergent-barrier"
@@ -85,11 +88,24 @@ def _of_lanes(witness: Witness, fault: Fault) -> str:
     return f"{thread} reads lane {fault.amount} of its warp, {why}. The undefined value reaches global memory{reaches}."
 
 
+def _is_in_branch(call: Node) -> bool:
+    return any(each.kind == "if" and depends_on_thread(each.children[0]) for each in call.ancestors())
+
+
 def _check(witness: Witness) -> Iterator[Finding]:
     """Once threads disagree about one barrier they do about the next, so only the first counts."""
     barriers = witness.faults("barriers differ", "barrier skipped")
     if not barriers and any(each.memory and each.memory.space == "shared" for each in witness.faults("unset")):
         barriers = witness.faults("barrier after exit")
+    for fault in witness.faults("barrier after exit") if not barriers else ():
+        call = witness.call(fault.first.mark, _MEETING)
+        if call and _is_in_branch(call) and fault.second:
+            waits = f"{witness.thread(fault.first)} waits at this barrier, but {witness.thread(fault.second, False)}"
+            message = (
+                f"{waits} takes a way around it. That works only because it then ends, and CUDA does not allow it."
+            )
+            yield witness.finding(NAME, fault, witness.within_line(fault.first.mark, call), message, "information")
+            break
     lanes = witness.faults("lane absent", "lane idle", "lane elsewhere", "lane not named")
     for faults, describe in ((barriers, _of_barrier), (lanes, _of_lanes)):
         for fault in faults[:1]:

@@ -38,12 +38,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import permutations
 
 from kernelsight.frontends.api import RefusedError, Subject, ThreadEdits, required
 from kernelsight.model.dry_run import Fault, Memory
 from kernelsight.model.findings import Finding, Proposal
-from kernelsight.model.text import Edit
-from kernelsight.model.tree import Node
+from kernelsight.model.text import Edit, Span
+from kernelsight.model.tree import Node, Variable
 from kernelsight.rules.support import propose
 from kernelsight.rules.support.statements import depends_on_thread, statements_around
 from kernelsight.rules.support.witnesses import VERBS, Witness, of_every_launch
@@ -67,29 +68,55 @@ def _distance(witness: Witness, fault: Fault, memory: Memory) -> str:
     return "one past its end" if past == 1 and width > 1 else f"where it has {size // width:,} {unit}"
 
 
-def _limits(witness: Witness, edits: ThreadEdits, access: Node, memory: Memory, mark: int) -> list[tuple[str, str]]:
-    """Each subscript that differs from thread to thread, with what it must stay below."""
-    subject, array = witness.subject, access.children[0].variable if access.kind == "index" else None
-    if not array or array is not witness.variable(memory, mark) or memory.argument is None or not subject.program:
+def _lengths(witness: Witness) -> dict[Variable, int]:
+    """The integer parameters that the kernel leaves as they were passed."""
+    parameters = witness.subject.program.parameters if witness.subject.program else ()
+    return {
+        parameter: argument.bounds[0]
+        for parameter, argument in zip(parameters, witness.launch.arguments or (), strict=False)
+        if argument.is_scalar and argument.bounds and argument.bounds[0] == argument.bounds[1]
+        if not any(map(flow.is_target, parameter.uses))
+    }
+
+
+def _row_and_column(subscript: Node, lengths: dict[Variable, int], length: int) -> list[tuple[Node, str]]:
+    """For `row * width + column`, in any order, where one parameter is the width and one other the height."""
+    if subscript.variable and len(subscript.variable.sources) == 1:
+        subscript = flow.inputs(subscript)[0]
+    terms = subscript.children if subscript.kind == "binary" and subscript.op == "+" else ()
+    for product, column in permutations(terms, 2):
+        for row, width in permutations(product.children if product.op == "*" else (), 2):
+            if width.variable in lengths:
+                rows = length / (lengths[width.variable] or 1)
+                heights = [each for each, value in lengths.items() if value == rows and each is not width.variable]
+                height = heights[0] if len(heights) == 1 else width.variable
+                if len(heights) <= 1 and lengths[height] == rows:
+                    return [(row, height.name), (column, width.text)]
+    return []
+
+
+def _limits(witness: Witness, edits: ThreadEdits, access: Node, memory: Memory, mark: int) -> list[tuple[Node, str]]:
+    """Each index that differs from thread to thread, with what it must stay below."""
+    array = access.children[0].variable if access.kind == "index" else None
+    if not array or array is not witness.variable(memory, mark) or memory.argument is None:
         raise RefusedError("the access is no subscript of an array that was passed")
-    if subject.kernel.passing == "numba":
+    if witness.subject.kernel.passing == "numba":
         subscripts = enumerate(access.children[1:])
-        return [(each.text, edits.extent(array, axis)) for axis, each in subscripts if depends_on_thread(each)]
+        return [(each, edits.extent(array, axis)) for axis, each in subscripts if depends_on_thread(each)]
+    subscript, lengths = access.children[1], _lengths(witness)
     length = (memory.size or 0) // (witness.geometry(memory, mark)[0] or 1)
-    for parameter, argument in zip(subject.program.parameters, witness.launch.arguments or (), strict=False):
-        if argument.is_scalar and argument.bounds == (length, length) and not any(map(flow.is_target, parameter.uses)):
-            return [(access.children[1].text, parameter.name)]
-    return [(access.children[1].text, edits.extent(array, 0))]
+    if by_axis := _row_and_column(subscript, lengths, length):
+        return [(index, limit) for index, limit in by_axis if depends_on_thread(index)]
+    count = next((each.name for each, value in lengths.items() if value == length), None)
+    return [(subscript, count or edits.extent(array, 0))] if depends_on_thread(subscript) else []
 
 
 def _guard(witness: Witness, edits: ThreadEdits, access: Node, fault: Fault, leave: bool) -> list[Edit]:
-    """Only for a subscript that is a plain variable: an offset from one is a neighbour, which needs its own rule."""
+    """Only for an index that is a plain variable: an offset from one is a neighbour, which needs its own rule."""
     assert fault.memory and witness.subject.program
-    limits, statements = (
-        _limits(witness, edits, access, fault.memory, fault.first.mark),
-        list(statements_around(access)),
-    )
-    names = [each for each in access.children[1:] if depends_on_thread(each)]
+    found = _limits(witness, edits, access, fault.memory, fault.first.mark)
+    names, limits = [index for index, _ in found], [(index.text, limit) for index, limit in found]
+    statements = list(statements_around(access))
     if not statements or not names or not all(each.variable for each in names):
         raise RefusedError("its index is no plain variable")
     if not leave:
@@ -132,6 +159,8 @@ def _more_shared(witness: Witness, edits: ThreadEdits, memory: Memory, mark: int
             f"{written if written.replace('.', '').isalnum() else f'({written})'} * {width}",
             launch.shared * width,
         )
+    elif width and launch.block == (needed / width,):
+        size = f"{edits.threads(launch, 0)} * {width}"
     title = f"Give the launch {needed:,} bytes of dynamic shared memory"
     return propose(title, partial(edits.give_shared, launch, size), safe=False, changes_results=True)
 
@@ -157,11 +186,21 @@ def _has_operator(op: str, access: Node) -> bool:
     return any(each.kind == "binary" and each.op == op for each in access.walk())
 
 
+def _element(witness: Witness, fault: Fault, memory: Memory, span: Span) -> str:
+    """An address does not tell which of several subscripts is too large, so such an access is quoted."""
+    if len(witness.geometry(memory, fault.first.mark)[1]) < 2:
+        return witness.element(memory, fault.first)
+    is_access = span != witness.line(fault.first.mark) and len(span.places) == 1
+    return f"`{span.text}`" if is_access else witness.array(memory, fault.first.mark)
+
+
 def _check(witness: Witness) -> Iterator[Finding]:
     for memory, fault in {each.memory: each for each in reversed(witness.faults("outside"))}.items():
         assert memory
         event = fault.first
-        message = f"{witness.thread(event)} {VERBS[event.action]} {witness.element(memory, event)}, "
+        leans = partial(_has_operator, "-" if event.offset < 0 else "+")
+        span = witness.span(memory, event.mark, event.action, leans)
+        message = f"{witness.thread(event)} {VERBS[event.action]} {_element(witness, fault, memory, span)}, "
         if memory.dynamic:
             given = f"only {memory.size:,} bytes of" if memory.size else "no"
             message += (
@@ -169,10 +208,10 @@ def _check(witness: Witness) -> Iterator[Finding]:
             )
         else:
             message += f"{_distance(witness, fault, memory)}."
-        leans = partial(_has_operator, "-" if event.offset < 0 else "+")
-        finding = witness.finding(NAME, fault, witness.span(memory, event.mark, event.action, leans), message)
+        finding = witness.finding(NAME, fault, span, message)
         yield replace(finding, proposals=tuple(_proposals(witness, fault, memory)))
 
 
 def check(subject: Subject) -> Iterator[Finding]:
-    return of_every_launch(subject, _check)
+    """A made-up constant need not fit the launch."""
+    return of_every_launch(subject, _check) if subject.kernel.value_source != "assumed" else iter(())

@@ -29,12 +29,13 @@ Round the number of blocks up, on each axis, or loop with the grid's stride.
 
 ## Fix safety
 
-The new grid is written in terms of the launch's own arguments where one of them is the bound. It changes results, so
-it is not in the fix-all.
+The new grid is written in terms of the launch's own arguments where the kernel's bound is made of them. It
+changes results, so it is not in the fix-all.
 """
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -43,30 +44,59 @@ from kernelsight.frontends.api import Subject, ThreadEdits
 from kernelsight.model.dry_run import Fault
 from kernelsight.model.findings import Finding
 from kernelsight.model.kernel import Launch, Related
+from kernelsight.model.tree import Node
 from kernelsight.rules.support import in_file, propose
 from kernelsight.rules.support.witnesses import VERBS, Witness, of_every_launch
+from kernelsight.syntax import flow
 
 NAME = "uncovered-data"
+_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 
 
-def _sizes(launch: Launch) -> Iterator[tuple[str, int]]:
-    """The numbers that host code can name at a launch."""
-    for argument in launch.arguments or ():
-        name = argument.span.text if argument.span else ""
-        if argument.is_scalar and argument.bounds and name.isidentifier():
-            yield name, argument.bounds[0]
-        elif name.isidentifier() and argument.library not in (None, "unknown"):
-            yield from ((f"{name}.shape[{axis}]", each) for axis, each in enumerate(argument.shape or ()) if each)
+def _on_host(witness: Witness, node: Node) -> tuple[str, int] | None:
+    """A bound in the kernel as host code can write it at the launch, and its value."""
+    program = witness.subject.program
+    passed = dict(zip(program.parameters if program else (), witness.launch.arguments or (), strict=False))
+    if node.kind == "number" and isinstance(node.value, int):
+        return str(node.value), node.value
+    if node.kind == "binary" and node.op in _ARITHMETIC:
+        a, b = (_on_host(witness, each) for each in node.children)
+        return (f"({a[0]} {node.op} {b[0]})", _ARITHMETIC[node.op](a[1], b[1])) if a and b else None
+    variable = next((each.variable for each in node.walk() if each.variable), None)
+    if variable not in passed:
+        is_alias = node.kind == "name" and variable and len(variable.sources) == 1 and variable.role == "local"
+        return _on_host(witness, flow.inputs(node)[0]) if is_alias else None
+    argument = passed[variable]
+    name = argument.span.text if argument.span else ""
+    if not name.replace(".", "_").isidentifier() or any(map(flow.is_target, variable.uses)):
+        return None
+    if node.kind == "name":
+        return (name, argument.bounds[0]) if argument.is_scalar and argument.bounds else None
+    if not flow.is_shape(node) or not argument.shape:
+        return None
+    if node.op == "size" and len(argument.shape) > 1:
+        return (f"{name}.size", argument.size) if argument.size and argument.library != "torch" else None
+    axis = int(node.children[1].value or 0) if node.kind == "index" else 0
+    return (f"{name}.shape[{axis}]", extent) if (extent := argument.shape[axis]) else None
+
+
+def _limits(witness: Witness, fault: Fault) -> Iterator[tuple[str, int]]:
+    """What the index on the fault's axis is kept below, on the way to the access."""
+    axis = "xyz"[fault.axis]
+    for node in witness.accesses(fault.memory, fault.first.mark, fault.first.action) if fault.memory else ():
+        for index, op, bound in flow.conditions(node):
+            is_on_axis = any(each.op in (f"blockIdx.{axis}", f"grid.{axis}") for each in flow.origins(index))
+            if op == "<" and is_on_axis and (found := _on_host(witness, bound)):
+                yield found
 
 
 def _extents(witness: Witness, edits: ThreadEdits, faults: list[Fault], old: list[str]) -> list[str]:
-    """Of several sizes that would do, it cannot be told which is meant."""
     extents = old + ["1"] * (max(each.axis for each in faults) + 1 - len(old))
     for fault in faults:
         threads = witness.run.block[fault.axis]
-        names = [name for name, size in _sizes(witness.launch) if -(-size // threads) == fault.amount]
-        is_clear = len({name.rpartition(".")[2] for name in names}) == 1
-        extents[fault.axis] = edits.blocks_for(names[0], threads) if is_clear else str(fault.amount)
+        limit = next((text for text, size in _limits(witness, fault) if -(-size // threads) == fault.amount), None)
+        divisor = edits.threads(witness.launch, fault.axis)
+        extents[fault.axis] = edits.blocks_for(limit, divisor) if limit else str(fault.amount)
     return extents
 
 

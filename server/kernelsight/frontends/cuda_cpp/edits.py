@@ -23,6 +23,7 @@ from kernelsight.syntax import flow
 from kernelsight.syntax.cpp import types
 from kernelsight.syntax.cpp.declarations import Declared
 from kernelsight.syntax.cpp.macros import bare_operator
+from kernelsight.syntax.cpp.text import LAUNCH
 
 _PRIMARY = ("name", "number", "builtin", "member", "index", "call", "cast", "unary")
 
@@ -166,7 +167,7 @@ class CppDialect:
     def opt_in(self, launch: Launch) -> list[Edit]:
         if launch.span is None or launch.shared_span is None:
             raise RefusedError("the launch is not written out")
-        kernel, size = launch.span.text.partition("<<<")[0].strip(), launch.shared_span.text
+        kernel, size = LAUNCH.split(launch.span.text)[0].strip(), launch.shared_span.text
         call = f"cudaFuncSetAttribute({kernel}, cudaFuncAttributeMaxDynamicSharedMemorySize, {size});"
         return [spelling.line_before(launch.span, call)]
 

@@ -13,7 +13,7 @@ from kernelsight.frontends.cuda_cpp import flags
 from kernelsight.model.recent import recent
 from kernelsight.model.snapshot import Snapshot, own_folders, project_root
 from kernelsight.model.text import Source
-from kernelsight.syntax.cpp.text import includes, masked
+from kernelsight.syntax.cpp.text import LAUNCH, includes, masked
 
 HEADER_SUFFIXES = (".cuh", ".h", ".hpp", ".hh", ".hxx", ".inl")
 CPP_SUFFIXES = (".cpp", ".cc", ".cxx")
@@ -109,9 +109,9 @@ def is_compiled_as_cuda(source: Source) -> bool:
     if source.path.suffix not in CPP_SUFFIXES:
         return source.path.suffix == ".cu"
     text = source.plain
-    if "__global__" not in text and "<<<" not in text:
+    if "__global__" not in text and not LAUNCH.search(text):
         return False
-    return re.search(r"(?<!define )(?<!def )\b__global__\s|<<<[^<;]", masked(text)) is not None
+    return re.search(rf"(?<!define )(?<!def )\b__global__\s|{LAUNCH.pattern}[^<;]", masked(text)) is not None
 
 
 def inclusions(header: Path, snapshot: Snapshot) -> dict[Path, list[Path]]:

@@ -51,13 +51,14 @@ def labelled(subjects: Sequence[Subject], cut: Slice, nvrtc: bool, why: str) -> 
         (cut.unit.texts[part.path].locate(part.item.start, part.item.end), need)
         for part, need in cut.casualties.items()
     ]
+    way_out = "; install that header, or name its folder with `-I` in the setting `flags`" if cut.missing else ""
     found = []
     for subject in subjects:
         kernel, doubts = subject.kernel, _doubts(subject.kernel, cut)
         stands_in = cut.stands_in and (cut.device_code_uses_torch or torch_headers.NAMES.search(kernel.signature))
         subject = noted(subject, [label, *([torch_headers.NOTE] if stands_in else []), *doubts])
         if need := next((need for span, need in lost if span and span.contains(kernel.span)), None):
-            subject = replace(subject, pins=()).updated(reason=f"it needs {need}, which is not available")
+            subject = replace(subject, pins=()).updated(reason=f"it needs {need}, which is not available{way_out}")
         elif _takes_a_placeholder(kernel, cut):
             subject = subject.updated(binary=None, reason=f"the layout of a type that it takes is not known: {why}")
         elif not kernel.binary and not subject.problems and doubts:

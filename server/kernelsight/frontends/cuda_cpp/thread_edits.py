@@ -59,5 +59,8 @@ class CppThreadEdits:
     def regrid(self, launch: Launch, change: Callable[[list[str]], list[str]], block: Sequence[int] = ()) -> list[Edit]:
         return spelling.regrid(launch, change, block, self.python_host)
 
-    def blocks_for(self, count: str, threads: int) -> str:
-        return f"({factor(count)} + {threads - 1}) {'//' if self.python_host else '/'} {threads}"
+    def threads(self, launch: Launch, axis: int) -> str:
+        return spelling.block_extent(launch, axis, self.python_host)
+
+    def blocks_for(self, count: str, threads: str) -> str:
+        return spelling.rounded_up(count, threads, self.python_host)

@@ -16,7 +16,7 @@ from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import Span
 from kernelsight.syntax.cpp.declarations import Declared, last_name
 from kernelsight.syntax.cpp.places import declared_locally, scope_at
-from kernelsight.syntax.cpp.text import Syntax, find, masked, parse, words
+from kernelsight.syntax.cpp.text import LAUNCH, Syntax, find, masked, parse, words
 
 MAX_UNITS = 64
 _COMPILED = (".cu", ".cpp", ".cc", ".cxx", ".c")
@@ -102,7 +102,7 @@ class Users:
             elif same and "static" not in own.qualifiers:
                 linked.append(unit)
             elif own.name not in unit.declarations.functions:  # its header was not found
-                self._check_absent(unit, rf"\b{own.name}\s*(?:<[^;]*?>\s*)?<<<", own.name)
+                self._check_absent(unit, rf"\b{own.name}\s*(?:<[^;]*?>\s*)?{LAUNCH.pattern}", own.name)
         if rivals and linked:
             raise RefusedError(f"{linked[0].main.name} may mean the `{own.name}` of {rivals[0].main.name}")
         return units + linked

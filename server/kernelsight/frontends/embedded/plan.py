@@ -29,6 +29,8 @@ from kernelsight.model.recent import recent
 from kernelsight.model.text import Source, Span
 from kernelsight.syntax.python.module import dotted_name, span_of
 
+MAX_UNREAD = 16
+"""How many names are listed for one place whose sources cannot be read."""
 _NAMED = r"__global__\s+void\s+(\w+)"
 
 
@@ -96,10 +98,11 @@ class Constructions:
                 found += [replace(each, shown_at=text) for each in define(made)]
             except UnreadableError as error:
                 assert made[0].site
-                name = self._library.arguments(made[0]).get("name")
-                label = str(name) if isinstance(name, str) else constructor_of(made[0])
-                kernel = Kernel(label, text or anchor_of(made[0].site), context.target, reason=str(error))
-                unread.append(NoCompile([kernel], [error.problem] if error.problem else []))
+                names = (self._library.arguments(each).get("name") for each in made)
+                labels = sorted({str(each) for each in names if isinstance(each, str)}) or [constructor_of(made[0])]
+                anchor = text or anchor_of(made[0].site)
+                kernels = [Kernel(each, anchor, context.target, reason=str(error)) for each in labels[:MAX_UNREAD]]
+                unread.append(NoCompile(kernels, [error.problem] if error.problem else []))
         for node in self._unreached():
             anchor = anchor_of(Site(self._source, node))
             why = reason(

@@ -19,7 +19,7 @@ from kernelsight.frontends.signatures.value_pins import ValuePins, evaluated
 from kernelsight.launches.python import arrays
 from kernelsight.launches.python.assuming import NUMBER
 from kernelsight.launches.python.dtypes import DTYPES, dtype_of
-from kernelsight.launches.python.estimates import Estimate
+from kernelsight.launches.python.estimates import Estimate, integer_inputs
 from kernelsight.launches.python.interpreter import Interpreter
 from kernelsight.launches.python.operators import has_gap
 from kernelsight.launches.python.values import (
@@ -176,6 +176,8 @@ class StandIns:
         use = self._uses(user)[name]
         if changing and value is not MISSING and self._usable(value) and not _is_placeholder(value, use):
             return value
+        if (found := self._from_made_up(name, value, use)) is not MISSING:
+            return found
         pinned = len(self._pins.used)
         found = MISSING if value is MISSING or self._usable(value) else self._estimate(value)
         earlier = [each for each in changes.earlier_values(self._run, user, name) if self._usable(each)]
@@ -183,10 +185,28 @@ class StandIns:
             found = next((each for each in earlier if not _is_placeholder(each, use)), MISSING)
         if found is MISSING:
             return self._make_up(user, name, value, use, earlier)
-        if len(self._pins.used) == pinned:
+        if len(self._pins.used) == pinned and all(self._pins.of(each) is MISSING for each in integer_inputs(value)):
             self.defaults[name] = found
         else:
             self._from_pins.add(name)
+        return found
+
+    def _from_made_up(self, name: str, value: Value, use: Use) -> Value:
+        """A size that is worked out from an unknown integer, or chosen by one, agrees with what stands in for that."""
+        leaves = [each for each in integer_inputs(value) if self._estimate(each) is MISSING]
+        names = {leaf: self._pins.name_for(leaf) for leaf in leaves}
+        if not (use.integer or use.bound) or not names or not all(each.isidentifier() for each in names.values()):
+            return MISSING
+        texts = {
+            leaf: self._chosen.get(leaf) or self._number(names[leaf], Use(integer=True), Argument()) for leaf in names
+        }
+        given = {leaf: int(text) for leaf, text in texts.items() if text.isdigit()}
+        found = Estimate(is_known, lambda each: given[each] if each in given else self._pins.of(each), 0)(value)
+        if len(given) < len(texts) or type(found) is not int or found < 1:
+            return MISSING
+        self._chosen |= texts
+        self.made_up |= {names[leaf]: text for leaf, text in texts.items()}
+        self._from_pins.add(name)
         return found
 
     def _is_namespace(self, user: Function, name: str, value: Value) -> bool:

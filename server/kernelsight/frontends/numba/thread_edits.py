@@ -86,5 +86,8 @@ class NumbaThreadEdits:
     def regrid(self, launch: Launch, change: Callable[[list[str]], list[str]], block: Sequence[int] = ()) -> list[Edit]:
         return spelling.regrid(launch, change, block, python=True)
 
-    def blocks_for(self, count: str, threads: int) -> str:
-        return f"({count} + {threads - 1}) // {threads}"
+    def threads(self, launch: Launch, axis: int) -> str:
+        return spelling.block_extent(launch, axis, python=True)
+
+    def blocks_for(self, count: str, threads: str) -> str:
+        return spelling.rounded_up(count, threads, python=True)

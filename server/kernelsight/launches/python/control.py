@@ -28,6 +28,7 @@ from kernelsight.launches.python.values import (
     clock,
     describe,
     is_known,
+    note_fork,
     unknown,
 )
 from kernelsight.model.kernel import Guard
@@ -131,6 +132,9 @@ class Control:
         going_on = [state for flow, state in results if flow is None]
         with self._run.doubting(Condition(test)):
             self._merge(going_on or [before], scope, Site(scope.source, node))
+        if isinstance(node, ast.If) and len(going_on) == 2:
+            for name in going_on[0].keys() & going_on[1].keys() - {RETURNED}:
+                note_fork(scope.values[name], test, going_on[0][name], going_on[1][name])
         caught = _CAUGHT if any(map(_recovers, getattr(node, "handlers", ()))) else frozenset()
         if self._run.wary and ("return" in flows or len(conditions.exits) > returns):
             conditions.exits.append(Condition(test, caught))

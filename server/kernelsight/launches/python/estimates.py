@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from kernelsight.launches.python import arrays, natives, operators
 from kernelsight.launches.python.aliases import called_name, receiver
-from kernelsight.launches.python.values import MISSING, Function, Gap, OneOf, Symbol, Value, describe, is_known
+from kernelsight.launches.python.values import (
+    MISSING,
+    Function,
+    Gap,
+    OneOf,
+    Symbol,
+    Value,
+    describe,
+    is_known,
+    reachable,
+)
 
 _WITH_FALLBACK = ("get", "getenv", "pop", "setdefault", "getint", "getfloat", "getboolean")
 _FLAGS = {"store_true": False, "store_false": True}
@@ -40,6 +50,22 @@ def given_default(symbol: Symbol) -> Value:
     elif symbol.op == "call" and called_name(symbol) in _WITH_FALLBACK and not describe(receiver(symbol)):
         found = symbol.keywords.get("fallback", symbol.argument(1, "default", MISSING))
     return MISSING if found is None else found
+
+
+def integer_inputs(value: Value) -> list[Symbol]:
+    """The unknowns from which a value comes by arithmetic and comparisons with integers. None if by anything else."""
+
+    def operands(each: Value) -> Iterable[Value]:
+        return (each.parts if each.op == "operator" else each.fork or ()) if isinstance(each, Symbol) else ()
+
+    ends = [each for each in reachable(value, operands) if not operands(each)]
+    unknowns = [each for each in ends if isinstance(each, Symbol) and each is not value]
+    is_whole = all(type(each) is int or (isinstance(each, Symbol) and _may_be_integer(each)) for each in ends)
+    return unknowns if is_whole and (not isinstance(value, Symbol) or not value.fork or operands(value.fork[0])) else []
+
+
+def _may_be_integer(symbol: Symbol) -> bool:
+    return symbol.data is None or (symbol.data.is_scalar and "int" in (symbol.data.dtype or "int"))
 
 
 class Estimate:
@@ -82,6 +108,10 @@ class Estimate:
             return pinned
         if self._usable(symbol):
             return symbol
+        if symbol.fork and not self._types_only and is_known(holds := self(symbol.fork[0], depth)):
+            taken = self(symbol.fork[1 if holds else 2], depth)
+            if taken is not MISSING and taken is not None:
+                return taken
         choices = symbol.choices[::-1] if self._types_only and self._branch else symbol.choices
         for option in (given_default(symbol), *choices, symbol.example):
             if option is not MISSING and option is not None and (found := self(option, depth)) is not MISSING:

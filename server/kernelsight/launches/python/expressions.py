@@ -34,6 +34,7 @@ from kernelsight.launches.python.values import (
     clock,
     is_known,
     join_all,
+    note_fork,
     unknown,
     why_unknown,
 )
@@ -281,7 +282,7 @@ class Evaluator:
             with self._run.doubting(Condition(test)):
                 values.append(self(part, scope))
         with self._run.doubting(Condition(test)):
-            return self._run.join(values[0], values[1], site)
+            return note_fork(self._run.join(values[0], values[1], site), test, *values)
 
     def _namedexpr(self, node: ast.NamedExpr, scope: Scope, _site: Site) -> Value:
         value = self(node.value, scope)

@@ -57,6 +57,8 @@ class Symbol:
     event: Event | None = None
     choices: tuple[Value, ...] = ()
     """In the first reading, the values that a run-time condition chooses this one from."""
+    fork: tuple[Value, Value, Value] | None = None
+    """Of an unknown that an `if` chooses: the test, and the value where that holds and where it does not."""
     template: str | None = None
     """Of an unknown that is the result of formatting, the string that holds the fields."""
     root: str = field(init=False)
@@ -367,6 +369,8 @@ def first_unknown(value: Value) -> Symbol | None:
     """What keeps a value from being known: an unknown that it was made from, else the earliest library call."""
 
     def inputs(each: Value) -> Iterable[Value]:
+        if isinstance(each, OneOf):
+            return each.options
         return (*each.parts, *each.keywords.values()) if isinstance(each, Symbol) else members(each)
 
     calls = []
@@ -449,6 +453,13 @@ def join(a: Value, b: Value, site: Site | None = None) -> Value:
         joined.data = replace(joined.data, bounds=None)  # a write to either would not reach it
     if not isinstance(site and site.node, ast.For | ast.While):  # one round of a loop is no example of its result
         joined.example = next((each for each in (a, b) if each is not None and is_known(each)), b if a is None else a)
+    return joined
+
+
+def note_fork(joined: Value, test: Value, then: Value, otherwise: Value) -> Value:
+    """Remember the test that chooses between two values, if `joined` was made from just those."""
+    if isinstance(joined, Symbol) and joined.choices and joined is not then and joined is not otherwise:
+        joined.fork = test, then, otherwise
     return joined
 
 

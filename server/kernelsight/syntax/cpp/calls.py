@@ -11,7 +11,7 @@ from kernelsight.model.tree import Function, Node
 from kernelsight.syntax.cpp import library, types
 from kernelsight.syntax.cpp.declarations import last_name
 from kernelsight.syntax.cpp.macros import Expanded, escape, is_grouped, macro_arguments
-from kernelsight.syntax.cpp.text import Syntax, find, words
+from kernelsight.syntax.cpp.text import LAUNCH, Syntax, find, words
 
 if TYPE_CHECKING:
     from kernelsight.syntax.cpp.lowering import Lowering
@@ -64,7 +64,7 @@ def _macro(at: Lowering, call: Expanded, listed: Syntax) -> Node:
     if text is None:
         escape(hidden)
     # A launch in an argument is better read where it stands, unless the macro declares names for it.
-    if text is None or ("<<<" in written and not _DECLARES.search(macros[0].text)):
+    if text is None or (LAUNCH.search(written) and not _DECLARES.search(macros[0].text)):
         return call
     if value := at.resolver.expression(text, at):
         call.expansion, call.type, call.value = value, value.type, value.value

@@ -14,6 +14,8 @@ from kernelsight.model.recent import recent
 Syntax = tree_sitter.Node
 
 _LANGUAGE = tree_sitter.Language(tree_sitter_cuda.language())
+LAUNCH = re.compile(r"<\s*<\s*<")
+"""Formatters and Visual Studio write `<< <`, which nvcc takes too."""
 _NEWLINE = r"(?:\r\n|\r|\n)"
 _SPLICE = rf"\\[ \t]*{_NEWLINE}"
 _LITERAL = (
