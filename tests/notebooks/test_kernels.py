@@ -3,9 +3,11 @@
 import pytest
 
 from kernelsight.engine import cell_edits
+from kernelsight.engine.editing.focus import MIN_KERNELS, focus
 from kernelsight.engine.editing.ignoring import ignore_here
 from kernelsight.engine.report import Stage
-from kernelsight.model.text import Span, apply_edits
+from kernelsight.model.snapshot import Snapshot
+from kernelsight.model.text import Source, Span, apply_edits
 from support.notebooks import IMPORTS, Markdown, notebook, place
 
 SCALE = """
@@ -242,3 +244,14 @@ def test_edits_that_compile_but_would_break_a_cell(checker):
     assert "in two" in objection("f(a)", "assert a\n")
     assert "syntax error" in objection("a = 1", "(")
     assert not objection("%timeit", "assert a\n") and not objection("a)", "2 * ")
+
+
+def test_a_preview_of_an_edited_kernel_keeps_its_cell_and_its_namesakes(checker):
+    names = [f"k{at}" for at in range(MIN_KERNELS)]
+    cells = [under("%%time", PLAIN.replace("scale", name)) for name in names]
+    old = Snapshot().read(checker.write("n.ipynb", notebook(IMPORTS, *cells, cells[0].replace("+ a[i]", "+ 4"))))
+    part = focus(old, Source(old.path, old.text.replace("+ 4", "+ 5")), names).source
+    report = checker.loop.run_until_complete(
+        checker.engine.analyse(part, Snapshot({part.path: part}), until=Stage.PLANNED)
+    )
+    assert [(each.key, *place(each.span)) for each in report.kernels] == [("k0", 2, 3), ("k0 (2)", len(cells) + 2, 3)]
