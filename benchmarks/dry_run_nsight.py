@@ -3,8 +3,8 @@
     python benchmarks/dry_run_nsight.py SOURCE [--flag=FLAG]... [--integers 4096,4096] [--kernels REGEX] -- COMMAND...
 
 COMMAND runs a program that you have built from SOURCE, the file that defines the kernels. Each kernel's first launch is
-compared. Its grid and block are the profiler's, and `--integers` are its integer arguments, in order. It exits 1 if a
-figure is off by more than 10%.
+compared. Its grid and block are the profiler's, and `--integers` are its integer arguments, in order. It exits 1 if
+sectors per request, or wavefronts without replays, are off by more than 10%.
 """
 
 from __future__ import annotations
@@ -37,6 +37,7 @@ WAVEFRONTS = "l1tex__data_pipe_lsu_wavefronts_mem_shared_op_{}.sum"
 OWN_WAVEFRONTS = "memory_l1_wavefronts_shared"
 """Those that the instructions ask for. The counters above also have the replays that other traffic in L1 causes."""
 ACTIONS = {"ld": "read", "st": "write"}
+WITH_REPLAYS = {action: f"Wavefronts of {action}s, with replays" for action in ACTIONS.values()}
 Counters = dict[str, str]
 
 
@@ -77,7 +78,7 @@ def figures(run: DryRun, counters: Counters) -> Iterator[tuple[str, float, float
             ours = sum(each.cost for each in far) / (sum(each.requests for each in far) or 1)
             yield f"Sectors per {action} request", ours, sectors / requests
         if wavefronts:
-            yield f"Wavefronts of {action}s", sum(e.cost for e in own if e.memory.space == "shared"), wavefronts
+            yield WITH_REPLAYS[action], sum(e.cost for e in own if e.memory.space == "shared"), wavefronts
     if wavefronts := float(counters[OWN_WAVEFRONTS].replace(",", "")):
         yield "Wavefronts without replays", sum(e.cost for e in run.accesses if e.memory.space == "shared"), wavefronts
 
@@ -92,8 +93,8 @@ async def compare(options: argparse.Namespace, profiled: dict[str, Counters]) ->
                 launched = Outcome([as_launched(replace(subject, listed=True), counters, options.integers)])
                 outcome, _ = await with_dry_runs(launched, JobCompiler(engine.runner, Settings()))
                 for name, ours, real in figures(outcome.subjects[0].kernel.dry_runs[0][1], counters):
-                    ratios.append(ours / real)
-                    print(f"| `{subject.kernel.name}` | {name} | {ours:,.1f} | {real:,.1f} | {ratios[-1]:.2f} |")
+                    ratios += [] if name in WITH_REPLAYS.values() else [ours / real]
+                    print(f"| `{subject.kernel.name}` | {name} | {ours:,.1f} | {real:,.1f} | {ours / real:.2f} |")
     finally:
         await engine.close()
     return ratios

@@ -7,7 +7,8 @@ bandwidth is lost. The usual cause is that `threadIdx.x` selects the row of a ro
 
 The [dry run](../dry-run.md) counts the sectors from each lane's address. It is a warning from 4 times the need on,
 where the waste is a quarter of the kernel's memory work. One side of a transpose has to be strided, and so is only
-information, as is a field of small structures. The cost of a gather depends on the data, and is not judged.
+information, as is a field of small structures. So is a gather, whose cost depends on the data: a kernel's most
+frequent one is named, if it is a quarter of the accesses and its array is not known to be small.
 
 ## Example
 
@@ -37,6 +38,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 
 from kernelsight.frontends.api import RefusedError, Subject, required
 from kernelsight.model.dry_run import Access, DryRun
@@ -44,13 +46,24 @@ from kernelsight.model.findings import Finding
 from kernelsight.model.text import Edit
 from kernelsight.model.tree import Function, Node
 from kernelsight.rules.support import blocks, propose
-from kernelsight.rules.support.access_costs import crosses_rows, described, stride, wasteful
-from kernelsight.rules.support.witnesses import Witness, shown_run
+from kernelsight.rules.support.access_costs import (
+    FEW_REQUESTS,
+    SERIOUS,
+    crosses_rows,
+    described,
+    is_x,
+    stride,
+    wasteful,
+)
+from kernelsight.rules.support.witnesses import VERBS, Witness, shown_run
+from kernelsight.syntax import flow
 
 NAME = "uncoalesced-access"
 POOR, GOOD = 3.9, 1.9
 """Sectors, as a multiple of the need."""
 SECTOR = 32
+SMALL_TABLE = 1 << 16
+"""Bytes. A table of this size stays in the first cache, however it is read."""
 
 
 def _is_one_side(run: DryRun, access: Access) -> bool:
@@ -93,9 +106,39 @@ def _swapped(witness: Witness, program: Function) -> list[Edit]:
     return changes + edits.regrid(launch, lambda old: [(*old, "1")[1], old[0], *old[2:]], new_block)
 
 
+def _is_gather(node: Node) -> bool:
+    """Whether the lanes' addresses differ only by what each lane loads."""
+    parts = flow.origins_of_any(node.children[1:]) if node.kind == "index" else []
+    loads = (each for each in parts if each.kind == "index" and not flow.is_shape(each))
+    by_lane = any(map(is_x, flow.origins_of_any(subscript for each in loads for subscript in each.children[1:])))
+    return by_lane and not any(map(is_x, parts))
+
+
+def _gathers(witness: Witness) -> Iterator[Finding]:
+    """The most frequent first."""
+    accesses = [each for each in witness.run.accesses if each.memory.space == "global"]
+    requests = sum(each.requests for each in accesses)
+    for access in sorted(accesses, key=lambda each: -each.requests):
+        is_small = access.memory.size is not None and access.memory.size <= SMALL_TABLE
+        if (
+            access.cost
+            or is_small
+            or access.action == "atomic"
+            or access.requests < max(SERIOUS * requests, FEW_REQUESTS)
+        ):
+            continue
+        if node := next(filter(_is_gather, witness.accesses(access.memory, access.mark, access.action)), None):
+            message = (
+                f"Each lane {VERBS[access.action]} {witness.array(access.memory, access.mark)} at an index that it "
+                f"loads, so a request takes up to 32 sectors where {access.width} would do. Sorted indices take fewer."
+            )
+            yield Finding(NAME, "information", witness.within_line(access.mark, node), message)
+
+
 def check(subject: Subject) -> Iterator[Finding]:
     if not (witness := shown_run(subject)):
         return
+    yield from islice(_gathers(witness), 1)
     for access, severity in wasteful(witness, "global", POOR):
         message = described(witness, access, "sectors")
         proposals = []

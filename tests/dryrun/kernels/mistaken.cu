@@ -1,4 +1,4 @@
-// Faults whose cause is not where the race or the overrun shows.
+// Faults that differ little from correct code, beside that code.
 
 __global__ void append(const float* x, float* kept, int* count) {
     float value = x[blockIdx.x * blockDim.x + threadIdx.x];
@@ -46,11 +46,22 @@ __global__ void two_tiles(const float* x, float* y) {
     y[threadIdx.x] = a[63 - threadIdx.x] * b[63 - threadIdx.x];  // error data-race
 }
 
+__global__ void gather(const float* from, const int* at, float* to) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    to[i] = from[at[i]];  // information uncoalesced-access
+}
+
+__global__ void whole_rows(const float* from, const int* at, float* to) {
+    to[blockIdx.x * 256 + threadIdx.x] = from[at[blockIdx.x] * 256 + threadIdx.x];
+}
+
 void run(float* x, float* y, int* count) {
     append<<<40, 256>>>(x, y, count);
     append_while_there_is_room<<<40, 256>>>(x, y, count);
     halving<<<40, 256>>>(x, y);
     wrong_pitch<<<dim3(21, 59), dim3(32, 8)>>>(x, y, 648, 472);
     right_pitch<<<dim3(21, 59), dim3(32, 8)>>>(x, y, 648, 472);
+    gather<<<4000, 256>>>(x, count, y);
+    whole_rows<<<4000, 256>>>(x, count, y);
     two_tiles<<<1, 64>>>(x, y);
 }

@@ -24,11 +24,15 @@ def stride(access: Access) -> int:
     return median_low([abs(b - a) for a, b in pairwise(offsets) if a != b] or [0])
 
 
+def is_x(node: Node) -> bool:
+    return node.op in ("threadIdx.x", "grid.x")
+
+
 def crosses_rows(access: Node) -> bool:
     """Whether `threadIdx.x` selects a row in it, or is multiplied."""
 
     def has_x(node: Node) -> bool:
-        return any(each.op in ("threadIdx.x", "grid.x") for each in flow.origins(node))
+        return any(map(is_x, flow.origins(node)))
 
     *rows, last = access.children or [access]
     products = (each for each in flow.origins(last) if each.kind == "binary" and each.op in ("*", "<<"))
