@@ -131,3 +131,26 @@ def test_a_count_under_a_rare_condition_races_whatever_the_block(checker):
     """
     (finding,) = checker.report("k.py", text, rules=ONLY_DRY).findings
     assert (finding.rule, finding.severity, finding.span.text) == ("data-race", "warning", "hits[0]")
+
+
+def test_numbas_shared_arrays_have_their_names_beside_one_that_is_dropped(checker):
+    text = """
+        import numpy as np
+        from numba import cuda
+
+        @cuda.jit
+        def mixed(x):
+            first = cuda.shared.array(64, x.dtype)
+            unused = cuda.shared.array(64, x.dtype)
+            second = cuda.shared.array(64, x.dtype)
+            t = cuda.threadIdx.x
+            first[t] = x[t]
+            cuda.syncthreads()
+            second[t] = first[63 - t]
+            x[t] = second[0] + first[1]
+
+        mixed[1, 64](cuda.device_array(64, np.float32))
+    """
+    (finding,) = checker.report("k.py", text, rules=ONLY_DRY).findings
+    assert finding.span.text == "second[0]"
+    assert finding.message.startswith("Thread 32 reads `second[0]`")

@@ -11,7 +11,7 @@ from math import prod
 from kernelsight.binary.symbols import without_file_prefix
 from kernelsight.frontends.api import Subject
 from kernelsight.frontends.layouts import element_bytes
-from kernelsight.model.dry_run import Action, DryRun, Event, Fault, FaultKind, Index, Memory
+from kernelsight.model.dry_run import Access, Action, DryRun, Event, Fault, FaultKind, Index, Memory
 from kernelsight.model.findings import Finding, Severity
 from kernelsight.model.kernel import Argument, Launch, Related
 from kernelsight.model.text import Place, Span
@@ -101,6 +101,17 @@ class Witness:
         given = self.launch.arguments or ()
         return given[memory.argument] if memory.argument is not None and memory.argument < len(given) else None
 
+    def _on_all_its_lines(self, memory: Memory) -> Variable | None:
+        """The one shared array that every line which uses some memory names, in the same way."""
+
+        def named(access: Access) -> set[Variable | None]:
+            names = (e for e in self.nodes_at(access.mark) if e.variable and "__shared__" in e.variable.qualifiers)
+            return {each.variable for each in names if access.action != "write" or flow.is_target(whole_access(each))}
+
+        found = [each for access in self.run.accesses if access.memory == memory and (each := named(access))]
+        common = set.intersection(*found) if found else set()
+        return common.pop() if len(common) == 1 else None
+
     def _declared(self, memory: Memory, mark: int) -> Variable | None:
         """C++ has a variable's name in its symbol. numba only numbers them, in the order in which they are made."""
         arrays = list(
@@ -110,6 +121,8 @@ class Witness:
         for each in arrays if not memory.dynamic else ():
             if re.fullmatch(rf"(?:_Z.*{len(each.name)})?{re.escape(each.name)}(?:_\d+|E)?", symbol):
                 return each
+        if memory.space == "shared" and not memory.dynamic and (named := self._on_all_its_lines(memory)):
+            return named
         arrays = [
             each
             for each in arrays
