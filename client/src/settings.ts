@@ -13,7 +13,7 @@ function explicit(names: string[], section: string, resource?: vscode.Uri): Reco
   return Object.fromEntries(names.filter(isSet).map((name) => [name, settings.get(name)]));
 }
 
-async function settingsAt(resource?: vscode.Uri): Promise<object> {
+export async function settingsAt(resource?: vscode.Uri): Promise<object> {
   return {
     ...explicit(["arch", "timeout", "memory", "flags", "rules"], "kernelsight", resource),
     hints: explicit(["instructions", "types", "loops", "accesses"], "kernelsight.hints", resource),

@@ -3,16 +3,17 @@
 import * as path from "node:path";
 import * as vscode from "vscode";
 import { interpreter } from "./python";
+import { settingsAt } from "./settings";
 
 function quoted(word: string): string {
   return /^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }
 
 /** The arguments go to the program as they are, through no shell. */
-async function runTask(program: string, args: [string, ...string[]], cwd?: string): Promise<void> {
+async function runTask(program: string, args: [string, ...string[]], options: vscode.ProcessExecutionOptions): Promise<void> {
   const resource = vscode.window.activeTextEditor?.document.uri;
   const scope = (resource && vscode.workspace.getWorkspaceFolder(resource)) ?? vscode.TaskScope.Workspace;
-  const execution = new vscode.ProcessExecution(program, args, { cwd });
+  const execution = new vscode.ProcessExecution(program, args, options);
   const task = new vscode.Task({ type: "kernelsight", command: args[0] }, scope, args[0], "Kernelsight", execution, []);
   task.presentationOptions = { clear: true, focus: args[0] === "record" };
   await vscode.tasks.executeTask(task);
@@ -28,10 +29,9 @@ function workingFolder(): string | undefined {
 export async function doctor(program: string): Promise<void> {
   const uri = vscode.window.activeTextEditor?.document.uri;
   const python = await interpreter(uri);
-  const arch = vscode.workspace.getConfiguration("kernelsight", uri).get<string>("arch");
-  const options = [...(python ? ["--python", python] : []), ...(arch ? ["--arch", arch] : [])];
+  const env = { KERNELSIGHT_EDITOR_SETTINGS: JSON.stringify(await settingsAt(uri)) };
   const folder = uri?.scheme === "file" ? path.dirname(uri.fsPath) : workingFolder();
-  await runTask(program, ["doctor", ...options], folder ?? "/");
+  await runTask(program, ["doctor", ...(python ? ["--python", python] : [])], { cwd: folder ?? "/", env });
 }
 
 export async function record(program: string, memory: vscode.Memento): Promise<void> {
@@ -48,5 +48,5 @@ export async function record(program: string, memory: vscode.Memento): Promise<v
   });
   if (!line?.trim()) return;
   await memory.update(key, line);
-  await runTask(program, ["record", "--", "/bin/sh", "-c", line], folder);
+  await runTask(program, ["record", "--", "/bin/sh", "-c", line], { cwd: folder });
 }

@@ -73,10 +73,7 @@ test("editing kernels, with the server in the selected Python environment", asyn
 
   await bench.step(t, "the machine code before and after a fix", async () => {
     await bench.lens(/Compare\sfix/).click();
-    const diff = page.locator(".monaco-diff-editor .line-delete").first();
-    await diff.or(bench.choice("instructions")).waitFor();
-    if (await bench.choice("instructions").count()) await bench.choice("instructions").click();
-    await diff.waitFor();
+    await bench.compared("instructions");
   });
 
   await bench.step(t, "CuPy: lens, hover, PTX, a squiggle in the string and the report", async () => {
@@ -143,6 +140,6 @@ test("editing kernels, with the server in the selected Python environment", asyn
     await page.locator(".xterm-rows", { hasText: "finished" }).waitFor();
     assert.equal(readFileSync(path.join(bench.folder, "it ran"), "utf8"), 'a  "b" $c');
     await bench.command("Kernelsight: Doctor");
-    await page.locator(".xterm-rows", { hasText: /ok\s+nvdisasm/ }).waitFor();
+    await page.locator(".xterm-rows", { hasText: /ok\s+target\s+sm_80.*ok\s+nvdisasm/s }).waitFor();
   });
 });

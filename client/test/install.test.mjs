@@ -62,11 +62,11 @@ test("the first run, with no server and no Python extension", async (t) => {
   });
 
   let second;
-  await bench.step(t, "the next try ends in a hover", async () => {
+  await bench.step(t, "a .hpp wakes a second window, and the next try ends in a hover", async () => {
     const elsewhere = path.join(bench.home, "elsewhere");
-    bench.write(path.join(elsewhere, "other.cu"), "__global__ void other(int* a) { *a = 1; }\n");
+    bench.write(path.join(elsewhere, "other.hpp"), "__global__ void other(int* a) { *a = 1; }\n");
     second = await bench.window(elsewhere);
-    await second.getByRole("treeitem", { name: "other.cu" }).click();
+    await second.getByRole("treeitem", { name: "other.hpp" }).click();
     await second.locator(".statusbar-item[id*=kernelsight]", { hasText: "not installed" }).waitFor();
     await bench.status("not installed").click();
     await offer.getByRole("button", { name: "Install" }).click();

@@ -46,6 +46,21 @@ __global__ void shift(int* a) {
     a[threadIdx.x] = x;
 }
 `,
+  "strict/pyproject.toml": '[tool.kernelsight]\nrules = { float64-promotion = "error" }\n',
+  "strict/flip.cu": `__global__ void flip(float* tiles) {
+    __shared__ float tile[32][32];
+    int x = threadIdx.x, y = threadIdx.y, i = blockIdx.x * 1024 + y * 32 + x;
+    tile[y][x] = tiles[i];
+    __syncthreads();
+    tiles[i] = tile[x][y] * 0.3;
+}
+
+void run(float* tiles) { flip<<<500, dim3(32, 32)>>>(tiles); }
+`,
+  "unknown.cu": `__global__ void unknown(int* a) {
+    *a = a_name_that_nothing_declares_and_that_is_long_enough_to_run_off_the_window;
+}
+`,
   "beside/compile_flags.txt": "-xc++\n-D__global__=\n",
   "beside/both.cu": `__global__ void halve(float* a) {
     *a = *a * 0.3 + *a;

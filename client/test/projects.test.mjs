@@ -63,6 +63,9 @@ test("a project of two roots, which is not trusted at first", async (t) => {
     await bench.status("sm_80 · bad settings").waitFor();
     assert.equal(JSON.parse(read("../older/.vscode/settings.json"))["kernelsight.arch"], "sm_80");
     assert.equal(JSON.parse(read("../data/User/settings.json"))["kernelsight.arch"], "sm_90");
+    await bench.command("Kernelsight: Doctor");
+    await page.locator(".xterm-rows", { hasText: /INVALID.*`timeout`\sis\s'long'/ }).waitFor();
+    await bench.command("View: Toggle Panel Visibility");
     await bench.command("Notifications: Clear All Notifications");
   });
 
@@ -105,6 +108,16 @@ test("a project of two roots, which is not trusted at first", async (t) => {
     assert.ok(lens.x + lens.width < editor.x + editor.width);
   });
 
+  await step("Compare Fix sets the picked instantiation against itself", async () => {
+    await bench.lens(/Compare\sfix/).click();
+    await bench.compared("float32");
+    for (const side of ["original", "modified"]) {
+      await bench.line(/paint<float,\s4>/, page.locator(`.monaco-diff-editor .editor.${side}`)).waitFor();
+    }
+    await bench.line(`${picked} instructions`, page.locator(".monaco-diff-editor .editor.original")).waitFor();
+    await bench.command("View: Close Editor");
+  });
+
   await step("a header follows the pick, is linked to the SASS, and counts as unsaved", async () => {
     await bench.click("shade(");
     await bench.open("shading.cuh", { alone: false });
@@ -143,6 +156,22 @@ test("a project of two roots, which is not trusted at first", async (t) => {
     assert.match(await bench.notice("was not applied").innerText(), /^Kernelsight: Make BITS.* was not applied: it /m);
     assert.equal(await bench.notice(/-32803|codeAction\/resolve/).count(), 0);
     await bench.command("Notifications: Clear All Notifications");
+  });
+
+  await step("an error's fix is listed above a warning's, whose title has its gain", async () => {
+    await bench.open("flip.cu");
+    await bench.fix("tile[x][y]", /Pad the rows.*32-way conflict -> none/);
+    await page.keyboard.press("Escape");
+    await bench.fix("tile[x][y]", /float32/);
+    const rows = await page.locator(".action-widget .monaco-list-row.action").allInnerTexts();
+    assert.match(rows.slice(0, 2).join(), /float32.*Pad the rows/s);
+    await page.keyboard.press("Escape");
+  });
+
+  await step("a long reason is cut in the lens, and whole in its tooltip", async () => {
+    await bench.open("unknown.cu");
+    const lens = bench.lens(/^No\scounts.*…$/);
+    assert.match(await lens.getAttribute("title"), /run_off_the_window/);
   });
 
   await step("beside clangd, both servers' hovers and fixes are there", async () => {

@@ -39,10 +39,7 @@ async function photograph(theme) {
     await bench.command("View: Toggle Primary Side Bar Visibility");
     await bench.open("numba_mosaic.py");
     await bench.lens(/Compare\sfix/).click();
-    const diff = page.locator(".monaco-diff-editor .line-delete").first();
-    await diff.or(bench.choice("instructions")).waitFor();
-    if (await bench.choice("instructions").count()) await bench.choice("instructions").click();
-    await diff.waitFor();
+    await bench.compared("instructions");
     await shoot("fix-diff");
 
     await bench.open("numba_mosaic.py");
@@ -77,6 +74,13 @@ async function photograph(theme) {
     await page.setViewportSize({ width: 1720, height: 960 });
     await page.mouse.move(0, 0);
     await shoot("report");
+
+    await page.setViewportSize({ width: 1720, height: 640 });
+    await bench.command("View: Close All Editor Groups");
+    await bench.walkthrough();
+    await page.getByRole("button", { name: "Open the Example" }).click();
+    await bench.lens(/Compare\sfix/, bench.group(1)).waitFor();
+    await shoot("walkthrough");
   } catch (error) {
     console.error(await bench.picture("screenshots"));
     throw error;

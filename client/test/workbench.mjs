@@ -250,6 +250,14 @@ export class Workbench {
     return applied;
   }
 
+  /** Waits for the difference that a fix makes, and picks the fix if there are several. */
+  async compared(title) {
+    const diff = this.page.locator(".monaco-diff-editor .line-delete").first();
+    await diff.or(this.choice(title)).waitFor();
+    if (await this.choice(title).count()) await this.choice(title).click();
+    await diff.waitFor();
+  }
+
   async picture(name) {
     const file = path.join(tmpdir(), `kernelsight-${name.replace(/\W+/g, "-")}.png`);
     await this.page?.screenshot({ path: file });

@@ -9,6 +9,7 @@ from kernelsight.engine.verification import Verifier
 from kernelsight.model.findings import Proposal
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import Span, apply_edits
+from kernelsight.rules.registry import OF_DRY_RUNS
 from support.checking import clean
 
 CUDA = """\
@@ -182,3 +183,36 @@ def test_a_fix_of_wrong_results_may_change_the_addresses(checker):
         void run(float* table) { clear<<<5000000, 1024>>>(table, 1024); }
     """
     assert "(size_t)blockIdx.x * width" in checker.fixed("k.cu", text, "index-overflow")[1]
+
+
+def test_the_title_of_a_fix_for_a_slow_access_starts_with_its_gain(checker):
+    text = """
+        import numpy as np
+        from numba import cuda
+
+        @cuda.jit
+        def flip(tiles):
+            first = cuda.shared.array((32, 32), np.float32)
+            second = cuda.shared.array((32, 16), np.float32)
+            x, y, block = cuda.threadIdx.x, cuda.threadIdx.y, cuda.blockIdx.x
+            first[y, x] = tiles[block, y, x]
+            if y < 16:
+                second[x, y] = 1
+            cuda.syncthreads()
+            tiles[block, y, x] = first[x, y]
+            tiles[block, y, x] += second[x, y % 16]
+
+        @cuda.jit
+        def sweep(image):
+            row, column = cuda.grid(2)
+            image[row, column] = 0
+
+        flip[500, (32, 32)](cuda.device_array((500, 32, 32), np.float32))
+        sweep[(16, 32), (32, 32)](cuda.device_array((512, 1024), np.float32))
+    """
+    report = checker.report("k.py", clean(text), until=Stage.DONE)
+    assert {fix.title.partition(";")[0] for each in report.findings if each.rule in OF_DRY_RUNS for fix in each.fixes} == {
+        "Pad the rows of `first` (32-way conflict -> none",
+        "Pad the rows of `second` (16-way conflict -> none",
+        "Swap the axes x and y (32 -> 4 sectors per request",
+    }

@@ -139,3 +139,23 @@ async def test_fix_all_leaves_out_what_changes_results_and_ignore_silences_it(ed
     editor.apply(named(await editor.actions("k.cu", "0.1"), "Ignore").edit)
     assert "    // kernelsight: ignore float64-promotion\n    a[9]" in editor.texts["k.cu"]
     assert await editor.reach("k.cu") == []
+
+
+async def test_an_errors_fix_stands_above_a_warnings_which_is_then_not_preferred(editor):
+    text = """
+        __global__ void flip(float* tiles) {
+            __shared__ float tile[32][32];
+            int x = threadIdx.x, y = threadIdx.y, i = blockIdx.x * 1024 + y * 32 + x;
+            tile[y][x] = tiles[i];
+            __syncthreads();
+            tiles[i] = tile[x][y] * 0.3;
+        }
+        void run(float* tiles) { flip<<<500, dim3(32, 32)>>>(tiles); }
+    """
+    await editor.start({"arch": "sm_90", "rules": {"float64-promotion": "error"}})
+    editor.open("k.cu", text)
+    await editor.reach("k.cu")
+    first, second, *_ = await editor.actions("k.cu", "tile[x][y]")
+    assert [each.diagnostics[0].code for each in (first, second)] == ["float64-promotion", "bank-conflict"]
+    assert not second.is_preferred
+    assert second.title.startswith("Pad the rows of `tile` (32-way conflict -> none; ")

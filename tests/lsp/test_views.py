@@ -271,3 +271,16 @@ async def test_a_kernel_in_a_cupy_string_has_live_registers_and_the_lens_can_mea
     commands = {each.command for each in await lenses(editor, "k.py", "__global__")}
     assert "kernelsight.measure" in commands
     assert commands <= set(started.capabilities.execute_command_provider.commands)
+
+
+async def test_a_long_reason_is_cut_in_the_lens_and_whole_in_its_tooltip_the_hover_and_the_view(editor):
+    name = "a_name_that_nothing_declares_and_that_is_long_enough_to_run_off_the_window"
+    await editor.start()
+    editor.open("k.cu", f"__global__ void k(int* a) {{ *a = {name}; }}")
+    await editor.reach("k.cu")
+    params = types.CodeLensParams(types.TextDocumentIdentifier(editor.uri("k.cu")))
+    (lens,) = [each.command for each in await editor.client.text_document_code_lens_async(params)]
+    assert lens.title == "No counts: it does not compile (line 1: Identifier…"
+    view = await editor.client.protocol.send_request_async("kernelsight/machineCode", lens.arguments[0])
+    assert name in lens.tooltip and name in view.text
+    assert name in (await editor.hover("k.cu", "k(int")).replace("\\", "")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import json
 from enum import StrEnum
 from importlib.metadata import version
 from pathlib import Path
@@ -158,6 +159,9 @@ def server(_stdio: Annotated[bool, typer.Option("--stdio", hidden=True)] = True)
 def doctor(
     python: Annotated[str | None, typer.Option(help="The interpreter to try.")] = None,
     arch: Annotated[str | None, typer.Option(help="The target to try, not the local GPU or the project's.")] = None,
+    editor: Annotated[
+        str, typer.Option(envvar="KERNELSIGHT_EDITOR_SETTINGS", hidden=True, help="The editor's settings, as JSON.")
+    ] = "{}",
 ) -> None:
     """Say what was found, what is missing, and the command that mends it. Exits 1 if anything is missing."""
     from kernelsight.engine.configuration import settings_for
@@ -165,9 +169,10 @@ def doctor(
     from kernelsight.model.settings import SettingsError
     from kernelsight.model.snapshot import Snapshot
 
+    flags = {name: value for name, value in (("python", python), ("arch", arch)) if value}
     try:
-        settings = settings_for(Path.cwd() / "any file", Snapshot(), {"python": python, "arch": arch})
-    except SettingsError as error:
+        settings = settings_for(Path.cwd() / "any file", Snapshot(), dict(json.loads(editor)) | flags)
+    except (SettingsError, json.JSONDecodeError) as error:
         print(f"{'INVALID':8} {'settings':15} {error}")
         raise typer.Exit(1) from None
     found = asyncio.run(diagnose(settings.python, settings.arch))

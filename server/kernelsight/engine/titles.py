@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 from kernelsight.engine.verdicts import verdict_for
 from kernelsight.frontends.api import Subject
+from kernelsight.model.dry_run import Access
 from kernelsight.model.findings import Finding, Fix, Proposal
 from kernelsight.model.kernel import Kernel
 from kernelsight.model.text import Edit
+from kernelsight.rules.support.access_costs import amount
 from kernelsight.rules.support.unrolling import fates
 
 
@@ -35,6 +37,19 @@ def _unrolling(before: Subject, after: tuple[str, ...]) -> str:
         if loop.span and was.label != now:
             return f"loop on line {loop.span.shown_line}: {was.label} -> {now}"
     return ""
+
+
+def _access_gain(before: Access, after: Kernel) -> str:
+    """What a slow access cost, and what the worst one of its array costs in the second dry run."""
+    accesses = after.dry_runs[0][1].accesses if after.dry_runs else ()
+    array = before.memory._replace(size=None)  # padding changes it
+    own = (each for each in accesses if each.cost and each.memory._replace(size=None) == array)
+    if (worst := max(own, key=lambda each: each.excess, default=None)) is None:
+        return ""
+    if array.space == "global":
+        return f"{amount(before.cost / before.requests)} -> {amount(worst.cost / worst.requests)} sectors per request"
+    ways = amount(worst.excess)
+    return f"{amount(before.excess)}-way conflict -> {'none' if ways == '1' else f'{ways}-way'}"
 
 
 def edited_files(edits: Iterable[Edit], *here: Path) -> str:
@@ -63,6 +78,7 @@ def fix_of(
     )
     verdict = verdict_for(fix)
     notes = (
+        _access_gain(proposal.speeds_up, proof.after) if proposal.speeds_up else "",
         f"{instructions} instructions, {registers} registers"
         + (f" in {before.kernel.label}" if one_of_several else ""),
         edited_files(proposal.edits, before.kernel.span.path, (finding or before.kernel).span.path),

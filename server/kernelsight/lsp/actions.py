@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import difflib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, get_args
 
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
@@ -17,7 +17,7 @@ from kernelsight.engine.engine import offers_at
 from kernelsight.engine.report import Report, Stage
 from kernelsight.engine.titles import edited_files
 from kernelsight.lsp.session import Session
-from kernelsight.model.findings import TOOL_ERROR, Finding
+from kernelsight.model.findings import TOOL_ERROR, Finding, Severity
 from kernelsight.model.text import Edit, Source, Span
 
 APPLY = "kernelsight.apply"
@@ -64,10 +64,10 @@ def _deferred(server: Session, title: str, kind: str, data: dict[str, Any]) -> t
     return types.CodeAction(title, kind, command=types.Command(title, APPLY, arguments=[data]))
 
 
-def _of_finding(server: Session, finding: Finding) -> Iterator[types.CodeAction]:
+def _of_finding(server: Session, finding: Finding, may_be_preferred: bool) -> Iterator[types.CodeAction]:
     diagnostics = [server.convert.diagnostic(finding)]
     for fix in finding.fixes:
-        preferred = fix is finding.fixes[0] and not fix.changes_results
+        preferred = may_be_preferred and fix is finding.fixes[0] and not fix.changes_results
         yield types.CodeAction(fix.title, _QUICK_FIX, diagnostics, preferred, edit=workspace_edit(server, fix.edits))
     if finding.proposals and not any(each.edits for each in finding.proposals):
         yield from _disabled(server, finding.proposals[0].title, _QUICK_FIX, finding.proposals[0].refusal)
@@ -86,9 +86,11 @@ def _listed(server: Session, report: Report, asked: Span) -> Iterator[types.Code
     def here(*spans: Span) -> bool:
         return any(span.places & asked.places for span in spans)
 
-    findings = _findings_at(server, report, asked)
+    findings = sorted(_findings_at(server, report, asked), key=lambda each: get_args(Severity).index(each.severity))
+    # Editors move a preferred fix to the top, where it would stand above that of a graver finding.
+    gravest = next((each.severity for each in findings if each.fixes), None)
     for finding in findings:
-        yield from _of_finding(server, finding)
+        yield from _of_finding(server, finding, may_be_preferred=finding.severity == gravest)
     pins = {
         pin.edits: pin
         for subject in report.subjects

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from kernelsight.model.dry_run import Access
 from kernelsight.model.kernel import Kernel, Problem, Related, definition_key
 from kernelsight.model.text import Edit, Span
 
@@ -35,6 +36,8 @@ class Proposal:
     """False where it rests on a condition that is not proved, or mends nothing in the program: it must be asked for."""
     moves_work: bool = False
     """It keeps the results, but gives the elements to other threads."""
+    speeds_up: Access | None = None
+    """The slow access of a dry run that it is for."""
 
 
 @dataclass(frozen=True)

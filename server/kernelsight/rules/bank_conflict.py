@@ -86,7 +86,7 @@ def check(subject: Subject) -> Iterator[Finding]:
         array, edits = witness.variable(access.memory, access.mark), subject.can.thread_edits
         message = f"Bank conflict, {amount(access.excess)} ways. {described(witness, access, 'wavefronts')}"
         fix = (
-            [propose(f"Pad the rows of `{array.name}`", partial(_padded, edits, array), safe=False)]
+            [propose(f"Pad the rows of `{array.name}`", partial(_padded, edits, array), safe=False, speeds_up=access)]
             if array and edits
             else []
         )

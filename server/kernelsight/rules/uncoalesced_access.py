@@ -105,6 +105,6 @@ def check(subject: Subject) -> Iterator[Finding]:
             severity = "information"
         elif subject.program and witness.run.block[1] > 1:
             swap = partial(_swapped, witness, subject.program)
-            proposals = [propose("Swap the axes x and y", swap, safe=False, moves_work=True)]
+            proposals = [propose("Swap the axes x and y", swap, safe=False, moves_work=True, speeds_up=access)]
         span = witness.span(access.memory, access.mark, access.action, crosses_rows)
         yield Finding(NAME, severity, span, message, proposals=tuple(proposals))

@@ -11,12 +11,14 @@ from kernelsight.model.kernel import Kernel
 from kernelsight.views import summary
 
 Action = Literal["machineCode", "signature", "report", "fixDiff", "measure"]
-MAX_SIGNATURE, MAX_REASON = 40, 140
+MAX_SIGNATURE = 40
+MAX_REASON, MAX_REASON_AFTER_FIGURES = 80, 50
 
 
 class Lens(NamedTuple):
     title: str
     action: Action
+    tooltip: str | None = None
 
 
 def _change(now: Kernel, saved: Kernel | None) -> str:
@@ -66,8 +68,9 @@ def lenses(shown: ShownKernel, saved: Kernel | None, findings: tuple[Finding, ..
         label = "Stale" if shown.stale else "Preview" if kernel.preview else ""
         found.append(Lens(f"{label}: {figures}" if label else figures + _change(kernel, saved), "machineCode"))
     if reason:
-        words = textwrap.shorten(reason.replace("`", ""), MAX_REASON, placeholder="…")
-        found.append(Lens(f"{'Now' if kernel.binary else 'No counts'}: {words}", "machineCode"))
+        label, width = ("Now", MAX_REASON_AFTER_FIGURES) if kernel.binary else ("No counts", MAX_REASON)
+        whole = f"{label}: {reason.replace('`', '')}"
+        found.append(Lens(textwrap.shorten(whole, width, placeholder="…"), "machineCode", whole))
     elif not kernel.binary:
         found.append(Lens("Compiling…", "machineCode"))
     commands = len(found)
