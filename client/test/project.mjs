@@ -39,10 +39,11 @@ void run(const float* in, float* out) {
     paint<float, 4><<<4, 256>>>(in, out, 32, 32);
 }
 `,
-  "shift.cu": `constexpr int BITS = 3;
+  "shift.cu": `#define SHIFT(x, n) asm("shl.b32 %0, %0, %1;" : "+r"(x) : "n"(n))
+constexpr int BITS = 3;
 __global__ void shift(int* a) {
     int x = a[threadIdx.x];
-    asm(".reg .b32 r%1;" : "+r"(x) : "n"(BITS));
+    SHIFT(x, BITS);
     a[threadIdx.x] = x;
 }
 `,

@@ -152,7 +152,7 @@ test("a project of two roots, which is not trusted at first", async (t) => {
   await step("an edit that is refused says why in a sentence", async () => {
     await bench.open("shift.cu");
     await bench.lens(FIGURES).waitFor();
-    await bench.applyFix("BITS));", /Make BITS/);
+    await bench.applyFix("BITS);", /Make BITS/);
     assert.match(await bench.notice("was not applied").innerText(), /^Kernelsight: Make BITS.* was not applied: it /m);
     assert.equal(await bench.notice(/-32803|codeAction\/resolve/).count(), 0);
     await bench.command("Notifications: Clear All Notifications");

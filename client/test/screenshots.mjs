@@ -59,6 +59,7 @@ async function photograph(theme) {
     await bench.until(() => bench.click("partial[threadIdx.x] = i"), bench.marks(bench.group(1)));
     await shoot("sass");
 
+    await page.setViewportSize({ width: 1720, height: 720 });
     await bench.open("paint.cu");
     await bench.lens(/registers/).click();
     await bench.line("SR_TID", bench.group(1)).waitFor();
@@ -68,6 +69,7 @@ async function photograph(theme) {
     await shoot("header");
 
     await bench.open("transpose.cu");
+    await bench.lens(/Compare\sfix/).waitFor();
     await bench.lens(/^Report/).click();
     await bench.report.getByText("Roofline").waitFor();
     await bench.report.locator("tr", { hasText: "sm_120" }).waitFor();

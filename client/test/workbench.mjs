@@ -232,6 +232,8 @@ export class Workbench {
     const row = this.page.locator(".action-widget .monaco-list-row", { hasText: title }).first();
     await this.until(async () => {
       await this.click(text);
+      // The editor asks for fixes only when the cursor moves, and it may have been there already.
+      for (const key of ["ArrowLeft", "ArrowRight"]) await this.page.keyboard.press(key);
       await this.page
         .locator(".lightBulbWidget:visible, [class*=codicon-gutter-lightbulb]")
         .first()

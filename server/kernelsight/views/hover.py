@@ -62,7 +62,7 @@ def _accesses(subject: Subject, point: Span) -> list[str]:
 def _inside(subject: Subject, point: Span, named: bool) -> list[str]:
     """Paragraphs on a place in a kernel, in a function that it calls, or in one of its launches."""
     kernel = subject.kernel
-    where = f"`{kernel.name}`" + f" `{kernel.signature}`" * named + (f" ({kernel.rests_on})" if kernel.rests_on else "")
+    where = f"`{kernel.label if named else kernel.name}`" + (f" ({kernel.rests_on})" if kernel.rests_on else "")
     if arguments := list(launch_types(subject, point)):
         title = f"{sentence(where)}: {_title(kernel)}. The host's types are not the device's:"
         return [title, "\n".join(f"- {sentence(each)}" for each in arguments)]

@@ -78,11 +78,14 @@ def roofline(device: Device, intensities: dict[str, float]) -> str:
     corners = "L".join("{:.1f} {:.1f}".format(*point(each)) for each in (0.01, peak / bandwidth, 1000))
     parts.append(f'<path class="curve" d="M{corners}"/>')
     for row, (name, intensity) in enumerate(intensities.items()):
-        # The legend stands in the lower right corner, which the roof never enters.
-        style, line = "present hollow" if row else "present", bottom - 52 + 16 * row
-        dots = (point(intensity), (right - 170, line - 4))
-        parts += (f'<circle class="{style}" cx="{x:.1f}" cy="{y:.1f}" r="4.5"/>' for x, y in dots)
-        parts.append(text(right - 160, line, f"{name}: {intensity:.3g}", "start", "mark"))
+        # A line leads from each mark down to its label, under the roof.
+        (x, y), foot = point(intensity), bottom - 4 - 16 * row
+        side, anchor = (5, "start") if x < right - 170 else (-5, "end")
+        parts += [
+            f'<path class="link" d="M{x:.1f} {y:.1f}V{foot}"/>',
+            f'<circle class="{"present hollow" if row else "present"}" cx="{x:.1f}" cy="{y:.1f}" r="4.5"/>',
+            text(x + side, foot, f"{name}: {intensity:.3g}", anchor, "mark"),
+        ]
     parts.append(text((left + right) / 2, 186, f"FLOP per byte, against FLOP/s in FP32 ({device.name})"))
     return svg(
         190, "Roofline: " + ", ".join(f"{value:.3g} FLOP per byte {name}" for name, value in intensities.items()), parts
