@@ -5,6 +5,7 @@ import { MachineCode, SCHEME } from "./machineCode";
 import { describe, log, plain } from "./messages";
 import type { Place } from "./protocol";
 import { onInterpreterChange } from "./python";
+import { readOnlyFiles } from "./readOnlyFiles";
 import { REPORT, Report } from "./report";
 import { Server } from "./server";
 import { pickSignature } from "./signatures";
@@ -106,7 +107,7 @@ export function activate(context: vscode.ExtensionContext): void {
     log,
     statusItem(server),
     linkMachineCode(code),
-    vscode.workspace.registerTextDocumentContentProvider(SCHEME, code),
+    readOnlyFiles(SCHEME, code),
     vscode.window.registerWebviewPanelSerializer(REPORT, report),
     server.onChange((status) => {
       if (!status || status.stage === "compiled") return;

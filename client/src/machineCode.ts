@@ -3,6 +3,7 @@
 import * as vscode from "vscode";
 import { describe, log } from "./messages";
 import type { Place, Status, Views } from "./protocol";
+import type { Texts } from "./readOnlyFiles";
 import type { Server } from "./server";
 
 export const SCHEME = "kernelsight";
@@ -16,7 +17,7 @@ export interface Listing {
   code: Views["machineCode"];
 }
 
-export class MachineCode implements vscode.TextDocumentContentProvider {
+export class MachineCode implements Texts {
   private readonly listings = new Map<string, Listing>();
   private readonly fixedTexts = new Map<string, string>();
   private readonly asked = new Map<Listing, vscode.CancellationTokenSource>();
@@ -25,18 +26,19 @@ export class MachineCode implements vscode.TextDocumentContentProvider {
 
   constructor(private readonly server: Server) {}
 
-  provideTextDocumentContent(uri: vscode.Uri): string {
+  textOf(uri: vscode.Uri): string {
     const text = this.fixedTexts.get(uri.toString()) ?? (this.listings.get(uri.toString()) ?? this.restore(uri))?.code.text;
     return text ?? "// Compare the fix again from the lens above its kernel.\n";
   }
 
   /** A listing that the window had before a reload. Its address says what to ask for. */
   private restore(uri: vscode.Uri): Listing | undefined {
-    if (!uri.fragment) return undefined;
+    const { uri: source, kernel } = Object.fromEntries(new URLSearchParams(uri.query));
+    if (!source || !kernel) return undefined;
     const kind = uri.path.endsWith(SUFFIXES.sass) ? "sass" : "ptx";
-    const request = { uri: uri.query, kernel: uri.fragment, kind } as const;
+    const request = { uri: source, kernel, kind } as const;
     const text = "// Waiting for the kernel to be compiled.\n";
-    const code = { kernel: request.kernel, line: null, version: 0, stale: true, text, lines: [], live: [] };
+    const code = { kernel, line: null, version: 0, stale: true, text, lines: [], live: [] };
     this.listings.set(uri.toString(), { request, code });
     void this.server.follow(request.uri);
     return { request, code };
@@ -55,7 +57,7 @@ export class MachineCode implements vscode.TextDocumentContentProvider {
       { location: vscode.ProgressLocation.Window, title: "Reading the machine code" },
       () => this.server.kernelView("machineCode", { ...place, kind }),
     );
-    const uri = address(`${code.kernel}.${SUFFIXES[kind]}`, place).with({ fragment: code.kernel });
+    const uri = address(`${code.kernel}.${SUFFIXES[kind]}`, { uri: place.uri, kernel: code.kernel });
     this.listings.set(uri.toString(), { request: { uri: place.uri, kernel: code.kernel, kind }, code });
     const viewColumn = this.visible()[0]?.[0].viewColumn ?? vscode.ViewColumn.Beside;
     await vscode.window.showTextDocument(await this.open(uri, kind), {
@@ -86,7 +88,7 @@ export class MachineCode implements vscode.TextDocumentContentProvider {
     const fix = await picked?.get();
     if (!fix) return;
     const sides = (["before", "after"] as const).map(async (side) => {
-      const uri = address(`${kernel} ${side}.${SUFFIXES.sass}`, place);
+      const uri = address(`${kernel} ${side}.${SUFFIXES.sass}`, { uri: place.uri });
       this.fixedTexts.set(uri.toString(), fix[side]);
       return (await this.open(uri, "sass")).uri;
     });
@@ -132,6 +134,7 @@ export class MachineCode implements vscode.TextDocumentContentProvider {
   }
 }
 
-function address(name: string, place: Place): vscode.Uri {
-  return vscode.Uri.from({ scheme: SCHEME, path: `/${name.replaceAll("/", " ")}`, query: place.uri });
+function address(name: string, of: { uri: string; kernel?: string }): vscode.Uri {
+  const query = new URLSearchParams(of).toString();
+  return vscode.Uri.from({ scheme: SCHEME, path: `/${name.replaceAll("/", " ")}`, query });
 }

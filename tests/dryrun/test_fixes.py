@@ -211,7 +211,9 @@ def test_the_title_of_a_fix_for_a_slow_access_starts_with_its_gain(checker):
         sweep[(16, 32), (32, 32)](cuda.device_array((512, 1024), np.float32))
     """
     report = checker.report("k.py", clean(text), until=Stage.DONE)
-    assert {fix.title.partition(";")[0] for each in report.findings if each.rule in OF_DRY_RUNS for fix in each.fixes} == {
+    assert {
+        fix.title.partition(";")[0] for each in report.findings if each.rule in OF_DRY_RUNS for fix in each.fixes
+    } == {
         "Pad the rows of `first` (32-way conflict -> none",
         "Pad the rows of `second` (16-way conflict -> none",
         "Swap the axes x and y (32 -> 4 sectors per request",

@@ -19,7 +19,12 @@ def _lenses(server: Session, document: Document, uri: str) -> list[types.CodeLen
     return [
         types.CodeLens(
             server.convert.range(document.source.line_span(line)),
-            types.Command(lens.title, f"kernelsight.{lens.action}", tooltip=lens.tooltip, arguments=[_place(uri, line, shown, lens)]),
+            types.Command(
+                lens.title,
+                f"kernelsight.{lens.action}",
+                tooltip=lens.tooltip,
+                arguments=[_place(uri, line, shown, lens)],
+            ),
         )
         for shown in document.shown()
         if (line := shown.line) is not None

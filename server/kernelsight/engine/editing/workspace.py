@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import copy
+import hashlib
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -53,7 +54,8 @@ def _differs_from_disk(snapshot: Snapshot, paths: Iterable[Path]) -> bool:
 
 
 def _picks_key(path: Path) -> str:
-    return store.key("picks", path)
+    """Unlike `store.key`, it is the same in every version of Kernelsight."""
+    return hashlib.sha256(b"picks " + bytes(path)).hexdigest()
 
 
 class Workspace:
