@@ -73,7 +73,7 @@ async function photograph(theme) {
     await bench.lens(/^Report/).click();
     await bench.report.getByText("Roofline").waitFor();
     await bench.report.locator("tr", { hasText: "sm_120" }).waitFor();
-    await page.setViewportSize({ width: 1720, height: 960 });
+    await page.setViewportSize({ width: 1720, height: 990 });
     await page.mouse.move(0, 0);
     await shoot("report");
 

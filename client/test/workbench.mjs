@@ -214,8 +214,17 @@ export class Workbench {
     }, text);
   }
 
+  /** Puts the cursor in some text. A click can miss, as a line is drawn anew when its lens or its hints arrive. */
   async click(text, group) {
-    await this.page.mouse.click(...(await this.#point(text, group)));
+    const isCursorAt = ([x, y]) =>
+      [...document.querySelectorAll(".monaco-editor.focused .cursor")].some((cursor) => {
+        const box = cursor.getBoundingClientRect();
+        return Math.abs(box.x - x) < 6 && box.top < y && y < box.bottom;
+      });
+    await this.until(async () => {
+      await this.page.mouse.click(...(await this.#point(text, group)));
+      await this.page.waitForFunction(isCursorAt, await this.#point(text, group), { timeout: 3000 });
+    });
   }
 
   async hover(text, expected, group) {
