@@ -214,8 +214,17 @@ export class Workbench {
     }, text);
   }
 
+  /** Puts the cursor in some text. A click can miss, as a line is drawn anew when its lens or its hints arrive. */
   async click(text, group) {
-    await this.page.mouse.click(...(await this.#point(text, group)));
+    const isCursorAt = ([x, y]) =>
+      [...document.querySelectorAll(".monaco-editor.focused .cursor")].some((cursor) => {
+        const box = cursor.getBoundingClientRect();
+        return Math.abs(box.x - x) < 6 && box.top < y && y < box.bottom;
+      });
+    await this.until(async () => {
+      await this.page.mouse.click(...(await this.#point(text, group)));
+      await this.page.waitForFunction(isCursorAt, await this.#point(text, group), { timeout: 3000 });
+    });
   }
 
   async hover(text, expected, group) {
@@ -232,6 +241,8 @@ export class Workbench {
     const row = this.page.locator(".action-widget .monaco-list-row", { hasText: title }).first();
     await this.until(async () => {
       await this.click(text);
+      // The editor asks for fixes only when the cursor moves, and it may have been there already.
+      for (const key of ["ArrowLeft", "ArrowRight"]) await this.page.keyboard.press(key);
       await this.page
         .locator(".lightBulbWidget:visible, [class*=codicon-gutter-lightbulb]")
         .first()
@@ -248,6 +259,14 @@ export class Workbench {
     while (!(await row.getAttribute("class")).includes("focused")) await this.page.keyboard.press("ArrowDown");
     await this.page.keyboard.press("Enter");
     return applied;
+  }
+
+  /** Waits for the difference that a fix makes, and picks the fix if there are several. */
+  async compared(title) {
+    const diff = this.page.locator(".monaco-diff-editor .line-delete").first();
+    await diff.or(this.choice(title)).waitFor();
+    if (await this.choice(title).count()) await this.choice(title).click();
+    await diff.waitFor();
   }
 
   async picture(name) {
