@@ -126,3 +126,25 @@ async def test_the_server_says_so_too_and_goes_on(_no_gpu, editor):
         assert why in editor.client.messages[-1].message
     await editor.reach("a.cu")
     assert "registers" in await editor.hover("a.cu", "spelt")
+
+
+def test_of_cupys_generated_kernels_only_a_reduction_is_refused(checker):
+    text = """
+        import cupy as cp
+        from cupyx import jit
+
+        total = cp.ReductionKernel("float32 x", "float32 y", "x", "a + b", "y = a", "0", "total")
+
+        @jit.rawkernel()
+        def fill(a, n):
+            a[jit.threadIdx.x, 2] = n
+
+        total(cp.ones(1001, dtype=cp.float32))
+        fill[8, 128](cp.zeros((1000, 3), dtype=cp.float32), cp.uint32(7))
+    """
+    report = checker.report("a.py", text, until=Stage.COMPILED)
+    request, _ = prepared(checker, report, "fill")
+    assert [each["name"] for each in request["buffers"]] == ["a"]
+    total = next(each for each in report.kernels if each.name == "total")
+    with pytest.raises(UnmeasurableError, match="ReductionKernel"):
+        checker.loop.run_until_complete(Measurer(checker.engine, Snapshot(), report).prepare(total, None))

@@ -90,7 +90,7 @@ def parameters_of(subject: Subject) -> list[Parameter]:
     if kernel.passing == "generated" and all(map(_SIGNATURE.fullmatch, types)):
         if names[-1] == "_ind":
             return _of_elementwise(names, types)
-        if program:
+        if subject.dialect and subject.dialect.language == "cpp":
             raise UnmeasurableError("CuPy plans the launches of a ReductionKernel itself, and they cannot be timed yet")
         return [_of_signature(*each, "scalar", "cupy array") for each in zip(names, types, strict=True)]
     if program is None:
