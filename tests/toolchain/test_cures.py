@@ -147,6 +147,17 @@ def test_doctor_judges_the_target_and_the_settings_of_its_folder(tmp_path):
     assert done.returncode == 1 and "`arch` is 35" in done.stdout
 
 
+def test_doctor_judges_the_chosen_interpreter_and_compiles_with_a_header(tmp_path):
+    python, site = environment(tmp_path, "cupy_cuda12x-13.6.0")
+    (site / "cupy").mkdir()
+    (site / "cupy/__init__.py").write_text("raise ImportError('no libnvrtc')")
+    (tmp_path / "cuda_fp16.h").write_text("#error a stray header\n")
+    done = command_line("doctor", "--python", python, env=os.environ | {"NVCC_PREPEND_FLAGS": f"-I{tmp_path}"})
+    assert done.returncode == 1
+    assert re.search(r"^MISSING +CuPy .*no libnvrtc", done.stdout, re.MULTILINE)
+    assert re.search(r"^MISSING +nvcc .*a stray header", done.stdout, re.MULTILINE)
+
+
 def test_an_install_that_fails_says_so_and_leaves_no_program(tmp_path):
     env = os.environ | {"XDG_DATA_HOME": str(tmp_path), "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(tmp_path)}
     command = shlex.split(packages.spare_command("nvcc", 12))
