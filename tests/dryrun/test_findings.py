@@ -25,6 +25,7 @@ MESSAGES = {
         "Nothing orders two blocks. That was seen with made-up data."
     ],
     "correct.cu": [],
+    "of_launches.py": [],
     "of_numba.py": [
         "Thread (0, 2) of block (0, 0) reads `right[0, 0]`, which thread (0, 0) writes on line 30, "
         "with no barrier between."

@@ -74,6 +74,11 @@ __global__ void image(float* x, int width, int height) {
     int row = blockIdx.y * blockDim.y + threadIdx.y;
     x[column + row * width] = 0.0f;
 }
+__global__ void mixed_up(float* x, int width, int height) {
+    int column = blockIdx.x * blockDim.x + threadIdx.x;
+    int row = blockIdx.y * blockDim.y + threadIdx.y;
+    if (column < width && row < height) x[column * width + row] = 0.0f;
+}
 __global__ void pairs(float* x, int steps, int count) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < count * 2) x[i] = steps;
@@ -99,6 +104,7 @@ void run(float* any, int* found) {
     by_every_thread<<<4, 64>>>(x, any);
     by_every_block<<<4, 64>>>(x, any);
     image<<<dim3(2, 4), dim3(32, 8)>>>(x, 40, 25);
+    mixed_up<<<dim3(2, 4), dim3(32, 8)>>>(x, 40, 25);
     int threads = 128, couples = 500;
     pairs<<<1, threads>>>(x, n, couples);
     passing<<<1, threads>>>(x);
@@ -139,6 +145,13 @@ extern "C" __global__ void staged(float* x) {
     __syncthreads();
     x[threadIdx.x] = passed[threadIdx.x ^ 1];
 }""", "staged")
+clear = cp.RawKernel(r"""
+extern "C" __global__ void clear(float* x, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) x[i] = 0.0f;
+}""", "clear")
+n, threads = 1000, 128
+clear((n // threads,), (threads,), (cp.ones(n, cp.float32), cp.int32(n)))
 image = cp.zeros((512, 1024), cp.float32)
 sweep((32, 64), (16, 16), (image, cp.int32(512), cp.int32(1024)))
 staged((1,), (64,), (image,))
@@ -159,6 +172,12 @@ ADDED = {
             "{ if (threadIdx.x == 0) atomicAdd(&total[0], x[blockIdx.x]); }"
         ],
         ("image", "out-of-bounds"): ["    if (row >= height || column >= width) return;"],
+        ("mixed_up", "out-of-bounds"): None,
+        ("mixed_up", "uncoalesced-access"): [
+            "    int column = blockIdx.y * blockDim.y + threadIdx.y;",
+            "    int row = blockIdx.x * blockDim.x + threadIdx.x;",
+            "    mixed_up<<<dim3(4, 2), dim3(8, 32)>>>(x, 40, 25);",
+        ],
         ("pairs", "uncovered-data"): [
             "    pairs<<<((couples * 2) + threads - 1) / threads, threads>>>(x, n, couples);"
         ],
@@ -176,6 +195,9 @@ ADDED = {
             "    int row = blockIdx.y * blockDim.y + threadIdx.y;",
             "    int column = blockIdx.x * blockDim.x + threadIdx.x;",
             "sweep((64, 32), (16, 16), (image, cp.int32(512), cp.int32(1024)))",
+        ],
+        ("clear", "uncovered-data"): [
+            "clear(((n + threads - 1) // threads,), (threads,), (cp.ones(n, cp.float32), cp.int32(n)))"
         ],
         ("staged", "out-of-bounds"): ["staged((1,), (64,), (image,), shared_mem=64 * 4)"],
     },

@@ -102,7 +102,7 @@ async def test_everything_lands_in_its_cell(editor):
     (place,) = figures.command.arguments
     assert (place["uri"], place["line"]) == (editor.uri("kernel"), 1)
     code = await book.view("machineCode", place)
-    assert (code.line, code.version) == (1, 7) and "// 5 of cell 4: a[i] =" in code.text
+    assert (code.line, code.version) == (1, 7) and "// line 5 of cell 4: a[i] =" in code.text
     assert {line for row in code.lines for line in row} <= set(range(5)) and code.live
     assert [(each.uri, {line for row in each.lines for line in row}) for each in code.others] == [
         (editor.uri("twice"), {2})

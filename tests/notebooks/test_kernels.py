@@ -255,3 +255,10 @@ def test_a_preview_of_an_edited_kernel_keeps_its_cell_and_its_namesakes(checker)
         checker.engine.analyse(part, Snapshot({part.path: part}), until=Stage.PLANNED)
     )
     assert [(each.key, *place(each.span)) for each in report.kernels] == [("k0", 2, 3), ("k0 (2)", len(cells) + 2, 3)]
+
+
+def test_a_fix_uses_no_name_that_a_later_cell_imports(checker):
+    kernel = '@cuda.jit("void(float32[::1])")\ndef scale(a):\n    a[0] = a[0] * 0.3 + a[1]'
+    cells = "from numba import cuda", kernel, "import numpy as np\nfrom numba import int32"
+    _, text = checker.fixed("late.ipynb", notebook(*cells), "float64-promotion")
+    assert "from numba import cuda, float32\n" in text and "a[0] * float32(0.3)" in text

@@ -22,6 +22,7 @@ from kernelsight.dryrun.doubts import (
     basis_of,
     spread,
     union,
+    without,
 )
 from kernelsight.dryrun.racy_reads import RacyReads
 from kernelsight.dryrun.sample import Sample
@@ -224,7 +225,10 @@ def search(records: Sequence[Record], sample: Sample, reads: RacyReads) -> Itera
     entries = _Entries(records, sample)
     usable = np.arange(len(entries.cell))
     if any(union(e.touch.doubt) & _UNKNOWN_ADDRESS or union(e.touch.control) & _UNKNOWN_PATH for e in records):
-        usable = usable[(entries.address_doubt & _UNKNOWN_ADDRESS == 0) & (entries.control & _UNKNOWN_PATH == 0)]
+        unknown = entries.address_doubt & _UNKNOWN_ADDRESS
+        if entries.memory.space == "global":  # an index that comes from data is judged by the number of cells alone
+            unknown = np.where(entries.address_doubt & DATA, without(unknown, SCALAR), unknown)
+        usable = usable[(unknown == 0) & (entries.control & _UNKNOWN_PATH == 0)]
     if not len(entries.pairs(entries.cell, entries.lane, usable)[0]):
         return
     for kind, keys, who in entries.scopes():

@@ -1,10 +1,13 @@
-"""Finds rows that are stored on top of each other, as with a wrong pitch, by blocks that the sample does not have."""
+"""Finds races with blocks that the sample does not have: rows that overlap, and one sum that all blocks add to."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
+import numpy as np
+
 from kernelsight.dryrun.doubts import union
+from kernelsight.dryrun.faults import identity
 from kernelsight.dryrun.machine import Machine
 from kernelsight.dryrun.sample import Sample
 from kernelsight.dryrun.sites import Touch
@@ -50,6 +53,24 @@ def overlapping_rows(real: Machine, grid: Index, races_of: Callable[[Sample], li
     for blocks in [each for each in guesses if not set(each) <= set(state.sample.blocks)][:MAX_PROBES]:
         for fault in races_of(Sample(state.sample.block, blocks)):
             is_two_stores = fault.second and fault.first.action == fault.second.action == "write"
-            if is_two_stores and fault.memory not in raced:
+            if (is_two_stores or fault.update) and fault.memory not in raced:
                 raced.add(fault.memory)
                 yield fault
+
+
+def shared_sums(real: Machine, races_of: Callable[[Sample], list[Fault]]) -> list[Fault]:
+    """Of a grid that is not known. A kernel that reads `blockIdx.x` is taken to be meant for a second block."""
+    state, touched = real.state, real.state.traffic.touched
+    has_sum = any(
+        action == "write" and (region, "read") in touched and not np.ptp(touch.offsets)
+        for (region, action), each in touched.items()
+        for touch in each.touches
+    )
+    if not has_sum or "%ctaid.x" not in real.program.named:
+        return []
+    return [
+        each._replace(basis="assumed")
+        for each in races_of(Sample(state.sample.block, [(0, 0, 0), (1, 0, 0)]))
+        if each.update and each.second and identity(each) not in state.faults.found
+        if each.first.block != each.second.block and each.first.thread == each.second.thread
+    ]

@@ -45,6 +45,11 @@ class Parameters:
             return field.value, SCALAR if field.assumed else 0
         return self._inventions.integer if bits > 8 else int(self._inventions is USUAL), SCALAR
 
+    def _real(self, number: int) -> float:
+        """Neighbouring parameters differ, as the two ends of a range must."""
+        follows_a_float = sum(each.kind == "float" for (at, _), each in self._fields.items() if at < number) % 2
+        return self._inventions.real * (16 if follows_a_float else 1)
+
     def load(self, name: str, offset: int, kind: str, register: str) -> tuple[Lanes, int]:
         """The bits and their doubt. What nothing is known of is a pointer if `register` is converted like one."""
         number, bits = self.numbers[name], type_bits(kind)
@@ -52,6 +57,6 @@ class Parameters:
         if bits == 64 and (field.kind == "pointer" if field else register in self._converted):
             return np.array([self.pointer(number, offset)], np.uint64), 0
         if bits > 8 and (floats.is_float(kind) or (field and field.kind == "float")):
-            return floats.encoded(f"f{bits}", np.array([self._inventions.real])).view(UNSIGNED[bits]), SCALAR
+            return floats.encoded(f"f{bits}", np.array([self._real(number)])).view(UNSIGNED[bits]), SCALAR
         value, doubt = self._integer(field if field and field.kind == "integer" else None, bits)
         return np.array([value % (1 << bits)], UNSIGNED[bits]), doubt

@@ -93,6 +93,8 @@ def _run(setup: Setup) -> DryRun:
     if setup.grid and setup.block and not stopped:
         faults += coverage.uncovered(machine, grid, runs.probe)
         faults += overlaps.overlapping_rows(machine, grid, runs.probe_for_races)
+    elif not setup.grid and not stopped:
+        faults += overlaps.shared_sums(machine, runs.probe_for_races)
     counts, operations = work.executed(runs.program, machine.runs)
     threads = prod(block) * prod(setup.grid or (1,))
     return DryRun(

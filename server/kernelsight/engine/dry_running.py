@@ -20,6 +20,7 @@ from kernelsight.model.findings import TOOL_ERROR, Finding
 from kernelsight.model.jobs import DryRunJob, ToolError
 from kernelsight.model.kernel import Kernel, Launch
 from kernelsight.model.machine import Listing
+from kernelsight.rules.support import blocks
 
 MAX_INSTANTIATIONS = 4
 """Of one kernel in one build: those whose launches are known best."""
@@ -64,6 +65,7 @@ class _Subject:
         assert kernel.binary and kernel.listing
         self._symbol, self._dynamic = kernel.binary.symbol, kernel.binary.dynamic_shared
         self._code = excerpt(kernel.binary.ptx, self._symbol, subject.locate)
+        self._program = subject.program
         self._widths = tuple(sorted(set(_shared_widths(kernel.listing, self._code))))
 
     def _setup(self, launch: Launch) -> Setup:
@@ -72,6 +74,20 @@ class _Subject:
         return Setup(self._code.text, self._symbol, fields, grid, block, shared, self._widths)
 
     async def _run(self, launch: Launch, compiler: Compiler) -> DryRun:
+        """Where only the number of threads is known, those threads are run too, if the block cannot matter."""
+        run, tasks = await self._as_given(launch, compiler), launch.tasks or 0
+        if tasks < 1 or not self._program or blocks.dependence(self.kernel, self._program):
+            return run
+        threads = run.block[0]
+        covering = await self._as_given(replace(launch, grid=(-(-tasks // threads),), block=(threads,)), compiler)
+        overruns = (
+            each._replace(basis="assumed")
+            for each in covering.faults
+            if each.kind == "outside" and each.first.block[0] * threads + each.first.thread[0] < tasks
+        )
+        return replace(run, faults=(*run.faults, *overruns))
+
+    async def _as_given(self, launch: Launch, compiler: Compiler) -> DryRun:
         result = await compiler.run(DryRunJob(self._setup(launch)))
         run: DryRun = store.plain_data(base64.b64decode(result.details["run"]))
         return replace(run, places=self._code.places)

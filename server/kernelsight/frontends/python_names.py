@@ -11,6 +11,7 @@ from kernelsight.launches.python.interpreter import Interpreter
 from kernelsight.launches.python.values import Module, Scope, Site, Value, library_name
 from kernelsight.model.text import Edit, Source, Span
 from kernelsight.syntax.python.module import dotted_name, parse, parse_expression, span_of
+from kernelsight.syntax.python.scopes import scopes_of
 
 _DTYPE_POSITIONS = dict.fromkeys("zeros ones empty array device_array zeros_like ones_like empty_like".split(), 1)
 _DTYPE_POSITIONS |= {"astype": 0, "full": 2, "arange": 3, "randint": 3, "integers": 3}
@@ -20,10 +21,19 @@ def _visible(scope: Scope) -> list[str]:
     return [name for each in scope.chain() for name in each.values if name.isidentifier()]
 
 
-def spell_library(scope: Scope, options: Sequence[str]) -> str | None:
-    """The shortest spelling of any of some dotted library names, such as `np.uint32` or `uint32`."""
+def _is_bound_below(name: str, place: Span) -> bool:
+    file = scopes_of(place.source)
+    bindings = file.bindings.get((file.tree, name), ())
+    return bool(bindings) and all(file.span(each).start > place.start for each in bindings)
+
+
+def spell_library(scope: Scope, options: Sequence[str], at: Span | None = None) -> str | None:
+    """The shortest spelling of any of some dotted library names, such as `np.uint32` or `uint32`.
+
+    An import below `at` does not count: a kernel with a signature is compiled where it is defined.
+    """
     found: list[str] = []
-    for name in _visible(scope):
+    for name in (each for each in _visible(scope) if at is None or not _is_bound_below(each, at)):
         owner = scope.owner(name)
         if owner and (imported := library_name(owner.values.get(name))):
             found += (
@@ -118,7 +128,7 @@ def at_launch(expression: str, made: Site, launch: Site) -> str | None:
 def retype_array(scope: Scope, made: Span, dtype: str) -> Edit:
     """Change the dtype in the call that gives an array its own, or convert its result."""
     library = "cupy" if re.match(r"cp\.|cupy\.", made.text) else "numpy"
-    name = spell_library(scope, [f"{library}.{dtype}"]) or repr(dtype)
+    name = spell_library(scope, [f"{library}.{dtype}"], made) or repr(dtype)
     calls = (node for node in ast.walk(parse(made.source)) if isinstance(node, ast.Call))
     call = next((node for node in calls if span_of(made.source, node) == made), None)
     maker = getattr(call.func, "attr", getattr(call.func, "id", "")) if call else ""

@@ -150,6 +150,8 @@ class Launch:
     guards: frozenset[Guard] = field(default=frozenset(), kw_only=True)
     opted_in: bool = field(default=False, kw_only=True)
     """Whether any host code may allow its kernel more than the default of dynamic shared memory."""
+    tasks: int | None = field(default=None, kw_only=True)
+    """The least number of threads, where the library chooses the grid and the block, as numba's `forall` does."""
     empty: Literal["grid", "block"] | None = field(default=None, kw_only=True)
     """Which has an extent of 0, and so is not given."""
     proof: Launch | None = field(default=None, kw_only=True, repr=False)

@@ -79,7 +79,7 @@ def _lengths(witness: Witness) -> dict[Variable, int]:
     }
 
 
-def _row_and_column(subscript: Node, lengths: dict[Variable, int], length: int) -> list[tuple[Node, str]]:
+def _row_and_column(subscript: Node, lengths: dict[Variable, int], length: int) -> list[tuple[Node, Variable]]:
     """For `row * width + column`, in any order, where one parameter is the width and one other the height."""
     if subscript.variable and len(subscript.variable.sources) == 1:
         subscript = flow.inputs(subscript)[0]
@@ -91,8 +91,15 @@ def _row_and_column(subscript: Node, lengths: dict[Variable, int], length: int) 
                 heights = [each for each, value in lengths.items() if value == rows and each is not width.variable]
                 height = heights[0] if len(heights) == 1 else width.variable
                 if len(heights) <= 1 and lengths[height] == rows:
-                    return [(row, height.name), (column, width.text)]
+                    return [(row, height), (column, width.variable)]
     return []
+
+
+def _reach(witness: Witness, index: Node) -> int:
+    """The least extent that gives the last block on an index's axis something to do."""
+    used = {each.op for each in flow.origins(index)}
+    axes = (at for at, axis in enumerate("xyz") if f"blockIdx.{axis}" in used)
+    return max(((witness.run.grid[at] - 1) * witness.run.block[at] + 1 for at in axes), default=0)
 
 
 def _limits(witness: Witness, edits: ThreadEdits, access: Node, memory: Memory, mark: int) -> list[tuple[Node, str]]:
@@ -106,7 +113,9 @@ def _limits(witness: Witness, edits: ThreadEdits, access: Node, memory: Memory, 
     subscript, lengths = access.children[1], _lengths(witness)
     length = (memory.size or 0) // (witness.geometry(memory, mark)[0] or 1)
     if by_axis := _row_and_column(subscript, lengths, length):
-        return [(index, limit) for index, limit in by_axis if depends_on_thread(index)]
+        if any(_reach(witness, index) > lengths[limit] for index, limit in by_axis):
+            raise RefusedError("whole blocks would be left out, so rows and columns may be mixed up")
+        return [(index, limit.name) for index, limit in by_axis if depends_on_thread(index)]
     count = next((each.name for each, value in lengths.items() if value == length), None)
     return [(subscript, count or edits.extent(array, 0))] if depends_on_thread(subscript) else []
 

@@ -36,6 +36,7 @@ changes results, so it is not in the fix-all.
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -67,7 +68,7 @@ def _on_host(witness: Witness, node: Node) -> tuple[str, int] | None:
         is_alias = node.kind == "name" and variable and len(variable.sources) == 1 and variable.role == "local"
         return _on_host(witness, flow.inputs(node)[0]) if is_alias else None
     argument = passed[variable]
-    name = argument.span.text if argument.span else ""
+    name = re.sub(r"^[\w.]*int\d+\((.*)\)$", r"\1", argument.span.text if argument.span else "")
     if not name.replace(".", "_").isidentifier() or any(map(flow.is_target, variable.uses)):
         return None
     if node.kind == "name":
@@ -103,10 +104,10 @@ def _extents(witness: Witness, edits: ThreadEdits, faults: list[Fault], old: lis
 def _does_a_part(witness: Witness, fault: Fault) -> bool:
     """Whether another launch gives the same array other numbers."""
 
-    def facts(launch: Launch) -> tuple[str, object]:
+    def facts(launch: Launch) -> tuple[object, object]:
         argument = replace(witness, launch=launch).argument(fault.memory) if fault.memory else None
         numbers = [each.bounds for each in launch.arguments or () if each.is_scalar]
-        return argument.span.text if argument and argument.span else "", (numbers, launch.grid)
+        return (argument.span.text, argument.shape) if argument and argument.span else "", (numbers, launch.grid)
 
     array, numbers = facts(witness.launch)
     others = (facts(each) for each in witness.subject.kernel.launches if witness.launch not in (each, each.proved))

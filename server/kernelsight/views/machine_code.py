@@ -18,7 +18,7 @@ from kernelsight.model.kernel import Kernel
 from kernelsight.model.machine import Instruction
 from kernelsight.model.moves import Move
 from kernelsight.model.snapshot import Snapshot
-from kernelsight.model.text import Place, Source
+from kernelsight.model.text import Place, ShownLine, Source
 from kernelsight.toolchain.life_ranges import life_ranges
 from kernelsight.toolchain.process import Limits
 from kernelsight.views import summary
@@ -68,9 +68,9 @@ def _with_source(rows: Iterable[Row], source: Source, texts: Snapshot, numbers: 
         if row.places[:1] != last and row.places:
             path, line = row.places[0]
             file = source if path == source.path else texts.peek(path)
-            place = ":".join(
-                [path.name] * (file is not source) + [str(file.shown_line(line) if file else line + 1)] * numbers
-            )
+            shown = file.shown_line(line) if file else ShownLine(line + 1)
+            number = f"line {shown}" if shown.cell else str(shown)
+            place = ":".join([path.name] * (file is not source) + [number] * numbers)
             quoted = ": ".join(filter(None, (place, file.line_span(line).text.strip() if file else "")))
             yield Row(_comment(quoted).text, row.places)
         elif last and not row.places and row.text.startswith(" "):

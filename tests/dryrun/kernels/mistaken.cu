@@ -55,7 +55,23 @@ __global__ void whole_rows(const float* from, const int* at, float* to) {
     to[blockIdx.x * 256 + threadIdx.x] = from[at[blockIdx.x] * 256 + threadIdx.x];
 }
 
-void run(float* x, float* y, int* count) {
+__global__ void wrong_pitch_in_place(float* image, int width, int height) {
+    int column = blockIdx.x * blockDim.x + threadIdx.x, row = blockIdx.y * blockDim.y + threadIdx.y;
+    if (column < width && row < height) image[row * height + column] *= 2.0f;  // error data-race
+}
+
+__global__ void total(const float* x, float* sum) {
+    if (threadIdx.x == 0) sum[0] += x[blockIdx.x];  // warning data-race
+}
+
+__global__ void totals(const float* x, float* sums) {
+    if (threadIdx.x == 0) sums[blockIdx.x] += x[blockIdx.x];
+}
+
+void run(float* x, float* y, int* count, int blocks) {
+    wrong_pitch_in_place<<<dim3(40, 30), dim3(16, 16)>>>(x, 640, 480);
+    total<<<blocks, 256>>>(x, y);
+    totals<<<blocks, 256>>>(x, y);
     append<<<40, 256>>>(x, y, count);
     append_while_there_is_room<<<40, 256>>>(x, y, count);
     halving<<<40, 256>>>(x, y);

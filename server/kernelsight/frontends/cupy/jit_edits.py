@@ -59,7 +59,7 @@ class JitDialect:
         """An atomic on shared memory is kept, and needs no new argument."""
         kind, scope = variable.uses[-1].type, self.kernel.scope
         jit = spell_library(scope, ["cupyx.jit"])
-        dtype = spell_library(scope, [f"cupy.{kind}", f"numpy.{kind}"])
+        dtype = spell_library(scope, [f"cupy.{kind}", f"numpy.{kind}"], after.span)
         if not jit or not dtype or kind.element or kind.bits < 32:
             raise RefusedError(f"`{variable.name}` cannot be added atomically")
         value = variable.name if real else f"{dtype}({jit}.threadIdx.x)"

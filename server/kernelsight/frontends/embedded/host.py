@@ -101,7 +101,9 @@ class Host:
     def spelt(self, site: Site | None, name: str) -> str:
         """A dtype or a function for arrays, as the code at a site can name it. One of NumPy's would copy an array."""
         homes = self.calling.scalars if name[-1].isdigit() else self.calling.scalars[:1]
-        found = spell_library(site.scope, [f"{home}.{name}" for home in homes]) if site and site.scope else None
+        found = (
+            spell_library(site.scope, [f"{home}.{name}" for home in homes], site.span) if site and site.scope else None
+        )
         if found is None:
             raise RefusedError(f"the launch's file does not import `{homes[0]}.{name}`")
         return found

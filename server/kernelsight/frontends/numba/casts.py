@@ -11,7 +11,7 @@ from kernelsight.frontends.api import PYTHON_INT, Naming, RefusedError, required
 from kernelsight.frontends.python_names import add_import, spell_library
 from kernelsight.launches.python.interpreter import Interpreter
 from kernelsight.launches.python.values import Scope
-from kernelsight.model.text import Edit, Source
+from kernelsight.model.text import Edit, Span
 from kernelsight.model.tree import Node, Type
 from kernelsight.syntax import flow
 from kernelsight.syntax.python.module import parse, span_of
@@ -19,11 +19,13 @@ from kernelsight.syntax.python.module import parse, span_of
 _TYPE_HOMES = ("numpy", "numba", "numba.types")
 
 
-def _imported(source: Source, kind: Type) -> tuple[str, Edit]:
+def _imported(use: Span, kind: Type) -> tuple[str, Edit]:
     """A name for a type that the file lacks: from its import of numba, if it has one, and otherwise from NumPy."""
+    source = use.source
     tree = parse(source)
     taken = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    for node in tree.body if str(kind) not in taken else ():
+    above = (each for each in tree.body if each.lineno <= use.line)
+    for node in above if str(kind) not in taken else ():
         if isinstance(node, ast.ImportFrom) and node.module == "numba" and node.names[-1].name != "*":
             return str(kind), span_of(source, node.names[-1]).append(f", {kind}")
     if "np" in taken:
@@ -54,9 +56,9 @@ class Casts:
         factory = self._kernel_scope.function
         inside = factory and span_of(self._kernel_scope.source, factory.node).contains(span)
         scope = self._kernel_scope if inside else self._run.scopes[span.path]
-        if name := spell_library(scope, [f"{home}.{kind}" for home in self._homes]):
+        if name := spell_library(scope, [f"{home}.{kind}" for home in self._homes], span):
             return name
-        name, edit = _imported(span.source, kind)
+        name, edit = _imported(span, kind)
         self._imports[edit] = None
         return name
 

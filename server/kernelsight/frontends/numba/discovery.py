@@ -155,10 +155,13 @@ def _as_written(event: Symbol) -> Launch:
     callee, site = event.parts[0], event.site
     given = arguments(event.parts[1:], site, getattr(site and site.node, "args", []))
     if callee.op != "item" or not isinstance(callee.parts[1], tuple) or has_gap(callee.parts[1]):
-        is_forall = callee.op == "call" and callee.parts[0].name == "forall"
-        return Launch(
-            event.span, given, shared=shared_bytes(callee, callee.argument(3, "sharedmem")) if is_forall else None
+        if callee.op != "call" or callee.parts[0].name != "forall":
+            return Launch(event.span, given, shared=None)
+        shared, tasks = (
+            shared_bytes(callee, callee.argument(3, "sharedmem")),
+            arrays.as_int(callee.argument(0, "ntasks")),
         )
+        return Launch(event.span, given, shared=shared, tasks=tasks)
     grid, block, _, shared = (*callee.parts[1], None, None, None, None)[:4]
     written = [*getattr(getattr(callee.site and callee.site.node, "slice", None), "elts", ()), None, None, None, None]
     spans = (part_span(callee.site, written[at]) for at in (0, 1, 3))

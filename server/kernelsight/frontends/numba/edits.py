@@ -119,7 +119,7 @@ class NumbaDialect:
         """numba has no volatile store. An atomic on shared memory is kept as well, and needs no new argument."""
         kinds = [kind for use in variable.uses if (kind := use.type.element or use.type).bits >= 32]
         scope = self.run.scopes[after.span.path] if after.span else None
-        cuda = spell_library(scope, ["numba.cuda"]) if scope else None
+        cuda = spell_library(scope, ["numba.cuda"], after.span) if scope else None
         if not kinds or not cuda:
             raise RefusedError(f"`{variable.name}` cannot be added atomically")
         lines = [f"{'    ' * axis}for at{axis} in range({extent}):" for axis, extent in enumerate(variable.shape)]

@@ -42,7 +42,7 @@ def _extend_signature(source: Source, node: ast.expr, kind: str, run: Interprete
         yield Span(source, span.start, span.start + len(before)).append(f"{'' if before[-1] in '(,' else ','} {kind}")
     elif isinstance(node, ast.Call | ast.Tuple):
         dtype, bracket, axes = kind.partition("[")
-        name = spell_library(run.scopes[source.path], [f"{home}.{dtype}" for home in ("numba", "numba.types")])
+        name = spell_library(run.scopes[source.path], [f"{home}.{dtype}" for home in ("numba", "numba.types")], span)
         if name is None:
             raise RefusedError(f"its signature would need numba's `{dtype}`, which the file does not import")
         yield append_argument(span, name + bracket + axes)

@@ -28,7 +28,11 @@ class NumbaThreadEdits:
 
     def _cuda(self, near: Node) -> str:
         scope = self.globals.kernel.function.scope
-        found = spell_library(scope, ["numba.cuda"]) if near.span and near.span.path == scope.source.path else None
+        found = (
+            spell_library(scope, ["numba.cuda"], near.span)
+            if near.span and near.span.path == scope.source.path
+            else None
+        )
         if not found:
             raise RefusedError("`numba.cuda` has no name there")
         return found

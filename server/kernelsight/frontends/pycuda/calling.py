@@ -85,7 +85,9 @@ class PycudaCalling(Calling):
         return append_argument(launch, f"shared={size}")
 
     def opting_in(self, kernel: str, size: str, launch: Site) -> str:
-        attributes = spell_library(launch.scope, ["pycuda.driver.function_attribute"]) if launch.scope else None
+        attributes = (
+            spell_library(launch.scope, ["pycuda.driver.function_attribute"], launch.span) if launch.scope else None
+        )
         if not kernel or not attributes:
             raise RefusedError("the kernel has no name at its launch, or the file does not import `pycuda.driver`")
         return f"{kernel}.set_attribute({attributes}.MAX_DYNAMIC_SHARED_SIZE_BYTES, {size})"

@@ -26,9 +26,9 @@ from kernelsight.syntax.python.module import name_span
 
 _REDUCING = Launch(None, block=(128,))
 _NOTES = {
-    "vectorize": "The counts are of the kernel that `vectorize` builds around it, for contiguous arrays.",
-    "guvectorize": "The counts are of the kernel that `guvectorize` builds around it.",
-    "reduce": "The counts are of the kernel that `cuda.reduce` builds around it, for a contiguous array.",
+    "vectorize": "It is compiled as the kernel that `vectorize` builds around it, for contiguous arrays.",
+    "guvectorize": "It is compiled as the kernel that `guvectorize` builds around it.",
+    "reduce": "It is compiled as the kernel that `cuda.reduce` builds around it, for a contiguous array.",
 }
 
 

@@ -53,7 +53,8 @@ def syntax_problem(source: Source, error: SyntaxError) -> Problem:
     start, end = source.lines.bounds((error.lineno or 1) - 1)
     first = min(start + max((error.offset or 1) - 1, 0), end)
     last = start + (error.end_offset or 0) - 1 if error.end_lineno == error.lineno else end
-    return Problem(Span(source, first, min(max(last, first + 1), end)), f"Python syntax error: {error.msg}.")
+    stop = "" if error.msg.endswith("?") else "."
+    return Problem(Span(source, first, min(max(last, first + 1), end)), f"Python syntax error: {error.msg}{stop}")
 
 
 def as_python(source: Source) -> PlainPython:
