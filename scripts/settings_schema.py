@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from kernelsight.model.budgets import TOLERANCES, Figures
+from kernelsight.model.settings import HINTS
 from kernelsight.rules.registry import NAMES, summary
 
 FILE = Path(__file__).parents[1] / "docs" / "kernelsight.schema.json"
@@ -34,7 +35,7 @@ def schema() -> dict:
         "exclude": words("What check and diff skip, as patterns of a .gitignore."),
         "rules": table({name: {"description": summary(name), **severity} for name in NAMES}, "Severities, by rule."),
         "hints": table(
-            {name: {"type": "boolean"} for name in ("instructions", "types", "loops", "accesses")},
+            {name: {"type": "boolean"} for name in HINTS},
             "Kinds of inlay hint.",
         ),
         "budgets": {"description": "Limits for the kernels that patterns name.", "type": "array", "items": budget},

@@ -92,7 +92,7 @@ export class MachineCode implements Texts {
       this.fixedTexts.set(uri.toString(), fix[side]);
       return (await this.open(uri, "sass")).uri;
     });
-    const title = `${name}: now ↔ ${fix.title.replace(/ \(.*/, "")}`;
+    const title = `${fix.of ?? name}: now ↔ ${fix.title.replace(/ \(.*/, "")}`;
     await vscode.commands.executeCommand("vscode.diff", ...(await Promise.all(sides)), title);
   }
 

@@ -44,7 +44,7 @@ export interface Links {
 export interface Views {
   machineCode: Answer & Links & { text: string; others?: (Links & { uri: string })[] };
   report: Answer & { html: string };
-  fixes: Answer & { fixes: { title: string; before: string; after: string }[]; offers: string[] };
+  fixes: Answer & { fixes: { title: string; of?: string; before: string; after: string }[]; offers: string[] };
   signatures: Answer & {
     signatures: { signature: string; source: string; figures: string; shown: boolean }[];
     pins: { title: string; edit: WorkspaceEdit }[];

@@ -35,6 +35,7 @@ class Client extends LanguageClient {
     fallback: T,
     ...rest: [boolean?, boolean?]
   ): T {
+    if (!this.isRunning()) return fallback; // a restart overtook the request
     if (!(error instanceof ResponseError) || error.code !== LSPErrorCodes.RequestFailed) {
       return super.handleFailedRequest(type, token, error, fallback, ...rest);
     }

@@ -71,7 +71,7 @@ async def test_a_helper_that_is_open_alone_has_its_finding_fix_hover_and_hints(e
     assert (found.code, found.range) == ("float64-promotion", editor.range(helper, "0.3"))
     assert "(For the kernel `paint" in found.message
     assert found.related_information[-1].location.uri == editor.uri(main)
-    assert "instructions on this line in `paint`" in await editor.hover(helper, "0.3")
+    assert "instructions on this line in `paint" in await editor.hover(helper, "0.3")
     assert editor.position(helper, "0.3").line in [each.position.line for each in await hints(editor, helper)]
     fix = (await editor.actions(helper, "0.3"))[0]
     assert f"edits {helper}" in fix.title
@@ -199,3 +199,10 @@ def test_the_command_line_reports_a_helpers_syntax_error_in_it_once(tmp_path):
     for paths in ("paint.py", "shading.py", "."):
         run = command_line("check", paths, "--arch", "sm_90", "--quiet", cwd=tmp_path)
         assert (run.returncode, run.stdout.count("error["), run.stdout.startswith("shading.py:6:")) == (1, 1, True)
+
+
+def test_a_literal_that_the_compiler_narrows_does_not_take_the_blame_for_a_headers(checker):
+    checker.write("ops.cuh", "__device__ inline float smooth(float x) { return x * 0.7 + x; }")
+    text = '#include "ops.cuh"\n\n__global__ void k(float* a) { a[0] = smooth(a[0]) / 3.0; }'
+    (finding,) = checker.report("k.cu", text).findings
+    assert (finding.span.path.name, finding.span.text) == ("ops.cuh", "0.7")

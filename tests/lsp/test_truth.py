@@ -62,6 +62,31 @@ async def test_a_bad_setting_is_marked_at_its_key_and_the_others_hold(editor):
     assert "`timeout` is 'long'" in editor.client.messages[-1].message
 
 
+async def test_a_mistake_stays_marked_until_it_is_mended(editor):
+    file = editor.folder / "kernelsight.toml"
+    file.write_text("hints = { instrucions = false }\nrules = { wide-indx = 'off' }\n")
+    await editor.start()
+    editor.open("k.cu", LEGACY)
+    await editor.reach("k.cu")
+    assert all(each in editor.statuses[editor.uri("k.cu")].detail for each in ("`instructions`?", "`wide-index`?"))
+    editor.client.text_document_did_close(
+        types.DidCloseTextDocumentParams(types.TextDocumentIdentifier(editor.uri("k.cu")))
+    )
+    await editor.hover("k.cu", "halve")
+    assert len(editor.client.diagnostics[file.as_uri()]) == 2
+
+    file.write_text("")
+    change = types.FileEvent(file.as_uri(), types.FileChangeType.Changed)
+    editor.client.workspace_did_change_watched_files(types.DidChangeWatchedFilesParams([change]))
+    await editor.hover("k.cu", "halve")
+    assert not editor.client.diagnostics[file.as_uri()]
+
+
+def test_an_unknown_kind_of_hint_stops_no_command(checker):
+    checker.write("kernelsight.toml", "hints = { instrucions = false }")
+    assert checker.kernel("k.cu", LEGACY).binary
+
+
 def test_the_schema_is_up_to_date_and_takes_the_examples_of_the_docs():
     schema = runpy.run_path(str(ROOT / "scripts/settings_schema.py"))["schema"]()
     assert json.loads((ROOT / "docs/kernelsight.schema.json").read_text()) == schema
@@ -112,7 +137,25 @@ async def test_a_fix_speaks_of_the_picked_instantiation_also_once_the_file_is_op
     assert (f"({titles[0].split()[3]} -> " in title, "in apply<8>" in title) == (True, True)
     assert titles[-1] == "apply<8>(float*) (2 of 2)"
     (fix,) = (await editor.client.protocol.send_request_async("kernelsight/fixes", pick)).fixes
-    assert ("apply<8>" in fix.before, "apply<8>" in fix.after) == (True, True)
+    assert ("apply<8>" in fix.before, "apply<8>" in fix.after, fix.of) == (True, True, "apply<8>")
+
+    for old, new in (("void apply", "void scale"), ("apply<2>", "scale<2>"), ("apply<8>", "scale<8>")):
+        editor.replace("k.cu", old, new)
+    await editor.reach("k.cu")
+    assert (await lenses(editor, "k.cu"))[-1] == "scale<8>(float*) (2 of 2)"
+
+
+async def test_a_finding_and_its_fix_name_an_instantiation_that_is_not_shown(editor):
+    text = """template <typename T> __global__ void apply(T* a) { a[threadIdx.x] *= 0.3; }
+    void run(double* a, float* b) { apply<double><<<1, 32>>>(a); apply<float><<<1, 32>>>(b); }"""
+    await editor.start()
+    editor.open("k.cu", text)
+    (found,) = await editor.reach("k.cu")
+    assert found.message.endswith("(In `apply<float>`.)")
+    answer = await editor.client.protocol.send_request_async(
+        "kernelsight/fixes", {"uri": editor.uri("k.cu"), "line": 0}
+    )
+    assert (answer.title, answer.fixes[0].of) == ("apply<double>", "apply<float>")
 
 
 async def test_an_editor_that_is_asked_for_its_settings(editor):

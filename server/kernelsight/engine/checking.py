@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -59,9 +60,26 @@ def attributed(finding: Finding, kernel: Kernel) -> Finding:
     return replace(finding, severity=severity, message=f"{finding.message} (With {kernel.rests_on}.)")
 
 
+def _with_instantiations(findings: list[Finding], subjects: Sequence[Subject]) -> list[Finding]:
+    """A message that does not hold for every instantiation of its template says which one it is of."""
+    kernels = {(each.kernel.key, each.kernel.signature): each.kernel for each in subjects if each.kernel.binary}
+    siblings = Counter(key for key, _ in kernels)
+    alike = Counter((each.kernel_key, each.span, each.message) for each in findings)
+
+    def named(finding: Finding) -> Finding:
+        kernel = kernels.get((finding.kernel_key, finding.signature))
+        if not kernel or kernel.label in finding.message or finding.span.path != kernel.span.path:
+            return finding
+        if kernel.label == kernel.name or alike[kernel.key, finding.span, finding.message] >= siblings[kernel.key]:
+            return finding
+        return replace(finding, message=f"{finding.message} (In `{kernel.label}`.)")
+
+    return list(map(named, findings))
+
+
 def shown(findings: Iterable[Finding], outcome: Outcome, settings: Settings) -> list[Finding]:
     """With the compiler's errors that no finding explains, and as the user's settings and comments want them."""
-    found = list(findings)
+    found = _with_instantiations(list(findings), outcome.subjects)
     found += compile_error.unexplained(outcome.problems, found)
     chosen: dict[str, Any] = dict(settings.rules)
     guessed = {subject.kernel.key for subject in outcome.subjects if subject.kernel.is_assumed}

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kernelsight.model.settings import Settings, SettingsError, unknown
+from kernelsight.model.settings import HINTS, Settings, SettingsError, unknown
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.model.text import Source, Span
 from kernelsight.rules.registry import NAMES
@@ -25,6 +25,8 @@ class Mistake(NamedTuple):
     """They lead to it, through its tables."""
     span: Span | None = None
     """None unless it stands in a file."""
+    stops_commands: bool = True
+    """False for a kind of hint that is not known, as commands show no hints."""
 
     @property
     def text(self) -> str:
@@ -43,6 +45,9 @@ def sifted(values: Mapping[str, Any], origin: str, project: Path | None = None) 
         except SettingsError as error:
             mistakes.append(Mistake(origin, error.problem, keys))
             return False
+        if keys[0] == "hints" and keys[1:] and keys[1] not in HINTS:
+            message = f"there is no kind of hint {unknown(keys[1], HINTS, 'kinds')}"
+            mistakes.append(Mistake(origin, message, keys, stops_commands=False))
         return True
 
     for name, value in values.items():
@@ -65,8 +70,9 @@ def _key_span(source: Source, keys: Sequence[str]) -> Span:
 
 def _broken(source: Source, error: tomllib.TOMLDecodeError) -> Mistake:
     """Before Python 3.14, only the error's text has its line."""
-    line = re.search(r"at line (\d+)", str(error))
-    span = source.line_span(int(line[1]) - 1 if line else len(source.lines.starts) - 1)
+    place = re.search(r"at line (\d+), column (\d+)", str(error))
+    line = source.line_span(int(place[1]) - 1 if place else len(source.lines.starts) - 1)
+    span = Span(source, max(line.start, min(line.start + int(place[2]) - 1, line.end - 1)), line.end) if place else line
     return Mistake(str(source.path), str(error), span=span)
 
 
@@ -100,6 +106,6 @@ def valid_settings(path: Path, snapshot: Snapshot, overrides: Mapping[str, Any])
 def settings_for(path: Path, snapshot: Snapshot, overrides: Mapping[str, Any]) -> Settings:
     """Raises SettingsError."""
     settings, mistakes = valid_settings(path, snapshot, overrides)
-    if mistakes:
-        raise SettingsError(mistakes[0].message, mistakes[0].origin)
+    if mistake := next((each for each in mistakes if each.stops_commands), None):
+        raise SettingsError(mistake.message, mistake.origin)
     return settings

@@ -68,6 +68,7 @@ def register(server: Session) -> None:
         for change in params.changes:
             if server.document(change.uri) is None:
                 server.open_files.changed(server.convert.path(change.uri))
+        server.publish_mistakes()
 
     @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
     def opened(params: types.DidOpenTextDocumentParams) -> None:

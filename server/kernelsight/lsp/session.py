@@ -15,6 +15,7 @@ from pygls.lsp.server import LanguageServer
 from pygls.protocol import lsp_method
 
 from kernelsight.engine.checking import identity
+from kernelsight.engine.configuration import valid_settings
 from kernelsight.engine.editing.workspace import Document, Workspace
 from kernelsight.engine.engine import Engine
 from kernelsight.engine.report import Report, Stage
@@ -27,6 +28,8 @@ from kernelsight.views.markdown import plain
 
 
 class _Protocol(CellProtocol):
+    _has_exited = False
+
     @lsp_method(types.TEXT_DOCUMENT_DID_CHANGE)
     def lsp_text_document__did_change(self, params: types.DidChangeTextDocumentParams) -> Iterator[Any]:
         """pygls would apply the change to a copy of its own, and clamp the ranges to its own idea of lines."""
@@ -34,10 +37,16 @@ class _Protocol(CellProtocol):
 
     def handle_message(self, message: Any) -> None:
         """pygls would leave a request after `shutdown` unanswered."""
+        self._has_exited |= getattr(message, "method", None) == types.EXIT
         if self._shutdown and hasattr(message, "method") and hasattr(message, "id"):
             self._send_response(message.id, error=JsonRpcInvalidRequest("The server is shut down.").to_response_error())
         else:
             super().handle_message(message)
+
+    def _send_data(self, data: Any) -> None:
+        """`exit` closes the pipe. pygls would report a late answer's failure through it, and that failure in turn."""
+        if not self._has_exited:
+            super()._send_data(data)
 
 
 def _standing_in(source: Source, reports: Iterable[Report]) -> tuple[Finding, ...]:
@@ -110,23 +119,26 @@ class Session(LanguageServer):
         self._published.pop(path, None)
         self._publish(path, self._checked.pop(path, None))
         self.convert.close(uri)
-        self._publish_mistakes()
+        self.publish_mistakes()
 
     def _complain(self, message: str) -> None:
         if message not in self._complaints:
             self._complaints.add(message)
             self.window_show_message(types.ShowMessageParams(types.MessageType.Error, f"Kernelsight: {message}"))
 
-    def _publish_mistakes(self) -> None:
-        """Those in the settings of all open files, each at its key."""
+    def publish_mistakes(self) -> None:
+        """Each at its key. They stay until they are mended, also once the files that they hold for are closed."""
+        found = [each for file in self.open_files.documents.values() for each in file.mistakes]
+        for path in self._mistakes.keys() - {each.span.path for each in found if each.span}:
+            found += valid_settings(path, Snapshot(), {})[1]
         now: dict[Path, list[types.Diagnostic]] = {}
-        for mistake in dict.fromkeys(each for file in self.open_files.documents.values() for each in file.mistakes):
+        for mistake in dict.fromkeys(found):
             if mistake.span:
                 now.setdefault(mistake.span.path, []).append(self.convert.mistake(mistake.span, mistake.message))
         for path in now.keys() | self._mistakes.keys():
             if now.get(path) != self._mistakes.get(path):
-                found = types.PublishDiagnosticsParams(self.convert.uri(path), now.get(path, []))
-                self.text_document_publish_diagnostics(found)
+                params = types.PublishDiagnosticsParams(self.convert.uri(path), now.get(path, []))
+                self.text_document_publish_diagnostics(params)
         self._mistakes = now
 
     def findings_in(self, source: Source) -> tuple[Finding, ...]:
@@ -163,7 +175,7 @@ class Session(LanguageServer):
         """Diagnostics wait for the rules, so that they do not flicker; an error is shown at once."""
         report = document.report
         assert report
-        self._publish_mistakes()
+        self.publish_mistakes()
         checked = report.stage >= Stage.CHECKED or report.provisional
         if checked or any(finding.severity == "error" for finding in report.findings):
             before = self._checked.get(path := report.source.path)

@@ -16,6 +16,7 @@ from kernelsight.engine.editing.workspace import Document
 from kernelsight.engine.engine import offers_at
 from kernelsight.lsp.actions import workspace_edit
 from kernelsight.lsp.session import Session
+from kernelsight.model.findings import Fix
 from kernelsight.model.jobs import ToolError
 from kernelsight.model.snapshot import Snapshot
 from kernelsight.views import summary
@@ -74,8 +75,14 @@ async def fixes_view(server: Session, document: Document, shown: ShownKernel, pa
         if isinstance(verified, str):
             raise _failure(verified.rstrip("."))
         fixes = [verified]
+
+    def described(fix: Fix) -> dict[str, str]:
+        """It may be of another instantiation than the one shown, which has no such finding."""
+        name = fix.before.label if len(shown.signatures) > 1 else shown.title
+        return {"title": fix.title, "of": name} | before_and_after(fix, document.snapshot)
+
     return {
-        "fixes": [{"title": each.title} | before_and_after(each, document.snapshot) for each in fixes],
+        "fixes": [described(each) for each in fixes],
         "offers": [title for title in possible if not any(each.action == title for each in fixes)],
     }
 

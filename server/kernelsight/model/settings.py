@@ -13,6 +13,7 @@ from typing import Any
 from kernelsight.model import patterns
 from kernelsight.model.budgets import Budget, Tolerance, read_budgets, read_tolerances
 
+HINTS = ("instructions", "types", "loops", "accesses")
 _ARCH = re.compile(r"sm_[1-9]\d\d?[af]?")
 
 
@@ -74,6 +75,8 @@ class Settings:
         """
         changes = {}
         for name, value in values.items():
+            if name == "tool":
+                raise SettingsError("either all settings stand under `[tool.kernelsight]`, or none", origin)
             if name not in _READERS:
                 raise SettingsError(f"unknown setting {unknown(name, _READERS, 'settings')}", origin)
             if value is not None and value != "":

@@ -283,12 +283,20 @@ def _objection(prover: Prover, cause: _Cause) -> str:
     return precision.objection(cause.chain, cause.starters, program, prover)
 
 
+def _foremost(subject: Subject, starters: Sequence[Node]) -> Node:
+    """One in the kernel's file, unless all the FP64 work stands in others. The compiler may have narrowed that one."""
+    instructions = subject.kernel.listing.instructions if subject.kernel.listing else ()
+    files = {each.places[0].path for each in instructions if each.category == "FP64" and each.places}
+    costly = [node for node in starters if node.span and node.span.path in files] or starters
+    return next((node for node in costly if is_in_file(subject, node)), costly[0])
+
+
 def _finding(subject: Subject, dialect: Dialect, program: Function, cause: _Cause, objection: str) -> Finding:
     starters, declared = cause.starters, cause.declared
     if declared:
         first, text = declared[0].declaration, f"`{declared[0].name}` is declared `double`"
     else:
-        first = next((node for node in starters if is_in_file(subject, node)), starters[0])
+        first = _foremost(subject, starters)
         text = _role(first, program)
     assert subject.kernel.listing
     made, title = _made(cause.chain, subject, subject.kernel.listing), "Compute in float32"

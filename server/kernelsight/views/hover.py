@@ -70,7 +70,8 @@ def _inside(subject: Subject, point: Span, named: bool) -> list[str]:
     nodes = subject.program.nodes() if subject.program and subject.kernel.listing else ()
     on_loop = any(node.kind == "loop" and point.place in header_places(node) for node in nodes)
     loops = [each.text for each in loop_outcomes(subject) if point.place in each.span.places] if on_loop else []
-    costs = (*_accesses(subject, point), *line_costs.sentences(subject, point, where))
+    accesses = (f"In {where}: {each[0].lower()}{each[1:]}" if named else each for each in _accesses(subject, point))
+    costs = (*accesses, *line_costs.sentences(subject, point, where))
     return [sentence(text) for text in (*([typed[1]] if typed else ()), *loops, *costs)]
 
 

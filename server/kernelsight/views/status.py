@@ -26,10 +26,10 @@ def status(report: Report, shown: Sequence[ShownKernel], mistakes: Sequence[Mist
         return Status("tool failed", crash.message)
     if not report.subjects and not shown:
         return Status("none")
-    if mistakes:
-        return Status("bad settings", f"It goes on without what is not valid. {mistakes[0].text}")
     if report.stage < Stage.CHECKED:
         return Status("compiling")
+    if mistakes:
+        return Status("bad settings", f"It goes on without what is not valid. {'; '.join(e.text for e in mistakes)}")
     if failure := next((kernel.failure for kernel in kernels if kernel.failure), None):
         return Status("tool missing" if failure.tool_missing else "tool failed", failure.message)
     if stale := [each.kernel.name for each in shown if each.stale]:

@@ -133,6 +133,8 @@ class History:
             line = Move(old.report.source, source).line(old.span.line)
             if line is not None and key not in self.renamed and (name := new.get(Place(source.path, line))):
                 self.renamed = {a: name if b == key else b for a, b in self.renamed.items()} | {key: name}
+                if key in self.chosen:
+                    self.chosen[name] = self.chosen[key].replace(old.span.text, now[name].span.text, 1)
         self.renamed = {old: key for old, key in self.renamed.items() if old not in now}
 
     def _note_saved(self, report: Report, counted: Mapping[str, Definition], snapshot: Snapshot) -> None:

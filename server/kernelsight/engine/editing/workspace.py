@@ -189,8 +189,11 @@ class Workspace:
                 document.report = report
                 if report.stage > Stage.PLANNED:
                     document.dependencies = report.dependencies
+                picks = dict(document.history.chosen)
                 document.history.note(report, document.snapshot)
                 self._reported(document)
+                for kernel, signature in document.history.chosen.items() - picks.items():  # it has a new name
+                    self.choose(document, kernel, signature)
 
         engine = self.engine_for(source.path)
         document.mistakes = valid_settings(source.path, document.snapshot, engine.overrides)[1]
