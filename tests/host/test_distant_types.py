@@ -241,3 +241,12 @@ def test_each_branch_of_a_factory_that_gives_a_kernel(tmp_path):
         """
     found = {each.name: each.signature_source for each in planned(tmp_path, {"k.py": text})}
     assert found == {"cells": "launch"} | dict.fromkeys(("plain", "by_tiles", "rows", "first", "second"), "assumed")
+
+
+def test_a_call_that_lacks_an_argument_gives_no_types(tmp_path):
+    files = {
+        "kernels.py": KERNEL + "def relax(field, steps):\n    damp[1, 32](field, 0.9)\n",
+        "run.py": "from kernels import relax\nrelax(np.zeros(32, np.float32), 5)",
+        "old.py": "from kernels import relax\nrelax(np.zeros((3, 3), np.int8))",
+    }
+    assert types(planned(tmp_path, files)) == [("(float32[::1], float64)", "launch")]

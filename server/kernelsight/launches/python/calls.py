@@ -52,6 +52,18 @@ LAUNCHERS = ("cuda.core.launch", "cuda.core.experimental.launch")
 MAX_DEPTH = 12
 
 
+def _lacks_arguments(function: Function, arguments: list[Value], keywords: dict[str, Value], site: Site) -> bool:
+    """Whether a call is out of date, and would fail. What it does pass may then be meant for other parameters."""
+    written = site.node.args if isinstance(site.node, ast.Call) else ()
+    is_decorated = isinstance(function.node, ast.FunctionDef) and function.node.decorator_list
+    if not written or len(written) != len(arguments) or "**" in keywords or is_decorated:
+        return False
+    spec = function.node.args
+    left = [*spec.posonlyargs, *spec.args][len(arguments) + (function.receiver is not None) :]
+    is_spread = any(isinstance(each, Gap) for each in arguments)
+    return not is_spread and any(each.arg not in keywords and each.arg not in function.defaults for each in left)
+
+
 class Calls:
     def __init__(self, interpreter: Interpreter) -> None:
         self._run = interpreter
@@ -308,7 +320,8 @@ class Calls:
         """Read a call of the user's function."""
         run, node, result = self._run, function.node, MISSING
         lazy, memoised = mentions.yields(node), run.wary and function.marks & (MEMOISERS - {"cached_property"})
-        if node not in self._active and len(self._active) < MAX_DEPTH and not (run.wary and lazy and self._active):
+        skipped = (lazy and self._active) if run.wary else _lacks_arguments(function, arguments, keywords, site)
+        if node not in self._active and len(self._active) < MAX_DEPTH and not skipped:
             result = self._read(function, self._bind(function, arguments, keywords), site, bool(memoised) or lazy)
         if memoised:
             run.forgetting.forget(result if not isinstance(result, Function | Class | Module) else None)
