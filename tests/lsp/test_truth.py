@@ -196,3 +196,16 @@ async def test_a_plain_client_gets_text_and_commands_and_an_answer_after_shutdow
     with pytest.raises(JsonRpcInvalidRequest):
         await editor.hover("k.cu", "halve")
     await editor.exit()
+
+
+async def test_an_exit_while_a_report_compiles_is_quiet(editor):
+    await editor.start()
+    editor.open("k.cu", LEGACY)
+    await editor.reach("k.cu")
+    place = {"uri": editor.uri("k.cu"), "line": 0, "architectures": True}
+    report = asyncio.create_task(editor.client.protocol.send_request_async("kernelsight/report", place))
+    await editor.hover("k.cu", "halve")
+    await editor.client.shutdown_async(None)
+    await editor.exit()
+    report.cancel()
+    assert editor.client._server.returncode == 0
