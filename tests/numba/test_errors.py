@@ -1,6 +1,5 @@
 """numba's errors, as sentences at the expression."""
 
-import sys
 
 import pytest
 
@@ -28,7 +27,7 @@ def same(x): return x
         ("a[0] = (a * 2)[0]", "a * 2", "works on a whole array"),
         ("t = [1, 2]; a[0] = t[n]", "[1, 2]", "cannot make a list"),
         ("t = {1: 2}; a[0] = t[n]", "t[n]", "cannot use a dictionary"),
-        ("print(f'{n}')", "f'{n}'" if sys.version_info < (3, 12) else "{n}", "cannot build strings"),
+        ("print(f'{n}')", "f'{n}' or {n}", "cannot build strings"),  # the second, if numba runs in Python 3.12+
         ("a[0] = 'é' == nope", "nope", "`nope` is not defined."),
         ("a[0] = LIST[n]", "LIST", "Make it a tuple or an array."),
         ("a[0] = DICT[n]", "DICT", "is a `dict` object"),
@@ -51,7 +50,7 @@ def same(x): return x
 def test_common_errors(checker, body, where, words):
     text = f'{PREAMBLE}@cuda.jit("(float32[::1], int64)")\ndef k(a, n):\n    {body}\n'
     (finding,) = checker.report("k.py", text).findings
-    assert (finding.rule, finding.span.text) == ("compile-error", where)
+    assert finding.rule == "compile-error" and finding.span.text in where.split(" or ")
     assert words in finding.message
     assert finding.message.count(". ") <= 1
 
