@@ -89,6 +89,13 @@ PROGRAMS = {
             a[64] = Reduce(storage).Sum(a[threadIdx.x]);
         }
         """,
+    "a comparison in a return type": """
+        #include <type_traits>
+        namespace bits {
+        template <class T> __device__ std::enable_if_t<sizeof(T) >= sizeof(int), T> twice(T x) { return x + x; }
+        }
+        __global__ void doubled(int* a) { a[0] = bits::twice(a[1]); }
+        """,
     "a missing header": """
         #include <nowhere/logging.h>
         template <int N> __global__ void fill(float* a) { a[N] = N; }

@@ -1,6 +1,5 @@
 """numba's errors, as sentences at the expression."""
 
-
 import pytest
 
 from kernelsight.engine.report import Stage

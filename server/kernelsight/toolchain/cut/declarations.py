@@ -154,7 +154,7 @@ def _emptied(group: re.Match[str]) -> str:
 def _flat(head: str) -> str:
     """Without attributes, template arguments and what stands in brackets."""
     head = _OPERATOR.sub("operator ", _NOISE.sub(" ", _DIRECTIVE.sub(" ", head) if "#" in head else head))
-    return _without_angles(re.sub(r"->|<<|[<>]=(?!=)(?=\s*\d)", " ", _GROUP.sub(_emptied, head)))
+    return _without_angles(re.sub(r"->|<<|[<>]=(?!=)(?=\s*(?:\d|sizeof\b))", " ", _GROUP.sub(_emptied, head)))
 
 
 def _function(flat: str) -> re.Match[str] | None:
