@@ -20,12 +20,13 @@ from kernelsight.dryrun.doubts import (
 from kernelsight.dryrun.sample import Sample
 from kernelsight.model.dry_run import Fault
 
+RACES = ("race", "warp race")
 _RANKS = {"certain": 0, "data": 1, "assumed": 2}
 
 
 def identity(fault: Fault) -> object:
     """What a fault has in common with itself in another run."""
-    paired = fault.second and fault.kind in ("race", "warp race")
+    paired = fault.second and fault.kind in RACES
     marks = frozenset(each.mark for each in (fault.first, fault.second) if each) if paired else fault.first.mark
     return fault.kind.removeprefix("warp "), fault.memory, marks
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from kernelsight.dryrun.doubts import union
-from kernelsight.dryrun.faults import identity
+from kernelsight.dryrun.faults import RACES, identity
 from kernelsight.dryrun.machine import Machine
 from kernelsight.dryrun.sample import Sample
 from kernelsight.dryrun.sites import Touch
@@ -43,7 +43,7 @@ def _colliding_blocks(touch: Touch, sample: Sample, grid: Index) -> tuple[Index,
 def overlapping_rows(real: Machine, grid: Index, races_of: Callable[[Sample], list[Fault]]) -> Iterator[Fault]:
     """A guess at two blocks that store to one element counts only once they have been run, and do."""
     state = real.state
-    raced = {each.memory for each in state.faults.found.values() if each.kind in ("race", "warp race")}
+    raced = {each.memory for each in state.faults.found.values() if each.kind in RACES}
     stores = [
         touched.touches[0]
         for (region, action), touched in state.traffic.touched.items()

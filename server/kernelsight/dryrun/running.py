@@ -7,7 +7,7 @@ from math import prod
 from kernelsight.binary.ptx.syntax import PtxError
 from kernelsight.dryrun import coverage, overlaps, work
 from kernelsight.dryrun.doubts import StopError, basis_of
-from kernelsight.dryrun.faults import identity
+from kernelsight.dryrun.faults import RACES, identity
 from kernelsight.dryrun.inventions import SMALL, USUAL, Inventions
 from kernelsight.dryrun.machine import OVERDRAFT, Machine
 from kernelsight.dryrun.program import Program
@@ -19,7 +19,6 @@ from kernelsight.model.dry_run import DryRun, Fault, Index, Setup
 BUDGET, SECOND_BUDGET, PROBE_BUDGET = 70_000, 30_000, 4_000
 TOTAL_BUDGET, PREPARATION = 150_000, 8
 """Steps: for all the runs of one launch together, and what reading one instruction counts for."""
-_RACES = ("race", "warp race")
 
 
 class _Runs:
@@ -58,11 +57,11 @@ class _Runs:
     def probe_for_races(self, sample: Sample) -> list[Fault]:
         machine = self.machine(USUAL, SECOND_BUDGET, sample)
         machine.run()
-        return [each for each in machine.state.faults.found.values() if each.kind in _RACES]
+        return [each for each in machine.state.faults.found.values() if each.kind in RACES]
 
     def without_idle_reads(self, faults: list[Fault], reads: RacyReads) -> list[Fault]:
         """A read may race and do no harm, as that of a clamped index whose value is then left unused."""
-        racing = [e for e in faults if e.kind in _RACES and e.second and "read" in (e.first.action, e.second.action)]
+        racing = [e for e in faults if e.kind in RACES and e.second and "read" in (e.first.action, e.second.action)]
         if not racing or any(each.update for each in racing):
             return faults
         machine = self.machine(USUAL, SECOND_BUDGET)
@@ -74,9 +73,7 @@ class _Runs:
             return fault.basis == "certain" or (fault.update and (fault.one_cell or self.setup.block is not None))
 
         if self.setup.block is None:  # a kernel that has nothing in shared memory may be meant for one thread
-            faults = [
-                e for e in faults if e.update or e.kind not in _RACES or (e.memory and e.memory.space == "shared")
-            ]
+            faults = [e for e in faults if e.update or e.kind not in RACES or (e.memory and e.memory.space == "shared")]
         if all(map(stands, faults)):
             return faults
         second = self.machine(SMALL, SECOND_BUDGET)

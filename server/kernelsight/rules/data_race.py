@@ -114,6 +114,8 @@ def _is_taken_as_index(witness: Witness, fault: Fault, memory: Memory) -> bool:
 
 def _meeting_points(witness: Witness, fault: Fault, second: Event) -> list[list[tuple[Node, bool]]]:
     """Choices of statements, with whether a barrier goes after each: between the two, at the loop's end, or both."""
+    if fault.first.block != second.block:
+        return []
     first, other = (
         [each for node in witness.nodes_at(event.mark) for each in statements_around(node)]
         for event in (fault.first, second)
@@ -134,7 +136,9 @@ def _barriers(edits: ThreadEdits, points: Sequence[tuple[Node, bool]]) -> list[E
     return [edit for statement, after in points for edit in edits.barrier(statement, after)]
 
 
-def _remedy(witness: Witness, fault: Fault, memory: Memory, second: Event) -> tuple[str, list[Proposal]]:
+def _remedy(
+    witness: Witness, fault: Fault, memory: Memory, second: Event, choices: Sequence[Sequence[tuple[Node, bool]]]
+) -> tuple[str, list[Proposal]]:
     """A sentence on the cause, if that is evident, and the edits to try."""
     edits, store = witness.subject.can.thread_edits, second if second.action == "write" else fault.first
     written = next(iter(witness.accesses(memory, store.mark, "write")), None)
@@ -145,11 +149,10 @@ def _remedy(witness: Witness, fault: Fault, memory: Memory, second: Event) -> tu
             return cause, []
         title = f"Update `{written.text}` atomically"
         return "", [propose(title, partial(edits.atomic, *addition), safe=False, changes_results=True)]
-    choices = filter(None, _meeting_points(witness, fault, second)) if fault.first.block == second.block else ()
     return "", [
         propose(_BARRIERS[len(points)], partial(_barriers, edits, points), contest="barrier", safe=False)
         for points in choices
-        if edits
+        if edits and points
     ]
 
 
@@ -190,15 +193,12 @@ def _check(witness: Witness) -> Iterator[Finding]:
         if fault.before_atomic and not _is_taken_as_index(witness, fault, memory):
             continue
         known.add(lines)
-        if (
-            not fault.update
-            and fault.first.block == second.block
-            and (choices := _meeting_points(witness, fault, second))
-        ):
-            if (gap := (witness.place(second.mark), *choices[0])) in gaps and choices[0]:
+        choices = _meeting_points(witness, fault, second)
+        if not fault.update and choices and choices[0]:
+            if (gap := (witness.place(second.mark), *choices[0])) in gaps:
                 continue
             gaps.add(gap)
-        cause, proposals = _remedy(witness, fault, memory, second)
+        cause, proposals = _remedy(witness, fault, memory, second, choices)
         span, message = witness.span(memory, second.mark, second.action), _message(witness, fault, memory, second)
         finding = witness.finding(
             NAME, fault, span, message + cause, "warning" if fault.kind == "warp race" else "error"

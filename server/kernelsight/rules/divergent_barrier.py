@@ -61,9 +61,15 @@ NAME = "divergent-barrier"
 _MEETING = r"sync|shfl|ballot|reduce|scan"
 
 
+def _waits(witness: Witness, fault: Fault) -> str:
+    """How a sentence on the thread that misses a barrier starts."""
+    assert fault.second
+    return f"{witness.thread(fault.first)} waits at this barrier, but {witness.thread(fault.second, False)}"
+
+
 def _of_barrier(witness: Witness, fault: Fault) -> str:
     assert fault.second
-    waits = f"{witness.thread(fault.first)} waits at this barrier, but {witness.thread(fault.second, False)}"
+    waits = _waits(witness, fault)
     where = witness.where(fault.second.mark)
     if fault.kind == "barriers differ":
         return f"{waits} waits at another{where}. All the threads of a block must come to the same one."
@@ -100,7 +106,7 @@ def _check(witness: Witness) -> Iterator[Finding]:
     for fault in witness.faults("barrier after exit") if not barriers else ():
         call = witness.call(fault.first.mark, _MEETING)
         if call and _is_in_branch(call) and fault.second:
-            waits = f"{witness.thread(fault.first)} waits at this barrier, but {witness.thread(fault.second, False)}"
+            waits = _waits(witness, fault)
             message = (
                 f"{waits} takes a way around it. That works only because it then ends, and CUDA does not allow it."
             )

@@ -33,10 +33,15 @@ def depends_on_thread(node: Node) -> bool:
     )
 
 
+def tests_around(node: Node) -> Iterator[Node]:
+    """The tests of the branches, and the headers of the loops, that a node stands in."""
+    for each in node.ancestors():
+        if each.kind == "if":
+            yield each.children[0]
+        elif each.kind == "loop":
+            yield from each.children[:3]
+
+
 def is_reached_by_all(statement: Node) -> bool:
     """Whether the branches and loops around it go the same way for all the threads of a block."""
-    for each in statement.ancestors():
-        tests = each.children[:1] if each.kind == "if" else each.children[:3] if each.kind == "loop" else []
-        if any(map(depends_on_thread, tests)):
-            return False
-    return True
+    return not any(map(depends_on_thread, tests_around(statement)))
